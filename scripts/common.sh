@@ -1,0 +1,113 @@
+# shellcheck shell=bash
+# Shared by the scripts in this folder. They never change directory before they
+# exec, so that relative paths in their arguments mean what the caller meant.
+
+root=$(dirname "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")")
+build_dir=$(readlink -m "${TENSORKEEP_BUILD_DIR:-$root/build}")
+cache_dir=${XDG_CACHE_HOME:-${HOME:-$build_dir}/.cache}/tensorkeep
+
+say() { printf '%s\n' "$*" >&2; }
+
+die() {
+  say "${0##*/}: $*"
+  exit 1
+}
+
+# Prints the comment at the top of the running script.
+usage() { sed -n '2,/^$/s/^# \?//p' "$0"; }
+
+# install_packages GROUP...: installs what is missing of scripts/packages.txt.
+install_packages() {
+  [[ -z ${TENSORKEEP_SKIP_INSTALL:-} ]] || return 0
+  local group line name names=() wanted=() missing=() as_root=()
+  while read -r group line; do
+    if [[ -n $group && " $* " == *" $group "* ]]; then
+      read -ra names <<<"$line"
+      wanted+=("${names[@]}")
+    fi
+  done <"$root/scripts/packages.txt"
+
+  command -v apt-get >/dev/null ||
+    die "this system has no apt-get. Install its equivalents of these Debian" \
+      "packages, then run again with TENSORKEEP_SKIP_INSTALL=1: ${wanted[*]}"
+
+  for name in "${wanted[@]}"; do
+    [[ $(dpkg-query -Wf '${db:Status-Status}\n' "$name" 2>/dev/null) == installed* ]] ||
+      missing+=("$name")
+  done
+  ((${#missing[@]})) || return 0
+
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null ||
+      die "packages are missing and there is no sudo. As root, run:" \
+        "apt-get install ${missing[*]}"
+    as_root=(sudo)
+  fi
+  say "Installing ${missing[*]}"
+  "${as_root[@]}" apt-get update -qq >&2
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y \
+    -o DPkg::Lock::Timeout=300 --no-install-recommends "${missing[@]}" >&2
+}
+
+# Prints how many compilers to run at once. One that reads gRPC's headers takes
+# over 1 GiB, so memory can run out before cores do.
+job_count() {
+  if [[ -n ${CMAKE_BUILD_PARALLEL_LEVEL:-} ]]; then
+    echo "$CMAKE_BUILD_PARALLEL_LEVEL"
+    return
+  fi
+  local kib limit file jobs cores
+  kib=$(sed -n 's/^MemAvailable: *\([0-9]*\).*/\1/p' /proc/meminfo 2>/dev/null || true)
+  kib=${kib:-4194304}
+  for file in /sys/fs/cgroup/{memory.max,memory/memory.limit_in_bytes}; do
+    limit=$(cat "$file" 2>/dev/null || true)
+    if [[ $limit =~ ^[0-9]+$ ]] && ((limit / 1024 < kib)); then
+      kib=$((limit / 1024))
+    fi
+  done
+  jobs=$((kib / (1536 * 1024)))
+  cores=$(nproc)
+  echo $((jobs < 1 ? 1 : jobs < cores ? jobs : cores))
+}
+
+# configure ON|OFF: with or without the tests, examples and benchmarks.
+configure() {
+  cmake -S "$root" -B "$build_dir" --preset default --log-level=WARNING \
+    "-DTENSORKEEP_TESTS=$1" >/dev/null
+}
+
+# build TARGET...
+build() {
+  cmake --build "$build_dir" --parallel "$(job_count)" --target "$@" >&2
+}
+
+# use_venv REQUIREMENTS: puts a cached environment with those packages on PATH.
+use_venv() {
+  local key venv
+  key=$({ python3 --version && cat "$1"; } | sha256sum)
+  venv=$cache_dir/venv-${key:0:16}
+  mkdir -p "$cache_dir"
+  (
+    flock 9
+    [[ ! -e $venv/complete ]] || exit 0
+    say "Installing the Python packages of ${1#"$root"/}"
+    python3 -m venv --clear "$venv"
+    "$venv/bin/pip" install --quiet --disable-pip-version-check -r "$1" >&2
+    touch "$venv/complete"
+  ) 9>"$venv.lock"
+  PATH=$venv/bin:$PATH
+}
+
+# use_conda_program PROGRAM PACKAGE: for programs that Debian lacks. Puts one on
+# PATH from conda-forge if micromamba is there, and fails if it cannot.
+use_conda_program() {
+  ! command -v "$1" >/dev/null || return 0
+  local prefix=$cache_dir/conda-$2
+  if [[ ! -x $prefix/bin/$1 ]]; then
+    command -v micromamba >/dev/null || return 1
+    say "Installing $2 from conda-forge"
+    micromamba create --quiet -y -p "$prefix" --override-channels \
+      -c conda-forge "$2" >&2 || return 1
+  fi
+  PATH=$PATH:$prefix/bin
+}
