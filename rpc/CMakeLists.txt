@@ -1,0 +1,9 @@
+# Two libraries, so that code which only needs the messages never sees gRPC.
+
+tensorkeep_library(messages
+  SOURCES convert.cc
+  PUBLIC tensorkeep::tensor tensorkeep::protos)
+
+tensorkeep_library(rpc
+  SOURCES status.cc wire.cc
+  PUBLIC tensorkeep::messages gRPC::grpc++)
