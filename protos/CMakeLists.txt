@@ -1,0 +1,22 @@
+# Only the messages are generated. Both ends name the methods themselves, since
+# they handle bulk messages as raw buffers.
+
+set(out "${CMAKE_CURRENT_BINARY_DIR}")
+foreach(name types upload read manage service)
+  list(APPEND protos "${CMAKE_CURRENT_SOURCE_DIR}/tensorkeep/v1/${name}.proto")
+  list(APPEND messages
+       "${out}/tensorkeep/v1/${name}.pb.cc" "${out}/tensorkeep/v1/${name}.pb.h")
+endforeach()
+
+add_custom_command(
+  OUTPUT ${messages}
+  COMMAND protobuf::protoc -I "${CMAKE_CURRENT_SOURCE_DIR}" --cpp_out "${out}"
+          ${protos}
+  DEPENDS ${protos})
+
+add_library(tensorkeep_protos STATIC ${messages})
+add_library(tensorkeep::protos ALIAS tensorkeep_protos)
+set_target_properties(tensorkeep_protos PROPERTIES EXPORT_NAME protos)
+target_include_directories(tensorkeep_protos SYSTEM PUBLIC
+  "$<BUILD_INTERFACE:${out}>")
+target_link_libraries(tensorkeep_protos PUBLIC protobuf::libprotobuf)

@@ -1,0 +1,98 @@
+// The host's side of device.h.
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <new>
+#include <vector>
+
+#include "absl/synchronization/mutex.h"
+#include "tensorkeep/tensor/device.h"
+#include "tensorkeep/tensor/error.h"
+#include "tensorkeep/tensor/limits.h"
+
+namespace tensorkeep {
+namespace {
+
+// Chunk-sized buffers come and go at the speed of the wire, and faulting in
+// fresh pages costs more than filling them, so a few are kept for reuse. A
+// block has room for a chunk that is read with a partial page at each end.
+constexpr size_t kBlockBytes = kMaxChunkBytes + 8 * kKiB;
+constexpr size_t kSmallestBlockUse = kMaxChunkBytes - 8 * kKiB;
+constexpr size_t kMaxSpareBlocks = 16;
+constexpr size_t kHugePageBytes = 2 * kMiB;
+
+char* Map(size_t bytes) {
+  void* data = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (data == MAP_FAILED) return nullptr;
+  // Both are hints, which make the first touch cheaper.
+  madvise(data, bytes,
+          bytes >= kHugePageBytes ? MADV_HUGEPAGE : MADV_POPULATE_WRITE);
+  return static_cast<char*>(data);
+}
+
+class Host final : public Device {
+ public:
+  std::string name() const override { return "cpu"; }
+
+  absl::StatusOr<Buffer> Allocate(size_t bytes) override {
+    std::shared_ptr<char> data = Obtain(bytes);
+    if (data == nullptr) {
+      return Error(Reason::kDeviceFull, "cannot allocate {} of host memory",
+                   FormatBytes(bytes));
+    }
+    return Buffer(*this, std::move(data), bytes);
+  }
+
+  absl::Status CopyIn(std::string_view from, void* to) override {
+    std::ranges::copy(from, static_cast<char*>(to));
+    return absl::OkStatus();
+  }
+
+  absl::Status CopyOut(const void* from, std::span<char> to) override {
+    return CopyIn({static_cast<const char*>(from), to.size()}, to.data());
+  }
+
+ private:
+  std::shared_ptr<char> Obtain(size_t bytes) {
+    if (bytes < kPageAlignedBytes) {
+      return {static_cast<char*>(::operator new(bytes, std::nothrow)),
+              [](char* data) { ::operator delete(data); }};
+    }
+    const bool block = bytes >= kSmallestBlockUse && bytes <= kBlockBytes;
+    char* data = block ? TakeBlock() : Map(bytes);
+    if (data == nullptr) return nullptr;
+    if (block) return {data, [this](char* spare) { ReturnBlock(spare); }};
+    return {data, [bytes](char* mapping) { munmap(mapping, bytes); }};
+  }
+
+  char* TakeBlock() {
+    if (const absl::MutexLock lock(&mutex_); !spares_.empty()) {
+      char* block = spares_.back();
+      spares_.pop_back();
+      return block;
+    }
+    return Map(kBlockBytes);
+  }
+
+  void ReturnBlock(char* block) {
+    if (const absl::MutexLock lock(&mutex_); spares_.size() < kMaxSpareBlocks) {
+      spares_.push_back(block);
+      return;
+    }
+    munmap(block, kBlockBytes);
+  }
+
+  absl::Mutex mutex_;
+  std::vector<char*> spares_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace
+
+Device& HostDevice() {
+  static Host* const kHost = new Host;  // Buffers may be freed during exit.
+  return *kHost;
+}
+
+}  // namespace tensorkeep
