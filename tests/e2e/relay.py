@@ -1,0 +1,63 @@
+"""Stands between a client and a server, to stop a transfer at an exact byte."""
+
+import contextlib
+import socket
+import threading
+
+
+class Relay:
+    """Forwards `limit` bytes, then holds everything back until `cut` is called."""
+
+    def __init__(self, address, limit):
+        host, port = address.rsplit(":", 1)
+        self._target = host, int(port)
+        self._left = limit
+        self._lock = threading.Lock()
+        self._was_cut = threading.Event()
+        self._sockets = []
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
+        self.holding = threading.Event()
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._listener.shutdown(socket.SHUT_RDWR)
+        self._listener.close()
+        self.cut()
+
+    def cut(self):
+        """Breaks the open connections. Later ones pass without a limit."""
+        with self._lock:
+            self._left = float("inf")
+            for connection in self._sockets:
+                with contextlib.suppress(OSError):
+                    connection.shutdown(socket.SHUT_RDWR)
+        self._was_cut.set()
+
+    def _accept(self):
+        with contextlib.suppress(OSError):
+            while True:
+                ends = (
+                    self._listener.accept()[0],
+                    socket.create_connection(self._target),
+                )
+                with self._lock:
+                    self._sockets += ends
+                for pair in (ends, ends[::-1]):
+                    threading.Thread(target=self._pump, args=pair, daemon=True).start()
+
+    def _pump(self, source, sink):
+        with contextlib.suppress(OSError), source:
+            while data := source.recv(1 << 16):
+                with self._lock:
+                    self._left -= len(data)
+                    spent = self._left < 0
+                if spent:
+                    self.holding.set()
+                    self._was_cut.wait()
+                    return
+                sink.sendall(data)
+            sink.shutdown(socket.SHUT_WR)
