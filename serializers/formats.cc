@@ -1,0 +1,31 @@
+// The one list of the formats in this build.
+
+#include <utility>
+
+#include "tensorkeep/serializers/npy/npy.h"
+#include "tensorkeep/serializers/raw/raw.h"
+#include "tensorkeep/serializers/registry.h"
+#include "tensorkeep/serializers/safetensors/safetensors.h"
+
+namespace tensorkeep {
+namespace {
+
+// A weight set of an earlier format is primary over one of a later.
+std::vector<std::unique_ptr<Serializer>> AllSerializers() {
+  std::vector<std::unique_ptr<Serializer>> all;
+  all.push_back(MakeSafetensorsSerializer());
+  all.push_back(MakeNpySerializer());
+  all.push_back(MakeRawSerializer());
+  all.push_back(MakeBytesSerializer());
+  return all;
+}
+
+}  // namespace
+
+const Registry& Registry::Default() {
+  // Never destroyed: a server's threads may still use it during exit.
+  static const Registry* const kRegistry = new Registry(AllSerializers());
+  return *kRegistry;
+}
+
+}  // namespace tensorkeep

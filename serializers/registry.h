@@ -1,0 +1,89 @@
+// The formats that a server knows, and everything it asks of them.
+
+#ifndef TENSORKEEP_SERIALIZERS_REGISTRY_H_
+#define TENSORKEEP_SERIALIZERS_REGISTRY_H_
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "tensorkeep/serializers/serializer.h"
+
+namespace tensorkeep {
+
+struct DecodedFile {
+  std::string format;  // Empty if the file is only kept.
+  std::string notice;  // Why a file of a known format is only kept.
+};
+
+// One file, or one group of shards.
+struct SetPlan {
+  std::string name;  // The path of the file, or of the index.
+  std::string format;
+  std::vector<size_t> files;  // Indexes of the entries, the index's included.
+};
+
+// Immutable and thread-safe. Errors name the file or blob.
+class Registry {
+ public:
+  using Opener = Serializer::Opener;
+
+  // Their order decides which weight set is primary. Names must be distinct.
+  explicit Registry(std::vector<std::unique_ptr<Serializer>> serializers);
+
+  // Every format of this build.
+  static const Registry& Default();
+
+  std::vector<FormatInfo> Formats() const;
+
+  // What can be checked before any byte arrives: the format and its options.
+  absl::Status CheckDeclaration(const InputFile& file) const;
+
+  // Where the file's chunks will be cut, judging by its first bytes. Fails as
+  // Decode would, where the head already shows it. `sink` only reserves memory.
+  absl::StatusOr<FilePlan> Plan(const InputFile& file, std::string_view head,
+                                DecodeSink& sink) const;
+
+  // If the result has no format, `sink` was given no blob.
+  absl::StatusOr<DecodedFile> Decode(const InputFile& file, Source& bytes,
+                                     DecodeSink& sink) const;
+
+  // The weight sets of a folder, the primary one first. No two blobs of a set
+  // share a name. kMissingShard if an index names a file that is not there.
+  absl::StatusOr<std::vector<SetPlan>> GroupSets(
+      std::span<const FolderEntry> entries, const Opener& open) const;
+
+  // kCannotExport, suggesting what to drop, if the format cannot hold a blob.
+  absl::StatusOr<std::vector<EncodedFile>> Encode(
+      std::string_view format, std::span<const BlobSpec> blobs,
+      const EncodeOptions& options) const;
+
+  // The files for blobs that came in none: safetensors for all that it can
+  // hold, and a file of bare bytes for each other blob. Never refuses.
+  absl::StatusOr<std::vector<EncodedFile>> EncodeLoose(
+      std::span<const BlobSpec> blobs, uint64_t shard_bytes) const;
+
+ private:
+  struct Format {
+    FormatInfo info;
+    std::unique_ptr<Serializer> serializer;
+  };
+  struct Claim;
+
+  // kUnknownFormat, listing the known ones.
+  absl::StatusOr<const Format*> Find(std::string_view name) const;
+
+  // Who decodes `file`. Plan and Decode agree because both ask here.
+  absl::StatusOr<Claim> Identify(const InputFile& file,
+                                 std::string_view probe) const;
+
+  std::vector<Format> formats_;
+};
+
+}  // namespace tensorkeep
+
+#endif  // TENSORKEEP_SERIALIZERS_REGISTRY_H_

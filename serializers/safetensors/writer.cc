@@ -1,0 +1,135 @@
+#include "tensorkeep/serializers/safetensors/writer.h"
+
+#include <algorithm>
+#include <functional>
+#include <string>
+#include <utility>
+
+#include "fmt/format.h"
+#include "tensorkeep/serializers/json.h"
+#include "tensorkeep/serializers/safetensors/dtypes.h"
+#include "tensorkeep/serializers/safetensors/header.h"
+#include "tensorkeep/tensor/record.h"
+#include "tensorkeep/tensor/text.h"
+
+namespace tensorkeep::safetensors {
+namespace {
+
+// The widest element, and so the alignment of the data.
+constexpr size_t kAlignmentBytes = 8;
+
+using Shard = std::vector<size_t>;
+
+std::string MetadataJson(Metadata metadata) {
+  metadata.try_emplace("format",
+                       "pt");  // transformers refuses a file with none.
+  std::vector<std::string> members;
+  for (const auto& [key, value] : metadata) {
+    members.push_back(JsonString(key) + ":" + JsonString(value));
+  }
+  return fmt::format("\"{}\":{{{}}}", kMetadataKey, Join(members, ","));
+}
+
+// With the comma that parts it from the metadata, or from the tensor before.
+std::string EntryJson(const BlobSpec& tensor, uint64_t begin, uint64_t end) {
+  return fmt::format(
+      R"(,{}:{{"dtype":"{}","shape":[{}],"data_offsets":[{},{}]}})",
+      JsonString(tensor.name), CodeOf(tensor.dtype),
+      fmt::join(tensor.shape, ","), begin, end);
+}
+
+// Keeps each shard's data within `shard_bytes`, and its header within the
+// format's limit.
+std::vector<Shard> SplitIntoShards(std::span<const BlobSpec> blobs,
+                                   std::span<const size_t> chosen,
+                                   uint64_t shard_bytes,
+                                   uint64_t metadata_bytes) {
+  const uint64_t entries_limit =
+      kMaxHeaderBytes - metadata_bytes - 2 * kAlignmentBytes;
+  std::vector<Shard> shards(1);
+  uint64_t data = 0;
+  uint64_t entries = 0;
+  for (const size_t i : chosen) {
+    const uint64_t longest = EntryJson(blobs[i], UINT64_MAX, UINT64_MAX).size();
+    if (!shards.back().empty() && (data + blobs[i].bytes > shard_bytes ||
+                                   entries + longest > entries_limit)) {
+      shards.emplace_back();
+      data = 0;
+      entries = 0;
+    }
+    shards.back().push_back(i);
+    data += blobs[i].bytes;
+    entries += longest;
+  }
+  return shards;
+}
+
+EncodedFile WriteShard(std::string path, std::span<const BlobSpec> blobs,
+                       Shard shard, const std::string& metadata_json) {
+  // The data may have no gaps, so only this order aligns every tensor.
+  std::ranges::stable_sort(shard, std::greater(), [&](size_t i) {
+    const DTypeInfo& info = InfoOf(blobs[i].dtype);
+    return info.block_elements == 1 ? info.block_bytes : 1;
+  });
+  EncodedFile file{.path = std::move(path), .parts = {{}}};
+  std::string json = "{" + metadata_json;
+  uint64_t offset = 0;
+  for (const size_t i : shard) {
+    json += EntryJson(blobs[i], offset, offset + blobs[i].bytes);
+    offset += blobs[i].bytes;
+    file.parts.push_back({.blob = i});
+  }
+  json += '}';
+  while (json.size() % kAlignmentBytes != 0) json += ' ';
+
+  RecordWriter header;
+  header.Fixed(json.size());
+  header.Raw(json);
+  file.parts.front().literal = std::move(header).Take();
+  return file;
+}
+
+EncodedFile WriteIndex(std::span<const BlobSpec> blobs,
+                       std::span<const EncodedFile> shards) {
+  uint64_t total = 0;
+  std::vector<std::string> lines;
+  for (const EncodedFile& shard : shards) {
+    for (const EncodedFile::Part& part : shard.parts) {
+      if (!part.blob) continue;
+      const BlobSpec& tensor = blobs[*part.blob];
+      total += tensor.bytes;
+      lines.push_back(
+          fmt::format("    {}: \"{}\"", JsonString(tensor.name), shard.path));
+    }
+  }
+  std::string json = fmt::format(
+      "{{\n  \"metadata\": {{\"total_size\": {}}},\n"
+      "  \"weight_map\": {{\n{}\n  }}\n}}\n",
+      total, Join(lines, ",\n"));
+  return {"model.safetensors.index.json", {{.literal = std::move(json)}}};
+}
+
+}  // namespace
+
+std::vector<EncodedFile> WriteFiles(std::span<const BlobSpec> blobs,
+                                    std::span<const size_t> chosen,
+                                    const EncodeOptions& options) {
+  const std::string metadata = MetadataJson(options.metadata);
+  std::vector<Shard> shards = SplitIntoShards(
+      blobs, chosen,
+      options.shard_bytes == 0 ? kDefaultShardBytes : options.shard_bytes,
+      metadata.size());
+  std::vector<EncodedFile> files;
+  for (Shard& shard : shards) {
+    std::string path = shards.size() == 1
+                           ? "model.safetensors"
+                           : fmt::format("model-{:05}-of-{:05}.safetensors",
+                                         files.size() + 1, shards.size());
+    files.push_back(
+        WriteShard(std::move(path), blobs, std::move(shard), metadata));
+  }
+  if (files.size() > 1) files.push_back(WriteIndex(blobs, files));
+  return files;
+}
+
+}  // namespace tensorkeep::safetensors

@@ -1,0 +1,54 @@
+#include "tensorkeep/serializers/serializer.h"
+
+#include <algorithm>
+
+#include "tensorkeep/tensor/error.h"
+#include "tensorkeep/tensor/names.h"
+
+namespace tensorkeep {
+
+bool Serializer::Resembles(std::string_view /*probe*/,
+                           uint64_t /*size*/) const {
+  return false;
+}
+
+absl::Status Serializer::CheckOptions(const InputFile& file) const {
+  return AllowOptions(file, {});
+}
+
+absl::StatusOr<FilePlan> Serializer::Plan(const InputFile& file,
+                                          std::string_view /*head*/,
+                                          DecodeSink& /*sink*/) const {
+  return FilePlan{.cuts = CutPlan(file.size)};
+}
+
+absl::StatusOr<std::vector<ShardGroup>> Serializer::GroupShards(
+    std::span<const FolderEntry> /*entries*/, const Opener& /*open*/) const {
+  return std::vector<ShardGroup>();
+}
+
+Capacity Serializer::Holds() const { return {}; }
+
+absl::StatusOr<std::vector<EncodedFile>> Serializer::Encode(
+    std::span<const BlobSpec> /*blobs*/, std::span<const size_t> /*chosen*/,
+    const EncodeOptions& /*options*/) const {
+  return Error(Reason::kCannotExport, "format {} can be read, but not written",
+               Info().name);
+}
+
+absl::Status AllowOptions(const InputFile& file,
+                          const std::vector<std::string>& known) {
+  for (const auto& [key, value] : file.options) {
+    if (std::ranges::find(known, key) != known.end()) continue;
+    return Error(Reason::kInvalidRequest,
+                 "format {} has no option {}; it takes {}", file.format,
+                 Quote(key), known.empty() ? "none" : Join(known, ", "));
+  }
+  return absl::OkStatus();
+}
+
+bool IsAppleDouble(std::string_view path) {
+  return BaseNameOf(path).starts_with("._");
+}
+
+}  // namespace tensorkeep

@@ -1,0 +1,170 @@
+// What a file format implements, and what it is handed.
+
+#ifndef TENSORKEEP_SERIALIZERS_SERIALIZER_H_
+#define TENSORKEEP_SERIALIZERS_SERIALIZER_H_
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "tensorkeep/tensor/blob_spec.h"
+#include "tensorkeep/tensor/cut_plan.h"
+#include "tensorkeep/tensor/source.h"
+
+namespace tensorkeep {
+
+struct FormatInfo {
+  std::string name;
+  std::string description;
+  std::vector<std::string> extensions;  // With the dot.
+  bool can_decode = true;
+  bool can_encode = true;
+};
+
+// A file as its sender declared it.
+struct InputFile {
+  std::string path;
+  uint64_t size = 0;
+  std::string format;  // Empty to recognise it.
+  Metadata options;
+  bool no_decode = false;
+};
+
+// Takes the blobs of one file, and hides where their bytes land. Specs must be
+// valid, and their names distinct. A decoder returns a sink's error unchanged.
+class DecodeSink {
+ public:
+  virtual ~DecodeSink() = default;
+
+  // A blob whose bytes lie unchanged in the file, from `offset`.
+  virtual absl::Status AddInPlace(BlobSpec spec, uint64_t offset) = 0;
+
+  // Any other blob. `bytes` is read forwards, before this returns.
+  virtual absl::Status AddConverted(BlobSpec spec, Source& bytes) = 0;
+
+  virtual void SetMetadata(Metadata metadata) = 0;
+
+  // Call it before holding more than a few chunks of memory. The reservation
+  // lasts until the file is decoded.
+  virtual absl::Status Reserve(uint64_t bytes) = 0;
+};
+
+// An encoded file, as a recipe: any range of it can be served without the rest.
+struct EncodedFile {
+  // `literal`, then all the bytes of `blob` (an index into what was encoded).
+  struct Part {
+    std::string literal;
+    std::optional<size_t> blob;
+  };
+
+  std::string path;
+  std::vector<Part> parts;
+};
+
+struct EncodeOptions {
+  Metadata metadata;
+  std::vector<std::string> drop;  // As in the API's Export.
+  uint64_t shard_bytes = 0;       // 0 for the default.
+};
+
+struct FilePlan {
+  uint64_t head_bytes_needed = 0;  // If not 0, there is no plan yet.
+  CutPlan cuts;                    // Covers the whole file.
+};
+
+// A file of a folder, once it is decoded.
+struct FolderEntry {
+  std::string path;
+  uint64_t size = 0;
+  std::string format;  // DecodedFile's.
+  bool no_decode = false;
+  std::vector<std::string_view> blob_names;
+};
+
+// Files that hold one weight set between them.
+struct ShardGroup {
+  std::string name;           // The path of the index.
+  std::string plain_name;     // The base name that it would have as one file.
+  std::vector<size_t> files;  // Indexes of entries: the shards, then the index.
+};
+
+// What a format can hold. The registry refuses or drops the rest, so that every
+// format does it in the same words.
+struct Capacity {
+  bool (*holds_dtype)(DType) = nullptr;  // Null for all of them.
+  bool bytes = false;
+  bool graphs = false;
+  bool lod = false;
+  bool quantization = false;
+  std::string_view reserved_name;  // If not empty, no blob may have this name.
+  std::string_view dtype_advice;   // What to use for a dtype that it lacks.
+};
+
+// A probe sees this much of a file, or all of a shorter one.
+inline constexpr size_t kProbeBytes = 1024;
+
+// One file format. Immutable and thread-safe. Only the registry calls it, and
+// adds the file's name to the errors of CheckOptions, Plan and Decode.
+class Serializer {
+ public:
+  // The bytes of a folder's entry; never null.
+  using Opener = std::function<std::unique_ptr<Source>(size_t entry)>;
+
+  virtual ~Serializer() = default;
+
+  // A file with one of its extensions must decode, or the push fails.
+  virtual FormatInfo Info() const = 0;
+
+  // Whether a file of `size` bytes that starts with `probe` looks like this
+  // format. By default none does.
+  virtual bool Resembles(std::string_view probe, uint64_t size) const;
+
+  // Checks the options of a file that names this format, before Plan or Decode
+  // sees it. By default any option is kInvalidRequest.
+  virtual absl::Status CheckOptions(const InputFile& file) const;
+
+  // Cuts that give each blob that Decode adds in place a segment of its own,
+  // and fails as Decode does. `head` is no shorter than a probe. The default
+  // suits a format whose layout does not follow from its first bytes.
+  virtual absl::StatusOr<FilePlan> Plan(const InputFile& file,
+                                        std::string_view head,
+                                        DecodeSink& sink) const;
+
+  // kDamagedFile for a broken file, and kUnsupportedContent for a sound one
+  // that blobs cannot express. Find both before adding a blob, wherever the
+  // format allows: only then can the file still be kept as it is.
+  virtual absl::Status Decode(const InputFile& file, Source& bytes,
+                              DecodeSink& sink) const = 0;
+
+  // The sharded sets of a folder; by default none. Errors name the index.
+  virtual absl::StatusOr<std::vector<ShardGroup>> GroupShards(
+      std::span<const FolderEntry> entries, const Opener& open) const;
+
+  // By default, plain tensors of any dtype.
+  virtual Capacity Holds() const;
+
+  // Encodes the `chosen` indexes of `blobs`. Those have distinct names and fit
+  // Holds(), but for LoD or quantization that the caller chose to drop. A
+  // format that can_encode overrides it.
+  virtual absl::StatusOr<std::vector<EncodedFile>> Encode(
+      std::span<const BlobSpec> blobs, std::span<const size_t> chosen,
+      const EncodeOptions& options) const;
+};
+
+// kInvalidRequest, listing `known`, if `file` has any other option.
+absl::Status AllowOptions(const InputFile& file,
+                          const std::vector<std::string>& known);
+
+// Whether macOS wrote `path` to hold the attributes of the file that it is
+// named after. It has that file's extension, but never its format.
+bool IsAppleDouble(std::string_view path);
+
+}  // namespace tensorkeep
+
+#endif  // TENSORKEEP_SERIALIZERS_SERIALIZER_H_

@@ -1,0 +1,89 @@
+// Registry's view of a folder: its weight sets, and their order.
+
+#include <algorithm>
+#include <tuple>
+#include <unordered_map>
+#include <utility>
+
+#include "tensorkeep/serializers/registry.h"
+#include "tensorkeep/tensor/error.h"
+#include "tensorkeep/tensor/names.h"
+
+namespace tensorkeep {
+namespace {
+
+// Lower comes first: by depth, then `model.*`, then the fewest variant marks
+// (`.fp16`), then the shortest name.
+auto Plainness(const ShardGroup& group) {
+  return std::tuple(std::ranges::count(group.name, '/'),
+                    !group.plain_name.starts_with("model."),
+                    std::ranges::count(group.plain_name, '.'),
+                    group.plain_name.size(), std::string_view(group.name));
+}
+
+void SortPlainestFirst(std::vector<ShardGroup>& groups) {
+  std::ranges::sort(groups, {}, Plainness);
+}
+
+absl::Status CheckNamesDistinct(const ShardGroup& group,
+                                std::span<const FolderEntry> entries) {
+  std::unordered_map<std::string_view, size_t> homes;
+  for (const size_t file : group.files) {
+    for (const std::string_view name : entries[file].blob_names) {
+      const auto [home, added] = homes.emplace(name, file);
+      if (added) continue;
+      return Error(Reason::kDamagedFile,
+                   "file {}: tensor {} is in both {} and {}", Quote(group.name),
+                   Quote(name), Quote(entries[home->second].path),
+                   Quote(entries[file].path));
+    }
+  }
+  return absl::OkStatus();
+}
+
+// Completes `sharded` with a set for each other file of `format`. A file is in
+// one set only: of two indexes that share a shard, the plainer has it.
+absl::StatusOr<std::vector<ShardGroup>> SetsOfFormat(
+    std::string_view format, std::vector<ShardGroup> sharded,
+    std::span<const FolderEntry> entries) {
+  std::vector<ShardGroup> sets;
+  std::vector<bool> taken(entries.size());
+  SortPlainestFirst(sharded);
+  for (ShardGroup& group : sharded) {
+    if (std::ranges::any_of(group.files,
+                            [&](size_t file) -> bool { return taken[file]; })) {
+      continue;
+    }
+    TK_RETURN_IF_ERROR(CheckNamesDistinct(group, entries));
+    for (const size_t file : group.files) taken[file] = true;
+    sets.push_back(std::move(group));
+  }
+  for (size_t file = 0; file < entries.size(); ++file) {
+    const FolderEntry& entry = entries[file];
+    if (taken[file] || entry.format != format) continue;
+    sets.push_back({entry.path, std::string(BaseNameOf(entry.path)), {file}});
+  }
+  SortPlainestFirst(sets);
+  return sets;
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<SetPlan>> Registry::GroupSets(
+    std::span<const FolderEntry> entries, const Opener& open) const {
+  std::vector<SetPlan> plans;
+  for (const Format& format : formats_) {
+    TK_ASSIGN_OR_RETURN(std::vector<ShardGroup> sharded,
+                        format.serializer->GroupShards(entries, open));
+    TK_ASSIGN_OR_RETURN(
+        std::vector<ShardGroup> sets,
+        SetsOfFormat(format.info.name, std::move(sharded), entries));
+    for (ShardGroup& set : sets) {
+      plans.push_back(
+          {std::move(set.name), format.info.name, std::move(set.files)});
+    }
+  }
+  return plans;
+}
+
+}  // namespace tensorkeep
