@@ -159,6 +159,7 @@ absl::StatusOr<absl::Duration> ParseDuration(std::string_view text) {
   absl::Duration days;
   absl::Duration hours;
   const bool parsed =
+      (!has_days || whole.find_first_not_of("0123456789.") == d) &&
       (!has_days || absl::ParseDuration(whole.substr(0, d) + "h", &days)) &&
       ((has_days && rest.empty()) || absl::ParseDuration(rest, &hours));
   const absl::Duration total = days * 24 + hours;
