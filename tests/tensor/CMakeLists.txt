@@ -1,0 +1,5 @@
+tensorkeep_test(tensor_test
+  SOURCES
+    box_copy_test.cc encoding_test.cc file_test.cc shape_test.cc tensor_test.cc
+    text_test.cc
+  LINK tensorkeep::tensor)
