@@ -1,0 +1,230 @@
+// The C++ client of a Tensorkeep server. docs/cpp.md is its manual.
+
+#ifndef TENSORKEEP_CLIENT_CLIENT_H_
+#define TENSORKEEP_CLIENT_CLIENT_H_
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <ranges>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "tensorkeep/client/options.h"
+#include "tensorkeep/client/types.h"
+#include "tensorkeep/tensor/bytes.h"
+#include "tensorkeep/tensor/reason.h"
+#include "tensorkeep/tensor/tensor.h"
+
+namespace tensorkeep::client {
+
+class Connection;
+
+inline constexpr std::string_view kDefaultAddress = "127.0.0.1:7450";
+
+// The name of the one blob that Put stores.
+inline constexpr std::string_view kValueName = "value";
+
+// Takes verified bytes, in order. An error ends the call that feeds it.
+using Writer = std::function<absl::Status(std::string_view)>;
+
+// Thread-safe. Copies are cheap, and share connections. Every call blocks, and
+// keeps nothing that it borrowed. Passing failures are retried, resuming where
+// they struck; one that outlasts its retries is kInterrupted or kOverloaded.
+// ReasonOf tells errors apart.
+//
+// A write makes one whole version or none; after kCancelled, kDeadlineExceeded
+// or kInterrupted, it may be either. A read stays on the version that its ref
+// named at the start, and gives out only bytes that passed their checksum.
+class Client {
+ public:
+  // `address` is "HOST:PORT"; if it is empty, $TENSORKEEP_SERVER or else
+  // kDefaultAddress. The first call connects.
+  explicit Client(std::string address = "", const ClientOptions& options = {});
+
+  const std::string& address() const;
+
+  // Stores one tensor; of rank 1, unless there is a shape.
+  template <std::ranges::contiguous_range Values>
+  absl::StatusOr<Commit> Put(std::string_view ref, const Values& values) const {
+    return Put(ref, values, Shape{std::ranges::size(values)});
+  }
+  template <std::ranges::contiguous_range Values>
+  absl::StatusOr<Commit> Put(std::string_view ref, const Values& values,
+                             Shape shape,
+                             const WriteOptions& options = {}) const {
+    const std::string_view data = AsChars(std::span(values));
+    const BlobView blob{{.name = std::string(kValueName),
+                         .bytes = data.size(),
+                         .dtype = kDTypeOf<std::ranges::range_value_t<Values>>,
+                         .shape = std::move(shape)},
+                        data};
+    return Save(ref, {&blob, 1}, {}, options);
+  }
+
+  // Stores blobs, which must be on the host, as one version.
+  absl::StatusOr<Commit> Save(std::string_view ref, std::span<const Blob> blobs,
+                              const WriteOptions& options = {}) const;
+
+  // The same from the caller's memory, with any files to keep beside them.
+  absl::StatusOr<Commit> Save(std::string_view ref,
+                              std::span<const BlobView> blobs,
+                              std::span<const FileView> files = {},
+                              const WriteOptions& options = {}) const;
+
+  // The elements of a tensor. kTypeMismatch unless they are of type T.
+  template <typename T>
+  absl::StatusOr<std::vector<T>> Get(std::string_view ref,
+                                     const Selector& selector = {},
+                                     const ReadOptions& options = {}) const {
+    const absl::StatusOr<Tensor> tensor = GetTensor(ref, selector, options);
+    if (!tensor.ok()) return tensor.status();
+    const absl::StatusOr<std::span<const T>> values = tensor->View<T>();
+    if (!values.ok()) return values.status();
+    return std::vector<T>(values->begin(), values->end());
+  }
+
+  // These two keep the shape and LoD, and save a copy.
+  absl::StatusOr<Tensor> GetTensor(std::string_view ref,
+                                   const Selector& selector = {},
+                                   const ReadOptions& options = {}) const;
+  absl::StatusOr<Blob> GetBlob(std::string_view ref,
+                               const Selector& selector = {},
+                               const ReadOptions& options = {}) const;
+
+  // Fills the caller's buffer. kTypeMismatch, with `out` untouched, unless it
+  // has the tensor's type and number of elements.
+  template <std::ranges::contiguous_range Values>
+  absl::StatusOr<BlobSpec> GetInto(std::string_view ref, Values&& out,
+                                   const Selector& selector = {},
+                                   const ReadOptions& options = {}) const {
+    return GetIntoTarget(ref,
+                         {selector, AsWritableChars(std::span(out)),
+                          kDTypeOf<std::ranges::range_value_t<Values>>},
+                         options);
+  }
+  absl::StatusOr<BlobSpec> GetIntoTarget(std::string_view ref,
+                                         const Target& target,
+                                         const ReadOptions& options = {}) const;
+
+  // Reads the selected blobs, in that order; with no selector, all of the set.
+  absl::StatusOr<Model> Load(std::string_view ref,
+                             std::span<const Selector> selectors = {},
+                             const ReadOptions& options = {}) const;
+
+  // Fills every target, and lists their blobs in that order. All are checked
+  // before any is written: kTypeMismatch as in GetInto.
+  absl::StatusOr<Manifest> LoadInto(std::string_view ref,
+                                    std::span<const Target> targets,
+                                    const ReadOptions& options = {}) const;
+
+  // Streams one blob in bounded memory: its bare bytes, or a file in a format.
+  absl::StatusOr<Version> ReadBlob(std::string_view ref,
+                                   const Selector& selector,
+                                   const Encoding& encoding,
+                                   const Writer& writer,
+                                   const ReadOptions& options = {}) const;
+
+  // Streams one of the files that Pull would write.
+  absl::StatusOr<Version> ReadFile(std::string_view ref, std::string_view path,
+                                   const Writer& writer,
+                                   const CallOptions& call = {}) const;
+
+  // Stores files under their base names, and the contents of folders under
+  // their relative paths. kIoError if one changes meanwhile.
+  absl::StatusOr<Commit> Push(std::span<const std::string> paths,
+                              std::string_view ref,
+                              const PushOptions& options = {}) const;
+
+  // Writes a version's files, durably, into `folder` and never outside it. No
+  // file takes its final name before all are complete.
+  absl::StatusOr<Pulled> Pull(std::string_view ref, const std::string& folder,
+                              const PullOptions& options = {}) const;
+
+  absl::StatusOr<Version> Resolve(std::string_view ref,
+                                  const CallOptions& call = {}) const;
+  absl::StatusOr<Manifest> GetManifest(std::string_view ref,
+                                       const ReadOptions& options = {}) const;
+
+  // Lists come whole, however many pages they take.
+
+  // The newest version of each model whose "namespace/name" has the prefix.
+  absl::StatusOr<std::vector<Version>> ListModels(
+      std::string_view prefix = "", const CallOptions& call = {}) const;
+
+  // Newest first.
+  absl::StatusOr<std::vector<Version>> ListVersions(
+      std::string_view model, bool include_deleted = false,
+      const CallOptions& call = {}) const;
+
+  absl::StatusOr<Deletion> Delete(std::string_view ref,
+                                  const DeleteOptions& options = {}) const;
+  absl::StatusOr<Version> Restore(std::string_view ref,
+                                  const CallOptions& call = {}) const;
+
+  // With `expected`, these three fail with kTagConflict unless the tag is on
+  // that version now; 0 stands for no such tag. `tag_ref` is "team/bert:prod".
+  absl::StatusOr<TagMove> SetTag(std::string_view ref, std::string_view tag,
+                                 std::optional<uint64_t> expected = {},
+                                 const CallOptions& call = {}) const;
+  absl::StatusOr<TagMove> DeleteTag(std::string_view tag_ref,
+                                    std::optional<uint64_t> expected = {},
+                                    const CallOptions& call = {}) const;
+  absl::StatusOr<TagMove> UndoTag(std::string_view tag_ref,
+                                  std::optional<uint64_t> expected = {},
+                                  const CallOptions& call = {}) const;
+
+  absl::StatusOr<std::vector<Tag>> ListTags(std::string_view model,
+                                            const CallOptions& call = {}) const;
+
+  // Newest first.
+  absl::StatusOr<std::vector<TagMove>> ListTagMoves(
+      std::string_view tag_ref, const CallOptions& call = {}) const;
+
+  // Holds a weight set in the server's memory: on "cpu", if `device` is empty.
+  absl::StatusOr<PinInfo> Pin(std::string_view ref,
+                              std::string_view device = "",
+                              const ReadOptions& options = {}) const;
+
+  // Returns the pins that the version had.
+  absl::StatusOr<std::vector<PinInfo>> Unpin(
+      std::string_view ref, const CallOptions& call = {}) const;
+
+  absl::StatusOr<std::vector<UploadInfo>> ListUploads(
+      const CallOptions& call = {}) const;
+  absl::Status AbortUpload(std::string_view id,
+                           const CallOptions& call = {}) const;
+
+  absl::StatusOr<std::vector<Usage>> GetUsage(
+      const CallOptions& call = {}) const;
+  absl::StatusOr<Stats> GetStats(const CallOptions& call = {}) const;
+  absl::StatusOr<std::vector<Format>> ListFormats(
+      const CallOptions& call = {}) const;
+
+  // Checks one version or, with no ref, all. Damage is a result, not an error.
+  absl::StatusOr<Verification> Verify(std::string_view ref = "",
+                                      const CallOptions& call = {}) const;
+  absl::StatusOr<Collection> Collect(const CollectOptions& options = {}) const;
+
+ private:
+  std::shared_ptr<Connection> connection_;
+};
+
+// Makes glibc's malloc keep the buffers that gRPC frees, instead of faulting
+// them in again for each message; large reads can run twice as fast. It affects
+// the whole process, which may hold 32 MiB more for each malloc arena. Call it
+// once, before starting threads.
+void TuneMallocForTransfers();
+
+}  // namespace tensorkeep::client
+
+namespace tensorkeep {
+using client::Client;
+}  // namespace tensorkeep
+
+#endif  // TENSORKEEP_CLIENT_CLIENT_H_

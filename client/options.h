@@ -1,0 +1,133 @@
+// What a caller can ask of a client, and of one call. All are plain values.
+
+#ifndef TENSORKEEP_CLIENT_OPTIONS_H_
+#define TENSORKEEP_CLIENT_OPTIONS_H_
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "tensorkeep/tensor/blob_spec.h"
+#include "tensorkeep/tensor/shape.h"
+
+namespace tensorkeep::client {
+
+struct ClientOptions {
+  // The connections that a large transfer is spread over: from 1 to 64.
+  int streams = 4;
+
+  // How long to keep trying a server that has never answered.
+  absl::Duration connect_timeout = absl::Seconds(2);
+
+  // A call that moves nothing for this long is dropped, and tried again.
+  absl::Duration stall_timeout = absl::Seconds(60);
+
+  // How long to go on retrying while no attempt gets any further.
+  absl::Duration retry_timeout = absl::Seconds(30);
+};
+
+// `done_bytes` falls back when an upload has to send something again.
+struct Progress {
+  uint64_t done_bytes = 0;
+  uint64_t total_bytes = 0;
+};
+
+// Both hooks run only on the thread that made the call, and must not throw.
+struct CallOptions {
+  // For the whole call, retries included; then it fails with kDeadlineExceeded.
+  absl::Duration timeout = absl::InfiniteDuration();
+
+  // Asked at least 20 times a second; true ends the call with kCancelled.
+  std::function<bool()> cancelled;
+
+  // Told as the bytes of a streamed transfer move.
+  std::function<void(Progress)> progress;
+};
+
+struct WriteOptions {
+  Metadata metadata;
+
+  // The version vanishes this long after its commit.
+  std::optional<absl::Duration> ttl;
+
+  // Where the server should hold the version once it is committed: "cpu".
+  std::string device;
+
+  CallOptions call;
+};
+
+// A blob, or a box of a tensor.
+struct Selector {
+  // If absent, the weight set must hold exactly one blob.
+  std::optional<std::string> name;
+  Slice slice;
+};
+
+struct ReadOptions {
+  // The name or folder of a weight set; empty for the primary one.
+  std::string set;
+
+  CallOptions call;
+};
+
+// How the server encodes what it sends.
+struct Encoding {
+  // One of ListFormats; empty for things as they are stored.
+  std::string format;
+
+  // What to leave out if the format cannot hold it: "graph", "bytes", "lod",
+  // "quantization" or "dtype".
+  std::vector<std::string> drop;
+};
+
+// In Push and Pull, a glob matches a file if it matches its relative path or
+// that of a folder above it. `*` also matches slashes.
+
+struct PushOptions {
+  // The format of every file; empty to recognise each.
+  std::string format;
+  Metadata format_options;
+
+  // Keep the files as they are, even damaged ones.
+  bool no_decode = false;
+
+  std::vector<std::string> exclude;
+  WriteOptions write;
+};
+
+struct PullOptions {
+  // If `include` is empty, every file is included.
+  std::vector<std::string> include;
+  std::vector<std::string> exclude;
+
+  Encoding encoding;
+
+  // Wait until the server answers and the ref exists.
+  bool wait = false;
+
+  // Its set is the one to encode, where there is a format.
+  ReadOptions read;
+};
+
+struct DeleteOptions {
+  bool all = false;    // The ref is a model: delete every version.
+  bool force = false;  // Even tagged ones.
+  bool purge = false;  // With no chance to restore them.
+  CallOptions call;
+};
+
+struct CollectOptions {
+  bool dry_run = false;
+
+  // Agree that packs which a lost or restored catalog lacks are garbage.
+  bool confirm_catalog = false;
+
+  CallOptions call;
+};
+
+}  // namespace tensorkeep::client
+
+#endif  // TENSORKEEP_CLIENT_OPTIONS_H_

@@ -1,0 +1,202 @@
+// What a client is given, and what it gives back. All are plain values.
+
+#ifndef TENSORKEEP_CLIENT_TYPES_H_
+#define TENSORKEEP_CLIENT_TYPES_H_
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "tensorkeep/client/options.h"
+#include "tensorkeep/tensor/blob_spec.h"
+#include "tensorkeep/tensor/tensor.h"
+
+namespace tensorkeep::client {
+
+// These three borrow host memory, until the call that takes them returns.
+struct BlobView {
+  BlobSpec spec;
+  std::string_view data;
+};
+
+struct FileView {
+  std::string path;  // Relative, with "/" between folders.
+  std::string_view data;
+};
+
+struct Target {
+  Selector selector;
+  std::span<char> out;         // Exactly the size of what is selected.
+  std::optional<DType> dtype;  // Checked, if it is given.
+};
+
+struct Version {
+  std::string model;  // "namespace/name".
+  uint64_t number = 0;
+  std::string ref;  // "namespace/name@number".
+  std::string digest;
+  absl::Time create_time;
+  std::optional<absl::Time> expire_time;  // If it has a time to live.
+  std::optional<absl::Time> purge_time;   // If it is deleted.
+  uint64_t blob_count = 0;
+  uint64_t file_count = 0;
+  uint64_t bytes = 0;
+};
+
+struct Commit {
+  Version version;
+
+  // For people: files that were skipped or only kept, or a failed placement.
+  std::vector<std::string> notices;
+};
+
+struct FileInfo {
+  std::string path;
+  uint64_t bytes = 0;
+  std::string format;  // Empty if the file is only kept.
+  std::string notice;  // Why a file of a known format is only kept.
+};
+
+struct WeightSet {
+  std::string name;
+  std::string format;
+  uint64_t blob_count = 0;
+  uint64_t bytes = 0;
+  Metadata metadata;
+};
+
+struct BlobInfo {
+  BlobSpec spec;
+  std::string digest;  // Empty for a slice.
+};
+
+struct Manifest {
+  Version version;
+  Metadata metadata;
+  std::vector<FileInfo> files;
+  std::vector<WeightSet> sets;  // The primary one first.
+  std::string set;              // The one that `blobs` lists.
+  std::vector<BlobInfo> blobs;
+};
+
+struct Model {
+  Version version;
+  Metadata metadata;
+  std::vector<Blob> blobs;
+};
+
+struct Pulled {
+  Version version;
+  std::vector<FileInfo> files;
+  std::vector<std::string> removed;  // The stale files of an earlier pull.
+  std::vector<std::string> notices;
+};
+
+struct Tag {
+  std::string name;
+  uint64_t version = 0;
+};
+
+// A version of 0 means that the tag did not exist.
+struct TagMove {
+  std::string model;
+  std::string tag;
+  uint64_t from_version = 0;
+  uint64_t to_version = 0;
+  absl::Time time;
+};
+
+struct Deletion {
+  uint64_t count = 0;
+  std::optional<absl::Time> purge_time;  // Absent if they were purged.
+};
+
+struct PinInfo {
+  std::string ref;
+  std::string set;
+  std::string device;
+  uint64_t bytes = 0;
+};
+
+struct UploadInfo {
+  std::string id;
+  std::string ref;
+  absl::Time create_time;
+  absl::Time expire_time;
+  uint64_t bytes = 0;
+  uint64_t durable_bytes = 0;
+};
+
+// Of one namespace.
+struct Usage {
+  std::string name;
+  uint64_t model_count = 0;
+  uint64_t version_count = 0;
+  uint64_t logical_bytes = 0;  // The sum of the sizes of its versions.
+  uint64_t deleted_bytes = 0;  // That of those that can be restored.
+  uint64_t stored_bytes = 0;   // Its chunks, each counted once.
+};
+
+struct CacheStats {
+  std::string device;
+  uint64_t budget_bytes = 0;
+  uint64_t used_bytes = 0;
+  uint64_t pinned_bytes = 0;
+  uint64_t hit_count = 0;
+  uint64_t miss_count = 0;
+};
+
+struct Stats {
+  std::string server_version;
+  std::string store_id;
+  uint64_t version_count = 0;
+  uint64_t logical_bytes = 0;
+  uint64_t chunk_count = 0;
+  uint64_t stored_bytes = 0;
+  uint64_t pack_count = 0;
+  uint64_t pack_bytes = 0;
+  uint64_t open_upload_count = 0;
+  uint64_t damaged_chunk_count = 0;
+  std::string collection_held;  // Why nothing is collected; usually empty.
+  std::vector<CacheStats> caches;
+  std::vector<PinInfo> pins;
+};
+
+struct Format {
+  std::string name;
+  std::string description;
+  std::vector<std::string> extensions;
+  bool can_decode = false;
+  bool can_encode = false;
+};
+
+struct Damage {
+  std::string ref;
+  std::string message;
+};
+
+struct Verification {
+  uint64_t version_count = 0;
+  uint64_t chunk_count = 0;
+  uint64_t bytes = 0;
+  uint64_t damage_count = 0;
+  std::vector<Damage> damage;  // The first 1,000.
+};
+
+struct Collection {
+  uint64_t purged_version_count = 0;
+  uint64_t expired_upload_count = 0;
+  uint64_t removed_chunk_count = 0;
+  uint64_t removed_chunk_bytes = 0;
+  uint64_t repacked_pack_count = 0;
+  uint64_t freed_bytes = 0;
+  uint64_t retired_bytes = 0;  // A later run will free these.
+};
+
+}  // namespace tensorkeep::client
+
+#endif  // TENSORKEEP_CLIENT_TYPES_H_
