@@ -1,0 +1,147 @@
+#include "tests/serializers/harness.h"
+
+namespace tensorkeep {
+namespace {
+
+using ::testing::ElementsAre;
+
+class WeightSetsTest : public testing::Test {
+ protected:
+  void AddWeights(std::string path, std::vector<std::string_view> names = {"t"},
+                  std::string format = "safetensors") {
+    entries_.push_back({.path = std::move(path),
+                        .format = std::move(format),
+                        .blob_names = std::move(names)});
+    contents_.emplace_back();
+  }
+
+  void AddKept(std::string path, std::string contents, bool no_decode = false) {
+    entries_.push_back({.path = std::move(path),
+                        .size = contents.size(),
+                        .no_decode = no_decode});
+    contents_.push_back(std::move(contents));
+  }
+
+  void AddIndex(std::string path, std::string_view map,
+                bool no_decode = false) {
+    AddKept(
+        std::move(path),
+        fmt::format(
+            R"({{"metadata":{{"total_size":1.5}},"weight_map":{{{}}},"z":{{"y":1}}}})",
+            map),
+        no_decode);
+  }
+
+  absl::StatusOr<std::vector<SetPlan>> Group() const {
+    return Registry::Default().GroupSets(entries_, [&](size_t entry) {
+      return std::make_unique<PiecewiseSource>(contents_.at(entry));
+    });
+  }
+
+  std::vector<std::string> Names() const {
+    std::vector<std::string> names;
+    for (const SetPlan& set : Must(Group())) names.push_back(set.name);
+    return names;
+  }
+
+  std::vector<FolderEntry> entries_;
+  std::vector<std::string> contents_;
+};
+
+TEST_F(WeightSetsTest, OrdersByFormatThenDepthThenPlainness) {
+  AddWeights("a.npy", {"t"}, "npy");
+  AddWeights("unet/model.safetensors");
+  AddWeights("adapter_model.safetensors");
+  AddWeights("vae.safetensors");
+  AddWeights("model.fp16.safetensors");
+  AddKept("config.json", "{}");
+  AddWeights("model.safetensors");
+  EXPECT_THAT(Names(),
+              ElementsAre("model.safetensors", "model.fp16.safetensors",
+                          "vae.safetensors", "adapter_model.safetensors",
+                          "unet/model.safetensors", "a.npy"));
+}
+
+TEST_F(WeightSetsTest, AnIndexGroupsShardsRelativeToItsFolder) {
+  AddIndex("unet/model.safetensors.index.json",
+           R"("a":"1.safetensors","b":"./x/2.safetensors")");
+  AddWeights("unet/x/2.safetensors", {"b", "unlisted"});
+  AddWeights("unet/1.safetensors", {"a"});
+  const std::vector<SetPlan> sets = Must(Group());
+  ASSERT_EQ(sets.size(), 1);
+  EXPECT_EQ(sets[0].name, "unet/model.safetensors.index.json");
+  EXPECT_EQ(sets[0].format, "safetensors");
+  EXPECT_THAT(sets[0].files, ElementsAre(2, 1, 0));
+}
+
+TEST_F(WeightSetsTest, AnIndexRanksAsItsSingleFileWould) {
+  AddIndex("model.safetensors.index.fp16.json", R"("t":"1")");
+  AddIndex("model.safetensors.bf16.index.json", R"("t":"2")");
+  AddIndex("model.safetensors.index.json", R"("t":"3")");
+  for (const char* path : {"1", "2", "3", "model.int8.safetensors"})
+    AddWeights(path);
+  EXPECT_THAT(Names(), ElementsAre("model.safetensors.index.json",
+                                   "model.int8.safetensors",
+                                   "model.safetensors.bf16.index.json",
+                                   "model.safetensors.index.fp16.json"));
+}
+
+TEST_F(WeightSetsTest, AShardBelongsToOneSet) {
+  AddIndex("model.safetensors.index.copy.json", R"("t":"1")");
+  AddIndex("model.safetensors.index.json", R"("t":"1")");
+  AddWeights("1");
+  EXPECT_THAT(Names(), ElementsAre("model.safetensors.index.json"));
+}
+
+TEST_F(WeightSetsTest, RefusesAMissingShard) {
+  AddIndex("m.safetensors.index.json",
+           R"("t":"1.safetensors","u":"2.safetensors")");
+  AddWeights("1.safetensors");
+  EXPECT_THAT(
+      Group(),
+      Fails(
+          Reason::kMissingShard,
+          "file 'm.safetensors.index.json': shard '2.safetensors' is missing"));
+}
+
+TEST_F(WeightSetsTest, RefusesATensorThatItsShardLacks) {
+  AddIndex("m.safetensors.index.json", R"("t":"1","u":"1")");
+  AddWeights("1");
+  EXPECT_THAT(Group(),
+              Fails(Reason::kDamagedFile, "tensor 'u' in '1', which lacks it"));
+}
+
+TEST_F(WeightSetsTest, RefusesANameInTwoShards) {
+  AddIndex("m.safetensors.index.json", R"("t":"1","u":"2")");
+  AddWeights("1");
+  AddWeights("2", {"t", "u"});
+  EXPECT_THAT(Group(),
+              Fails(Reason::kDamagedFile, "tensor 't' is in both '1' and '2'"));
+}
+
+TEST_F(WeightSetsTest, RefusesAMalformedIndex) {
+  AddKept("m.safetensors.index.json", "");
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {"", "invalid JSON"},
+      {R"({"weight_map":[]})", "no weight_map"},
+      {R"({"weight_map":{"t":1}})", "'t' is not a file name"},
+      {"[\"" + std::string(2 * kMiB, 'x') + "\"]", "longer than 1.0 MiB"},
+  };
+  for (const auto& [json, message] : cases) {
+    contents_[0] = json;
+    EXPECT_THAT(Group(), Fails(Reason::kDamagedFile, message));
+  }
+}
+
+TEST_F(WeightSetsTest, AnIndexOfUndecodedFilesIsOnlyKept) {
+  AddIndex("a.safetensors.index.json", R"("t":"absent")", /*no_decode=*/true);
+  AddIndex("b.safetensors.index.json", R"("u":"absent","t":"kept")");
+  AddKept("kept", "", /*no_decode=*/true);
+  AddIndex("c.safetensors.index.json", "");
+  AddKept("._b.safetensors.index.json", "Mac OS X attributes");
+  AddIndex("pytorch_model.bin.index.json", R"("t":"absent")");
+  EXPECT_THAT(Names(), testing::IsEmpty());
+}
+
+}  // namespace
+}  // namespace tensorkeep
