@@ -1,0 +1,20 @@
+# The bare call goes through stock generated code, as anyone's would.
+set(out "${CMAKE_CURRENT_BINARY_DIR}")
+set(stubs "${out}/bare.pb.cc" "${out}/bare.pb.h"
+          "${out}/bare.grpc.pb.cc" "${out}/bare.grpc.pb.h")
+add_custom_command(
+  OUTPUT ${stubs}
+  COMMAND protobuf::protoc -I "${CMAKE_CURRENT_SOURCE_DIR}"
+          "--plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>"
+          --cpp_out "${out}" --grpc_out "${out}" bare.proto
+  DEPENDS bare.proto)
+add_library(tensorkeep_bench_protos STATIC ${stubs})
+target_include_directories(tensorkeep_bench_protos SYSTEM PUBLIC "${out}")
+target_link_libraries(tensorkeep_bench_protos
+  PUBLIC gRPC::grpc++ protobuf::libprotobuf)
+
+tensorkeep_program(tensorkeep-bench
+  SOURCES baselines.cc main.cc measure.cc workloads.cc
+  LINK tensorkeep::client tensorkeep_bench_protos absl::cleanup CLI11::CLI11
+       OpenSSL::Crypto)
+target_include_directories(tensorkeep-bench PRIVATE "${PROJECT_SOURCE_DIR}")

@@ -1,0 +1,61 @@
+"""Measures Tensorkeep beside its peers, and prints a Markdown table."""
+
+import argparse
+import os
+import platform
+import re
+import sys
+from pathlib import Path
+
+import growth
+import speed
+from programs import Setup
+from report import Row, table
+
+# `memory` goes before `tensors`, whose large header would swell this process, and
+# so the peak RSS that its children report.
+BENCHMARKS = {
+    "read": speed.read,
+    "write": speed.write,
+    "get": speed.get,
+    "puts": speed.puts,
+    "memory": growth.memory,
+    "tensors": growth.tensors,
+    "versions": growth.versions,
+}
+
+
+def machine() -> str:
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    cores = len(os.sched_getaffinity(0))
+    return f"{cores} cores of {model[1] if model else platform.machine()}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help=", ".join(BENCHMARKS))
+    parser.add_argument("--bin", type=Path, required=True, help="the built programs")
+    parser.add_argument("--dir", type=Path, required=True, help="where data goes")
+    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--scale", type=float, default=1.0, help="of sizes and counts")
+    args = parser.parse_intermixed_args()
+    if unknown := set(args.names) - set(BENCHMARKS):
+        parser.error(f"no benchmark is named {', '.join(sorted(unknown))}")
+    if args.runs < 1 or not 0 < args.scale <= 1:
+        parser.error("--runs must be at least 1, and --scale above 0 and at most 1")
+
+    setup = Setup(args.bin, args.dir, args.runs, args.scale)
+    rows: list[Row] = []
+    for name, benchmark in BENCHMARKS.items():
+        if name in args.names or not args.names:
+            print(name, file=sys.stderr)
+            rows += benchmark(setup)
+
+    print(table(rows))
+    print(f"\nMedians (and ranges) of {args.runs} interleaved runs, on {machine()}.")
+    if args.scale != 1:
+        print(f"At {args.scale} of full size: the targets are set for the full size.")
+
+
+if __name__ == "__main__":
+    main()
