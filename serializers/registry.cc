@@ -150,7 +150,7 @@ absl::StatusOr<Registry::Claim> Registry::Identify(
 absl::StatusOr<FilePlan> Registry::Plan(const InputFile& file,
                                         std::string_view head,
                                         DecodeSink& sink) const {
-  const FilePlan plain{.cuts = CutPlan(file.size)};
+  FilePlan plain{.cuts = CutPlan(file.size)};
   if (file.no_decode) return plain;
   head = head.substr(0, file.size);
   const uint64_t probe_bytes = std::min<uint64_t>(file.size, kProbeBytes);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bitset>
+#include <tuple>
 #include <utility>
 
 #include "tensorkeep/serializers/json.h"
@@ -242,8 +243,8 @@ absl::StatusOr<Header> ReadHeader(Source& source, uint64_t file_size,
       {.offset = kLengthBytes, .size = length, .max_token_bytes = length},
       [&](const JsonEvent& event) { return builder.Visit(event); }));
   TK_RETURN_IF_ERROR(CheckDistinct(header.entries));
-  std::ranges::stable_sort(header.entries, {}, [](const Entry& entry) {
-    return std::pair(entry.begin, entry.end);
+  std::ranges::sort(header.entries, {}, [](const Entry& entry) {
+    return std::tie(entry.begin, entry.end, entry.name);
   });
   TK_RETURN_IF_ERROR(
       CheckTiling(header.entries, file_size - header.data_offset));

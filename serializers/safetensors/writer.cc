@@ -1,7 +1,6 @@
 #include "tensorkeep/serializers/safetensors/writer.h"
 
 #include <algorithm>
-#include <functional>
 #include <string>
 #include <utility>
 
@@ -66,10 +65,11 @@ std::vector<Shard> SplitIntoShards(std::span<const BlobSpec> blobs,
 
 EncodedFile WriteShard(std::string path, std::span<const BlobSpec> blobs,
                        Shard shard, const std::string& metadata_json) {
-  // The data may have no gaps, so only this order aligns every tensor.
-  std::ranges::stable_sort(shard, std::greater(), [&](size_t i) {
+  // The data may have no gaps, so the widest elements go first to stay aligned.
+  std::ranges::sort(shard, {}, [&](size_t i) {
     const DTypeInfo& info = InfoOf(blobs[i].dtype);
-    return info.block_elements == 1 ? info.block_bytes : 1;
+    const int64_t alignment = info.block_elements == 1 ? info.block_bytes : 1;
+    return std::pair(-alignment, i);
   });
   EncodedFile file{.path = std::move(path), .parts = {{}}};
   std::string json = "{" + metadata_json;
