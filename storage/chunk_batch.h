@@ -1,0 +1,69 @@
+// New chunks on their way into the store.
+
+#ifndef TENSORKEEP_STORAGE_CHUNK_BATCH_H_
+#define TENSORKEEP_STORAGE_CHUNK_BATCH_H_
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/container/node_hash_map.h"
+#include "tensorkeep/storage/pack_builder.h"
+#include "tensorkeep/storage/upload_table.h"
+
+namespace tensorkeep {
+
+// A few small chunks go into the catalog, and share its sync; more go into a
+// pack, unless the namespace has them. Not thread-safe, and of no use after an
+// error.
+class ChunkBatch {
+ public:
+  // For a put. Chunks that the store has are kept in memory all the same, in
+  // case they are collected before the commit.
+  explicit ChunkBatch(Store& store) : store_(store), pack_(store) {}
+
+  // For an upload, which holds such chunks at once instead. It outlives this.
+  ChunkBatch(Store& store, const UploadRow& upload)
+      : store_(store), pack_(store), upload_(&upload) {}
+
+  absl::StatusOr<ChunkRef> Add(std::string_view space, Bytes bytes);
+
+  // Whether it is time to commit.
+  bool full() const;
+
+  // Runs `body` in a durable transaction, in which it can Record chunks, and
+  // starts a new batch. An upload must be open: its lease is renewed, and it
+  // holds all the chunks.
+  absl::Status Commit(Catalog::Body body);
+
+  // Makes `holder` hold a chunk that was added.
+  void Record(Transaction& txn, int64_t holder, std::string_view space,
+              const Digest& hash) const;
+
+ private:
+  struct Entry {
+    ChunkRef ref;
+    Bytes bytes;  // Empty once it is in the pack, or held.
+    ChunkPlace place;
+    bool held = false;
+  };
+  using Entries = absl::node_hash_map<std::pair<std::string, Digest>, Entry>;
+
+  absl::Status Spill();
+  absl::Status HoldStored(const std::vector<Entries::pointer>& stored);
+
+  Store& store_;
+  PackBuilder pack_;
+  const UploadRow* upload_ = nullptr;
+  Entries entries_;
+  std::vector<Entries::pointer> waiting_;  // Bound for the catalog, so far.
+  size_t waiting_bytes_ = 0;
+  absl::Status error_;
+};
+
+}  // namespace tensorkeep
+
+#endif  // TENSORKEEP_STORAGE_CHUNK_BATCH_H_

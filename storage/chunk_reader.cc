@@ -1,0 +1,93 @@
+#include "tensorkeep/storage/chunk_reader.h"
+
+#include <string>
+#include <utility>
+
+#include "tensorkeep/tensor/error.h"
+
+namespace tensorkeep {
+namespace {
+
+struct Located {
+  ChunkRow row;
+  std::string pack_name;
+  std::string inline_bytes;
+};
+
+absl::StatusOr<Located> Locate(Transaction& txn, std::string_view space,
+                               const Digest& hash) {
+  const std::optional<ChunkRow> row = FindChunk(txn, space, hash);
+  if (!row)
+    return Error(Reason::kChunkNotFound, "chunk {} is not in the catalog",
+                 hash.ToString());
+  if (row->codec != kPlainCodec) {
+    return Error(
+        Reason::kNewerFormat,
+        "chunk {} has codec {}, which this server does not know; upgrade it",
+        hash.ToString(), row->codec);
+  }
+  Located located{.row = *row};
+  if (row->place.pack == 0) {
+    txn.Each("SELECT bytes FROM inline_chunks WHERE chunk = ?1", {row->id},
+             [&](const Row& found) { located.inline_bytes = found.View(0); });
+  } else {
+    txn.Each("SELECT name FROM packs WHERE id = ?1", {row->place.pack},
+             [&](const Row& found) { located.pack_name = found.View(0); });
+  }
+  return located;
+}
+
+absl::StatusOr<Bytes> ReadCopy(PackStore& packs, Located& copy,
+                               const ChunkRef& ref, bool check_hash) {
+  const bool packed = copy.row.place.pack != 0;
+  TK_ASSIGN_OR_RETURN(
+      Bytes bytes,
+      packed ? packs.Read(copy.pack_name, copy.row.place.offset, ref.size)
+             : Bytes(std::move(copy.inline_bytes)));
+  if (bytes.size() != ref.size || Checksum(bytes.view()) != ref.checksum ||
+      (check_hash && Digest::Of(bytes.view()) != ref.hash)) {
+    return Error(Reason::kDamagedData, "chunk {} in {} is damaged",
+                 ref.hash.ToString(),
+                 packed ? "pack " + copy.pack_name : "the catalog");
+  }
+  bytes.set_checksum(ref.checksum);
+  return bytes;
+}
+
+}  // namespace
+
+absl::StatusOr<Bytes> ChunkReader::Load(std::string_view space,
+                                        const ChunkRef& ref, bool check_hash) {
+  const auto locate = [&] {
+    return store_.catalog().Query<Located>(
+        [&](Transaction& txn) { return Locate(txn, space, ref.hash); });
+  };
+  TK_ASSIGN_OR_RETURN(Located copy, locate());
+  while (true) {
+    absl::StatusOr<Bytes> bytes =
+        ReadCopy(store_.packs(), copy, ref, check_hash);
+    const bool damaged = ReasonOf(bytes.status()) == Reason::kDamagedData;
+    if (damaged) {
+      // It may have been repacked or healed since it was looked up.
+      TK_ASSIGN_OR_RETURN(Located again, locate());
+      if (again.row.place != copy.row.place) {
+        copy = std::move(again);
+        continue;
+      }
+    }
+    if (damaged ? !copy.row.damaged
+                : bytes.ok() && check_hash && copy.row.damaged) {
+      // The reader's answer matters more than the mark, which the next read
+      // sets.
+      store_.catalog()
+          .Write([&](Transaction& txn) {
+            SetDamaged(txn, copy.row, damaged);
+            return absl::OkStatus();
+          })
+          .IgnoreError();
+    }
+    return bytes;
+  }
+}
+
+}  // namespace tensorkeep

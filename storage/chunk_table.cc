@@ -1,0 +1,101 @@
+#include "tensorkeep/storage/chunk_table.h"
+
+namespace tensorkeep {
+namespace {
+
+void AddLiveSize(Transaction& txn, int64_t pack, int64_t bytes) {
+  if (pack == 0) return;
+  txn.Run("UPDATE packs SET live_size = live_size + ?2 WHERE id = ?1",
+          {pack, bytes});
+}
+
+void DropCopy(Transaction& txn, int64_t chunk, int64_t pack,
+              int64_t stored_size) {
+  if (pack == 0) txn.Run("DELETE FROM inline_chunks WHERE chunk = ?1", {chunk});
+  AddLiveSize(txn, pack, -stored_size);
+}
+
+void Hold(Transaction& txn, int64_t holder, int64_t chunk) {
+  txn.Run("INSERT INTO holds VALUES (?1, ?2) ON CONFLICT DO NOTHING",
+          {holder, chunk});
+}
+
+}  // namespace
+
+std::optional<ChunkRow> FindChunk(Transaction& txn, std::string_view space,
+                                  const Digest& hash) {
+  std::optional<ChunkRow> found;
+  txn.Each(
+      "SELECT id, size, checksum, codec, pack, pack_offset, stored_size, "
+      "damaged "
+      "FROM chunks WHERE namespace = ?1 AND hash = ?2",
+      {space, hash}, [&](const Row& row) {
+        found = {.id = row.Int(0),
+                 .ref = {hash, static_cast<uint32_t>(row.Int(1)), row.Uint(2)},
+                 .codec = row.Int(3),
+                 .place = {row.Int(4), row.Uint(5)},
+                 .stored_size = row.Uint(6),
+                 .damaged = row.Int(7) != 0};
+      });
+  return found;
+}
+
+std::optional<ChunkRef> HoldChunk(Transaction& txn, int64_t holder,
+                                  std::string_view space, const Digest& hash) {
+  const std::optional<ChunkRow> row = FindChunk(txn, space, hash);
+  if (!row || row->damaged) return std::nullopt;
+  Hold(txn, holder, row->id);
+  return row->ref;
+}
+
+void AddChunk(Transaction& txn, int64_t holder, std::string_view space,
+              const ChunkRef& ref, ChunkPlace place, std::string_view bytes) {
+  const std::optional<ChunkRow> old = FindChunk(txn, space, ref.hash);
+  const int64_t id = old ? old->id : txn.NextId();
+  Hold(txn, holder, id);
+  if (old && !old->damaged) return;
+  if (old) {
+    // The id stays, so that the new copy heals every holder.
+    DropCopy(txn, id, old->place.pack, old->stored_size);
+    txn.Run("DELETE FROM chunks WHERE id = ?1", {id});
+  }
+  txn.Run("INSERT INTO chunks VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?4, 0)",
+          {id, space, ref.hash, ref.size, ref.checksum, kPlainCodec, place.pack,
+           place.offset});
+  if (place.pack == 0)
+    txn.Run("INSERT INTO inline_chunks VALUES (?1, ?2)", {id, Binary{bytes}});
+  AddLiveSize(txn, place.pack, ref.size);
+}
+
+void MoveChunk(Transaction& txn, const ChunkRow& row, ChunkPlace to) {
+  if (txn.Run("UPDATE chunks SET pack = ?3, pack_offset = ?4 WHERE id = ?1 AND "
+              "pack = ?2",
+              {row.id, row.place.pack, to.pack, to.offset}) == 1) {
+    DropCopy(txn, row.id, row.place.pack, row.stored_size);
+    AddLiveSize(txn, to.pack, row.stored_size);
+  }
+}
+
+void SetDamaged(Transaction& txn, const ChunkRow& row, bool damaged) {
+  txn.Run("UPDATE chunks SET damaged = ?3 WHERE id = ?1 AND pack = ?2",
+          {row.id, row.place.pack, damaged});
+}
+
+void ReleaseChunk(Transaction& txn, int64_t holder, int64_t chunk,
+                  ChunkTotals& removed) {
+  txn.Run("DELETE FROM holds WHERE holder = ?1 AND chunk = ?2",
+          {holder, chunk});
+  if (txn.Int("SELECT 1 FROM holds WHERE chunk = ?1 LIMIT 1", {chunk})) return;
+  int64_t pack = 0;
+  int64_t size = 0;
+  removed.count +=
+      txn.Each("DELETE FROM chunks WHERE id = ?1 RETURNING pack, stored_size",
+               {chunk}, [&](const Row& row) {
+                 pack = row.Int(0);
+                 size = row.Int(1);
+               });
+  removed.size += size;
+  DropCopy(txn, chunk, pack, size);
+}
+
+}  // namespace tensorkeep

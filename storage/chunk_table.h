@@ -1,0 +1,65 @@
+// The catalog's record of chunks: where each lies, and who holds it.
+//
+// A holder is an upload, or the version that it became. A chunk exists exactly
+// as long as it has one, so a dedup hit and the collector race on one row.
+
+#ifndef TENSORKEEP_STORAGE_CHUNK_TABLE_H_
+#define TENSORKEEP_STORAGE_CHUNK_TABLE_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "tensorkeep/storage/catalog.h"
+#include "tensorkeep/storage/manifest.h"
+
+namespace tensorkeep {
+
+// How a chunk's bytes are stored. Part of the stored format.
+inline constexpr int64_t kPlainCodec = 0;
+
+struct ChunkPlace {
+  int64_t pack = 0;  // 0 for the catalog itself.
+  uint64_t offset = 0;
+
+  bool operator==(const ChunkPlace&) const = default;
+};
+
+struct ChunkRow {
+  int64_t id = 0;
+  ChunkRef ref;
+  int64_t codec = kPlainCodec;
+  ChunkPlace place;
+  uint64_t stored_size = 0;
+  bool damaged = false;
+};
+
+struct ChunkTotals {
+  uint64_t count = 0;
+  uint64_t size = 0;
+};
+
+std::optional<ChunkRow> FindChunk(Transaction& txn, std::string_view space,
+                                  const Digest& hash);
+
+// Holds the chunk, if the namespace has a sound copy of it.
+std::optional<ChunkRef> HoldChunk(Transaction& txn, int64_t holder,
+                                  std::string_view space, const Digest& hash);
+
+// Holds the chunk. Unless the namespace has a sound copy, it is recorded as
+// lying at `place`; `bytes` is needed only if that is the catalog.
+void AddChunk(Transaction& txn, int64_t holder, std::string_view space,
+              const ChunkRef& ref, ChunkPlace place, std::string_view bytes);
+
+// These two do nothing if the chunk has moved or gone since `row` was read.
+void MoveChunk(Transaction& txn, const ChunkRow& row, ChunkPlace to);
+void SetDamaged(Transaction& txn, const ChunkRow& row, bool damaged);
+
+// Ends one hold. If it was the last, the chunk goes, and is added to `removed`.
+void ReleaseChunk(Transaction& txn, int64_t holder, int64_t chunk,
+                  ChunkTotals& removed);
+
+}  // namespace tensorkeep
+
+#endif  // TENSORKEEP_STORAGE_CHUNK_TABLE_H_

@@ -1,0 +1,321 @@
+// A run goes from names to bytes, each step safe to stop after:
+//   1. Ended versions and uploads release their chunks.
+//   2. Mostly dead packs have their live chunks copied to new ones.
+//   3. Packs with no live chunk, and those of dead writers, are retired.
+//   4. Packs retired long enough ago are removed: the object, then the row.
+
+#include "tensorkeep/storage/collector.h"
+
+#include <algorithm>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "tensorkeep/storage/chunk_reader.h"
+#include "tensorkeep/storage/pack_builder.h"
+#include "tensorkeep/storage/upload_table.h"
+#include "tensorkeep/storage/version_table.h"
+#include "tensorkeep/tensor/error.h"
+
+namespace tensorkeep {
+namespace {
+
+constexpr int kRowsPerTransaction = 2048;
+
+// Time for readers to leave a pack. One that is late looks its chunk up again.
+constexpr absl::Duration kMaxPackGrace = absl::Minutes(5);
+
+class Collector {
+ public:
+  Collector(Store& store, const CollectOptions& options)
+      : store_(store), options_(options), pack_(store) {}
+
+  absl::StatusOr<v1::CollectResponse> Run() {
+    TK_ASSIGN_OR_RETURN(const std::string hold,
+                        catalog().Query<std::string>(CollectionHold));
+    if (!hold.empty() && !options_.confirm_catalog) {
+      return Error(Reason::kCollectionHeld,
+                   "nothing is collected, because {}. Put the right catalog "
+                   "back, or give up what it lacks "
+                   "with gc --confirm-catalog",
+                   hold);
+    }
+    if (!hold.empty()) TK_RETURN_IF_ERROR(ConfirmCatalog());
+    if (options_.dry_run) {
+      TK_RETURN_IF_ERROR(
+          catalog().Read([&](Transaction& txn) { return Predict(txn); }));
+      return report_;
+    }
+    TK_RETURN_IF_ERROR(Repeat(&Collector::PurgeVersions));
+    TK_RETURN_IF_ERROR(Repeat(&Collector::DropUploads));
+    // Before repacking too, which needs space, and may fail for want of it.
+    TK_RETURN_IF_ERROR(RemoveDeadPacks());
+    TK_RETURN_IF_ERROR(Repack());
+    TK_RETURN_IF_ERROR(RemoveDeadPacks());
+    report_.set_removed_chunk_count(removed_.count);
+    report_.set_removed_chunk_size(removed_.size);
+    return report_;
+  }
+
+ private:
+  Catalog& catalog() { return store_.catalog(); }
+
+  absl::Status ConfirmCatalog() {
+    // Listed first: a pack's row is always older than its object.
+    TK_ASSIGN_OR_RETURN(const std::vector<std::string> names,
+                        store_.packs().List());
+    if (options_.dry_run) return absl::OkStatus();
+    return catalog().Write([&](Transaction& txn) {
+      absl::flat_hash_set<std::string> unknown(names.begin(), names.end());
+      txn.Each("SELECT name FROM packs", {},
+               [&](const Row& row) { unknown.erase(row.Text(0)); });
+      for (const std::string& name : unknown) {
+        txn.Run("INSERT INTO packs VALUES (?1, ?2, 'retired', 0, 0, 0, 0)",
+                {txn.NextId(), name});
+      }
+      txn.Run("UPDATE store SET collection_held = ''");
+      return absl::OkStatus();
+    });
+  }
+
+  // Runs `step` in transactions of its own for as long as it uses up its rows.
+  absl::Status Repeat(void (Collector::*step)(Transaction&)) {
+    do {
+      TK_RETURN_IF_ERROR(options_.checkpoint());
+      rows_left_ = kRowsPerTransaction;
+      TK_RETURN_IF_ERROR(catalog().Write([&](Transaction& txn) {
+        (this->*step)(txn);
+        return absl::OkStatus();
+      }));
+    } while (rows_left_ <= 0);
+    return absl::OkStatus();
+  }
+
+  // Whether the holder has no chunk left.
+  bool Release(Transaction& txn, int64_t holder) {
+    std::vector<int64_t> chunks;
+    txn.Each("SELECT chunk FROM holds WHERE holder = ?1 LIMIT ?2",
+             {holder, rows_left_},
+             [&](const Row& row) { chunks.push_back(row.Int(0)); });
+    for (const int64_t chunk : chunks)
+      ReleaseChunk(txn, holder, chunk, removed_);
+    rows_left_ -= std::ssize(chunks);
+    return rows_left_ > 0;
+  }
+
+  void PurgeVersions(Transaction& txn) {
+    for (; rows_left_ > 0; --rows_left_) {
+      VersionRow version;
+      // Its end moves to the epoch, so that no step of the clock revives it.
+      if (txn.Each("UPDATE versions SET ends = 0 WHERE (model, number) IN "
+                   "(SELECT model, number FROM versions "
+                   "WHERE ends <= ?1 AND ends < 9223372036854775807 LIMIT 1) "
+                   "RETURNING *",
+                   {txn.now()},
+                   [&](const Row& row) { version = VersionRow::From(row); }) ==
+              0 ||
+          !Release(txn, version.id)) {
+        return;
+      }
+      const SqlArgs key = {version.model, version.number};
+      txn.Run("DELETE FROM tags WHERE model = ?1 AND number = ?2", key);
+      txn.Run("DELETE FROM pins WHERE model = ?1 AND number = ?2", key);
+      txn.Run("DELETE FROM versions WHERE model = ?1 AND number = ?2", key);
+      txn.Run("DELETE FROM manifest_pages WHERE version = ?1", {version.id});
+      report_.set_purged_version_count(report_.purged_version_count() + 1);
+    }
+  }
+
+  void DropUploads(Transaction& txn) {
+    // A committed upload's holds are its version's.
+    txn.Run("DELETE FROM uploads WHERE committed = 1 AND expires <= ?1",
+            {txn.now()});
+    rows_left_ -= txn.Run(
+        "DELETE FROM receipts WHERE key IN (SELECT key FROM receipts WHERE "
+        "expires <= ?1 LIMIT ?2)",
+        {txn.now(), rows_left_});
+    for (; rows_left_ > 0; --rows_left_) {
+      const std::optional<int64_t> id = txn.Int(
+          "UPDATE uploads SET expires = 0 WHERE id = (SELECT id FROM uploads "
+          "WHERE expires <= ?1 LIMIT 1) RETURNING id",
+          {txn.now()});
+      if (!id || !Release(txn, *id)) return;
+      DropParts(txn, *id);
+      txn.Run("DELETE FROM uploads WHERE id = ?1", {*id});
+      report_.set_expired_upload_count(report_.expired_upload_count() + 1);
+    }
+  }
+
+  absl::Status Repack() {
+    std::vector<int64_t> packs;
+    TK_RETURN_IF_ERROR(catalog().Read([&](Transaction& txn) {
+      txn.Each(
+          "SELECT id FROM packs WHERE state = 'sealed' AND live_size > 0 AND "
+          "live_size < chunk_size "
+          "AND (chunk_size - live_size) * 100 >= chunk_size * ?1 ORDER BY id",
+          {options_.dead_percent},
+          [&](const Row& row) { packs.push_back(row.Int(0)); });
+      return absl::OkStatus();
+    }));
+    for (const int64_t pack : packs) {
+      TK_RETURN_IF_ERROR(options_.checkpoint());
+      TK_RETURN_IF_ERROR(CopyLiveChunks(pack));
+    }
+    return CommitMoves();
+  }
+
+  absl::Status CopyLiveChunks(int64_t pack) {
+    std::vector<std::pair<std::string, ChunkRow>> live;
+    TK_RETURN_IF_ERROR(catalog().Read([&](Transaction& txn) {
+      txn.Each(
+          "SELECT namespace, hash FROM chunks WHERE pack = ?1 AND pack <> 0 "
+          "AND damaged = 0 ORDER BY pack_offset",
+          {pack}, [&](const Row& row) {
+            live.emplace_back(row.Text(0), ChunkRow{.ref = {row.Hash(1)}});
+          });
+      for (auto& [space, row] : live)
+        row = FindChunk(txn, space, row.ref.hash).value_or(row);
+      return absl::OkStatus();
+    }));
+    for (const auto& [space, row] : live) {
+      const absl::StatusOr<Bytes> bytes =
+          ChunkReader(store_).Read(space, row.ref);
+      // A damaged chunk keeps its pack, in case the bytes can be recovered.
+      const Reason reason = ReasonOf(bytes.status());
+      if (reason == Reason::kDamagedData || reason == Reason::kChunkNotFound)
+        continue;
+      TK_RETURN_IF_ERROR(bytes.status());
+      TK_ASSIGN_OR_RETURN(const ChunkPlace place,
+                          pack_.Append(space, row.ref, bytes->view()));
+      moves_.emplace_back(row, place);
+      if (pack_.chunk_size() >= kPackTargetBytes ||
+          moves_.size() >= kRowsPerTransaction) {
+        TK_RETURN_IF_ERROR(CommitMoves());
+      }
+    }
+    if (!live.empty())
+      report_.set_repacked_pack_count(report_.repacked_pack_count() + 1);
+    return absl::OkStatus();
+  }
+
+  absl::Status CommitMoves() {
+    if (moves_.empty()) return absl::OkStatus();
+    return pack_.Commit([moves = std::exchange(moves_, {})](Transaction& txn) {
+      for (const auto& [row, place] : moves) MoveChunk(txn, row, place);
+      return absl::OkStatus();
+    });
+  }
+
+  absl::Duration pack_grace() const {
+    return std::min(store_.options().grace, kMaxPackGrace);
+  }
+
+  absl::Status RemoveDeadPacks() {
+    std::vector<std::pair<int64_t, std::string>> due;
+    TK_RETURN_IF_ERROR(catalog().Write([&](Transaction& txn) {
+      txn.Run(
+          "UPDATE packs SET state = 'retired', deadline = ?1 WHERE state = "
+          "'sealed' AND live_size = 0",
+          {After(txn.now(), pack_grace())});
+      txn.Run(
+          "UPDATE packs SET state = 'retired' WHERE state = 'pending' AND "
+          "deadline <= ?1",
+          {txn.now()});
+      txn.Each(
+          "SELECT id, name FROM packs WHERE state = 'retired' AND deadline <= "
+          "?1",
+          {txn.now()},
+          [&](const Row& row) { due.emplace_back(row.Int(0), row.Text(1)); });
+      report_.set_retired_size(txn.Int("SELECT sum(size) FROM packs WHERE "
+                                       "state = 'retired' AND deadline > ?1",
+                                       {txn.now()})
+                                   .value_or(0));
+      return absl::OkStatus();
+    }));
+    if (!due.empty()) TK_RETURN_IF_ERROR(store_.AdvanceGeneration());
+    for (const auto& pack : due) {
+      TK_RETURN_IF_ERROR(options_.checkpoint());
+      TK_RETURN_IF_ERROR(store_.packs().Remove(pack.second));
+      TK_ASSIGN_OR_RETURN(
+          const int64_t size,
+          catalog().Update<int64_t>(
+              [&](Transaction& txn) {
+                return txn
+                    .Int("DELETE FROM packs WHERE id = ?1 RETURNING size",
+                         {pack.first})
+                    .value_or(0);
+              },
+              Catalog::Sync::kLazy));
+      report_.set_freed_size(report_.freed_size() + size);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Predict(Transaction& txn) {
+    const SqlArgs now = {txn.now()};
+    report_.set_purged_version_count(
+        txn.Int("SELECT count(*) FROM versions WHERE ends <= ?1", now)
+            .value_or(0));
+    report_.set_expired_upload_count(
+        txn.Int("SELECT count(*) FROM uploads WHERE committed = 0 AND expires "
+                "<= ?1",
+                now)
+            .value_or(0));
+    absl::flat_hash_map<int64_t, uint64_t> dying;  // Bytes, by pack.
+    txn.Each(
+        "WITH ended (id) AS (SELECT id FROM versions WHERE ends <= ?1 "
+        "UNION SELECT id FROM uploads WHERE committed = 0 AND expires <= ?1) "
+        "SELECT pack, count(*), sum(stored_size) FROM chunks c "
+        "WHERE c.id IN (SELECT chunk FROM holds WHERE holder IN (SELECT id "
+        "FROM ended)) AND NOT EXISTS ("
+        "SELECT 1 FROM holds WHERE chunk = c.id AND holder + 0 NOT IN (SELECT "
+        "id FROM ended)) GROUP BY pack",
+        now, [&](const Row& row) {
+          report_.set_removed_chunk_count(report_.removed_chunk_count() +
+                                          row.Uint(1));
+          report_.set_removed_chunk_size(report_.removed_chunk_size() +
+                                         row.Uint(2));
+          dying[row.Int(0)] = row.Uint(2);
+        });
+    txn.Each(
+        "SELECT id, state, deadline, size, chunk_size, live_size FROM packs "
+        "WHERE state <> 'pending'",
+        {}, [&](const Row& row) {
+          const uint64_t live = row.Uint(5) - dying[row.Int(0)];
+          if (live > 0) {
+            if ((row.Uint(4) - live) * 100 <
+                row.Uint(4) * options_.dead_percent)
+              return;
+            report_.set_repacked_pack_count(report_.repacked_pack_count() + 1);
+          }
+          const Micros due = row.View(1) == "retired"
+                                 ? row.Int(2)
+                                 : After(txn.now(), pack_grace());
+          if (due <= txn.now()) {
+            report_.set_freed_size(report_.freed_size() + row.Uint(3));
+          } else {
+            report_.set_retired_size(report_.retired_size() + row.Uint(3));
+          }
+        });
+    return absl::OkStatus();
+  }
+
+  Store& store_;
+  const CollectOptions& options_;
+  v1::CollectResponse report_;
+  ChunkTotals removed_;
+  int64_t rows_left_ = 0;
+  PackBuilder pack_;
+  std::vector<std::pair<ChunkRow, ChunkPlace>> moves_;
+};
+
+}  // namespace
+
+absl::StatusOr<v1::CollectResponse> Collect(Store& store,
+                                            const CollectOptions& options) {
+  return Collector(store, options).Run();
+}
+
+}  // namespace tensorkeep

@@ -1,0 +1,31 @@
+// Frees the space of ended versions and uploads, beside any other traffic.
+
+#ifndef TENSORKEEP_STORAGE_COLLECTOR_H_
+#define TENSORKEEP_STORAGE_COLLECTOR_H_
+
+#include <functional>
+
+#include "tensorkeep/storage/store.h"
+#include "tensorkeep/v1/manage.pb.h"
+
+namespace tensorkeep {
+
+struct CollectOptions {
+  bool dry_run = false;
+  bool confirm_catalog = false;
+
+  // A pack is rewritten once this share of its chunks' bytes is dead.
+  int dead_percent = 1;
+
+  // Called between steps of the work; an error stops it, and loses nothing.
+  std::function<absl::Status()> checkpoint = [] { return absl::OkStatus(); };
+};
+
+// Works in short transactions. Two runs at once are safe, but waste effort.
+// kCollectionHeld until the operator confirms a lost or restored catalog.
+absl::StatusOr<v1::CollectResponse> Collect(Store& store,
+                                            const CollectOptions& options);
+
+}  // namespace tensorkeep
+
+#endif  // TENSORKEEP_STORAGE_COLLECTOR_H_

@@ -1,0 +1,199 @@
+// Bulk bytes bypass the page cache where the file system allows it: copying
+// them there costs as much as hashing them, and the server has its own cache.
+
+#include "tensorkeep/storage/disk_pack_store.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <filesystem>
+#include <utility>
+
+#include "tensorkeep/tensor/device.h"
+#include "tensorkeep/tensor/error.h"
+#include "tensorkeep/tensor/file.h"
+#include "tensorkeep/tensor/limits.h"
+
+namespace tensorkeep {
+namespace {
+
+constexpr size_t kPageBytes = 4 * kKiB;
+constexpr size_t kDirectBytes = 256 * kKiB;  // Smaller I/O is buffered.
+static_assert(kDirectBytes >= kPageAlignedBytes);
+
+constexpr const char* kSuffix = ".pack";
+constexpr const char* kMarkerName = "store";
+
+uint64_t PageFloor(uint64_t bytes) { return bytes / kPageBytes * kPageBytes; }
+uint64_t PageCeil(uint64_t bytes) { return PageFloor(bytes + kPageBytes - 1); }
+
+// Where this is refused, the same calls simply go through the page cache.
+void TryDirect(const File& file) { fcntl(file.fd(), F_SETFL, O_DIRECT); }
+
+class DiskPackWriter final : public PackWriter {
+ public:
+  DiskPackWriter(const File& folder, File file, Buffer staging)
+      : folder_(folder), file_(std::move(file)), staging_(std::move(staging)) {}
+
+  absl::StatusOr<uint64_t> Append(std::string_view bytes) override {
+    const bool direct =
+        bytes.size() >= kDirectBytes &&
+        reinterpret_cast<uintptr_t>(bytes.data()) % kPageBytes == 0;
+    if (direct) TK_RETURN_IF_ERROR(WriteStaged());
+    const uint64_t offset = written_ + staged_;
+    if (direct) {
+      const size_t pages = PageFloor(bytes.size());
+      TK_RETURN_IF_ERROR(Write(bytes.substr(0, pages)));
+      bytes.remove_prefix(pages);
+    }
+    while (!bytes.empty()) {
+      const size_t count =
+          bytes.copy(staging_.data() + staged_, staging_.size() - staged_);
+      bytes.remove_prefix(count);
+      staged_ += count;
+      if (staged_ == staging_.size()) TK_RETURN_IF_ERROR(WriteStaged());
+    }
+    return offset;
+  }
+
+  absl::StatusOr<uint64_t> Finish() override {
+    const uint64_t size = written_ + staged_;
+    TK_RETURN_IF_ERROR(WriteStaged());
+    if (ftruncate(file_.fd(), static_cast<off_t>(size)) != 0) {
+      return ErrnoError("truncate", file_.path());
+    }
+    TK_RETURN_IF_ERROR(file_.Sync());
+    TK_RETURN_IF_ERROR(folder_.Sync());
+    return size;
+  }
+
+ private:
+  // Pads to a whole page.
+  absl::Status WriteStaged() {
+    const size_t size = PageCeil(staged_);
+    std::fill(staging_.data() + std::exchange(staged_, 0),
+              staging_.data() + size, 0);
+    return Write({staging_.data(), size});
+  }
+
+  absl::Status Write(std::string_view pages) {
+    return file_.WriteAt(std::exchange(written_, written_ + pages.size()),
+                         pages);
+  }
+
+  const File& folder_;
+  File file_;
+  Buffer staging_;
+  size_t staged_ = 0;
+  uint64_t written_ = 0;
+};
+
+// One call, since a direct read cannot go on from the ragged end of a file.
+absl::StatusOr<size_t> ReadOnce(const File& file, uint64_t offset,
+                                std::span<char> out) {
+  while (true) {
+    const ssize_t count =
+        pread(file.fd(), out.data(), out.size(), static_cast<off_t>(offset));
+    if (count >= 0) return count;
+    if (errno == EINTR) continue;
+    const bool unreadable = errno == EIO || errno == EBADMSG;
+    const absl::Status status = ErrnoError("read", file.path());
+    return unreadable ? MakeError(Reason::kDamagedData, MessageOf(status))
+                      : status;
+  }
+}
+
+class DiskPackStore final : public PackStore {
+ public:
+  explicit DiskPackStore(File folder) : folder_(std::move(folder)) {}
+
+  absl::StatusOr<std::unique_ptr<PackWriter>> Create(
+      const std::string& name) override {
+    TK_ASSIGN_OR_RETURN(Buffer staging, HostDevice().Allocate(kDirectBytes));
+    TK_ASSIGN_OR_RETURN(
+        File file,
+        folder_.OpenChild(name + kSuffix, O_WRONLY | O_CREAT | O_EXCL));
+    TryDirect(file);
+    return std::make_unique<DiskPackWriter>(folder_, std::move(file),
+                                            std::move(staging));
+  }
+
+  absl::StatusOr<Bytes> Read(const std::string& name, uint64_t offset,
+                             size_t size) override {
+    const absl::StatusOr<File> file =
+        folder_.OpenChild(name + kSuffix, O_RDONLY);
+    if (ReasonOf(file.status()) == Reason::kFileNotFound) {
+      return Error(Reason::kDamagedData, "pack {} is missing", name);
+    }
+    TK_RETURN_IF_ERROR(file.status());
+
+    const bool direct = size >= kDirectBytes;
+    const uint64_t start = direct ? PageFloor(offset) : offset;
+    const uint64_t end = direct ? PageCeil(offset + size) : offset + size;
+    if (direct) TryDirect(*file);
+    TK_ASSIGN_OR_RETURN(const Buffer buffer,
+                        HostDevice().Allocate(end - start));
+    for (uint64_t at = start; at < offset + size;) {
+      TK_ASSIGN_OR_RETURN(
+          const size_t count,
+          ReadOnce(*file, at, buffer.span().subspan(at - start)));
+      at += count;
+      if (at < offset + size &&
+          (count == 0 || (direct && at % kPageBytes != 0))) {
+        return Error(Reason::kDamagedData, "pack {} is truncated", name);
+      }
+    }
+    return buffer.bytes().Sub(offset - start, size);
+  }
+
+  absl::Status Remove(const std::string& name) override {
+    if (unlinkat(folder_.fd(), (name + kSuffix).c_str(), 0) != 0 &&
+        errno != ENOENT) {
+      return ErrnoError("remove pack", name);
+    }
+    return folder_.Sync();
+  }
+
+  absl::StatusOr<std::vector<std::string>> List() override {
+    std::vector<std::string> names;
+    std::error_code error;
+    for (std::filesystem::directory_iterator entry(folder_.path(), error);
+         !error && entry != end(entry); entry.increment(error)) {
+      std::string name = entry->path().stem();
+      if (entry->path().extension() == kSuffix && FromHex(name)) {
+        names.push_back(std::move(name));
+      }
+    }
+    if (error) {
+      return Error(Reason::kIoError, "cannot list {}: {}",
+                   Quote(folder_.path()), error.message());
+    }
+    return names;
+  }
+
+  absl::StatusOr<std::optional<std::string>> ReadMarker() override {
+    const absl::StatusOr<File> file = folder_.OpenChild(kMarkerName, O_RDONLY);
+    if (ReasonOf(file.status()) == Reason::kFileNotFound) return std::nullopt;
+    TK_RETURN_IF_ERROR(file.status());
+    return file->ReadAll(kPageBytes);
+  }
+
+  absl::Status WriteMarker(std::string_view contents) override {
+    return folder_.Replace(kMarkerName, "store.new", contents);
+  }
+
+ private:
+  const File folder_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<PackStore>> OpenDiskPackStore(
+    const std::string& folder) {
+  TK_ASSIGN_OR_RETURN(File opened, File::MakeFolder(folder));
+  return std::make_unique<DiskPackStore>(std::move(opened));
+}
+
+}  // namespace tensorkeep

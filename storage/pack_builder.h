@@ -1,0 +1,57 @@
+// The life of a new pack: registered as pending, written, synced, then sealed
+// by the transaction that records its chunks.
+
+#ifndef TENSORKEEP_STORAGE_PACK_BUILDER_H_
+#define TENSORKEEP_STORAGE_PACK_BUILDER_H_
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "tensorkeep/storage/chunk_table.h"
+#include "tensorkeep/storage/store.h"
+#include "tensorkeep/tensor/limits.h"
+#include "tensorkeep/tensor/record.h"
+
+namespace tensorkeep {
+
+// A pack is finished once it passes this size.
+inline constexpr uint64_t kPackTargetBytes = 32 * kMiB;
+
+// Builds packs, one after another. Not thread-safe. A pack that is not sealed
+// is removed, here or, after a crash, by the collector.
+class PackBuilder {
+ public:
+  explicit PackBuilder(Store& store) : store_(store) {}
+  PackBuilder(const PackBuilder&) = delete;
+  PackBuilder& operator=(const PackBuilder&) = delete;
+  ~PackBuilder() { Abandon(); }
+
+  // Begins a pack if none is open. After an error, Commit fails too.
+  absl::StatusOr<ChunkPlace> Append(std::string_view space, const ChunkRef& ref,
+                                    std::string_view bytes);
+
+  // Makes the open pack, if any, durable. Then seals it in one durable
+  // transaction with `record`, which adds its chunks to the catalog.
+  absl::Status Commit(Catalog::Body record);
+
+  uint64_t chunk_size() const { return chunk_size_; }
+
+ private:
+  absl::Status Begin();
+  absl::StatusOr<uint64_t> Finish();
+  void Abandon();
+
+  Store& store_;
+  int64_t id_ = 0;  // 0 while no pack is open.
+  std::string name_;
+  std::unique_ptr<PackWriter> writer_;
+  RecordWriter index_;
+  uint64_t chunk_size_ = 0;
+  absl::Status error_;
+};
+
+}  // namespace tensorkeep
+
+#endif  // TENSORKEEP_STORAGE_PACK_BUILDER_H_

@@ -1,0 +1,57 @@
+// Where packs lie: named, immutable objects that are read by range.
+
+#ifndef TENSORKEEP_STORAGE_PACK_STORE_H_
+#define TENSORKEEP_STORAGE_PACK_STORE_H_
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "tensorkeep/tensor/bytes.h"
+
+namespace tensorkeep {
+
+// Writes one pack. Not thread-safe, and of no use after an error. If it is
+// dropped unfinished, a part of the pack may remain.
+class PackWriter {
+ public:
+  virtual ~PackWriter() = default;
+
+  // Returns the offset of `bytes`, which may come after some padding.
+  virtual absl::StatusOr<uint64_t> Append(std::string_view bytes) = 0;
+
+  // Makes the pack durable, and returns its size.
+  virtual absl::StatusOr<uint64_t> Finish() = 0;
+};
+
+// Thread-safe. Errors are kDiskFull or kIoError unless noted.
+class PackStore {
+ public:
+  virtual ~PackStore() = default;
+
+  // `name` is hexadecimal, and has never been used.
+  virtual absl::StatusOr<std::unique_ptr<PackWriter>> Create(
+      const std::string& name) = 0;
+
+  // Exactly that range. kDamagedData if the pack is gone, short or unreadable.
+  virtual absl::StatusOr<Bytes> Read(const std::string& name, uint64_t offset,
+                                     size_t size) = 0;
+
+  // Durable on return. A pack that is not there is no error.
+  virtual absl::Status Remove(const std::string& name) = 0;
+
+  // Unfinished packs may be listed too.
+  virtual absl::StatusOr<std::vector<std::string>> List() = 0;
+
+  // The one small object that can be replaced, atomically and durably.
+  virtual absl::StatusOr<std::optional<std::string>> ReadMarker() = 0;
+  virtual absl::Status WriteMarker(std::string_view contents) = 0;
+};
+
+}  // namespace tensorkeep
+
+#endif  // TENSORKEEP_STORAGE_PACK_STORE_H_

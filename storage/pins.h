@@ -1,0 +1,26 @@
+// The record of which weight sets are to stay resident. Servers act on it.
+
+#ifndef TENSORKEEP_STORAGE_PINS_H_
+#define TENSORKEEP_STORAGE_PINS_H_
+
+#include <vector>
+
+#include "tensorkeep/storage/store.h"
+#include "tensorkeep/v1/manage.pb.h"
+
+namespace tensorkeep {
+
+// `pin` is what `request` resolved to; its version must still be live.
+absl::StatusOr<v1::PinResponse> AddPin(Store& store,
+                                       const v1::PinRequest& request,
+                                       const v1::PinInfo& pin);
+
+absl::StatusOr<v1::UnpinResponse> RemovePins(Store& store,
+                                             const v1::UnpinRequest& request);
+
+// Those of live versions.
+absl::StatusOr<std::vector<v1::PinInfo>> ListPins(Store& store);
+
+}  // namespace tensorkeep
+
+#endif  // TENSORKEEP_STORAGE_PINS_H_

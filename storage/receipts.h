@@ -1,0 +1,44 @@
+// Idempotency keys. A write leaves a receipt in its own transaction, so a
+// repeat finds the first answer whether or not that answer ever arrived.
+
+#ifndef TENSORKEEP_STORAGE_RECEIPTS_H_
+#define TENSORKEEP_STORAGE_RECEIPTS_H_
+
+#include <string>
+
+#include "google/protobuf/message_lite.h"
+#include "tensorkeep/storage/store.h"
+
+namespace tensorkeep {
+
+inline constexpr absl::Duration kReceiptLifetime = absl::Hours(1);
+
+// Equal for equal messages of one type, within one build.
+std::string CanonicalBytes(const google::protobuf::MessageLite& message);
+
+// Runs `body`, which fills `response`, unless `key` has a receipt; then that
+// fills it. `fingerprint` stands for the request: kKeyReused if it differs. An
+// empty key leaves no receipt.
+absl::Status Once(Transaction& txn, const std::string& key,
+                  const Digest& fingerprint,
+                  google::protobuf::MessageLite& response,
+                  absl::FunctionRef<absl::Status()> body);
+
+// One durable transaction for a request with an idempotency key.
+template <typename Response, typename Request>
+absl::StatusOr<Response> WriteOnce(
+    Store& store, const Request& request,
+    absl::FunctionRef<absl::Status(Transaction&, Response&)> body) {
+  const Digest fingerprint = Digest::Of(CanonicalBytes(request));
+  Response response;
+  const absl::Status status = store.catalog().Write([&](Transaction& txn) {
+    return Once(txn, request.idempotency_key(), fingerprint, response,
+                [&] { return body(txn, response); });
+  });
+  if (!status.ok()) return status;
+  return response;
+}
+
+}  // namespace tensorkeep
+
+#endif  // TENSORKEEP_STORAGE_RECEIPTS_H_

@@ -1,0 +1,187 @@
+#include "tensorkeep/storage/sqlite_catalog.h"
+
+#include <algorithm>
+#include <deque>
+#include <utility>
+#include <vector>
+
+#include "absl/synchronization/mutex.h"
+#include "tensorkeep/storage/sqlite_connection.h"
+#include "tensorkeep/storage/sqlite_schema.h"
+#include "tensorkeep/tensor/error.h"
+
+namespace tensorkeep {
+namespace {
+
+using Access = SqliteConnection::Access;
+
+constexpr size_t kMaxWritesPerCommit = 256;
+
+// Writers queue up. Whoever is first runs all that are waiting in one
+// transaction, each under a savepoint, so that they share its sync.
+//
+// Only the writing connection checkpoints: before 3.51.3, SQLite can corrupt a
+// database when one connection writes while another checkpoints.
+class SqliteCatalog final : public Catalog {
+ public:
+  SqliteCatalog(std::string path, Clock clock,
+                std::unique_ptr<SqliteConnection> writer)
+      : path_(std::move(path)),
+        clock_(std::move(clock)),
+        writer_(std::move(writer)) {}
+
+  absl::Status Read(Body body) override {
+    TK_ASSIGN_OR_RETURN(std::unique_ptr<SqliteConnection> reader, TakeReader());
+    reader->time = absl::ToUnixMicros(clock_());
+    reader->Run("BEGIN");
+    absl::Status status = body(*reader);
+    reader->Run("COMMIT");
+    TK_RETURN_IF_ERROR(reader->TakeError());
+    const absl::MutexLock lock(&readers_mutex_);
+    readers_.push_back(std::move(reader));
+    return status;
+  }
+
+  absl::Status Write(Body body, Sync sync) override {
+    Request request{.body = body, .sync = sync};
+    const std::vector<Request*> batch = AwaitTurn(request);
+    if (batch.empty()) return request.status;
+
+    const absl::Status status = Commit(batch);
+    const absl::MutexLock lock(&queue_mutex_);
+    for (Request* member : batch) {
+      if (!status.ok()) member->status = status;
+      member->done = true;
+      member->wake.Signal();
+      queue_.pop_front();
+    }
+    if (!queue_.empty()) queue_.front()->wake.Signal();
+    return request.status;
+  }
+
+ private:
+  struct Request {
+    Body body;
+    Sync sync;
+    absl::Status status;
+    bool done = false;
+    absl::CondVar wake;
+  };
+
+  absl::StatusOr<std::unique_ptr<SqliteConnection>> TakeReader() {
+    if (const absl::MutexLock lock(&readers_mutex_); !readers_.empty()) {
+      std::unique_ptr<SqliteConnection> reader = std::move(readers_.back());
+      readers_.pop_back();
+      return reader;
+    }
+    return SqliteConnection::Open(path_, Access::kRead);
+  }
+
+  // The requests to run, or none if another thread has run this one.
+  std::vector<Request*> AwaitTurn(Request& request) {
+    const absl::MutexLock lock(&queue_mutex_);
+    queue_.push_back(&request);
+    while (!request.done && queue_.front() != &request) {
+      request.wake.Wait(&queue_mutex_);
+    }
+    if (request.done) return {};
+    return {queue_.begin(),
+            queue_.begin() + std::min(queue_.size(), kMaxWritesPerCommit)};
+  }
+
+  absl::Status Commit(const std::vector<Request*>& batch) {
+    SqliteConnection& db = *writer_;
+    if (db.sync_failed()) {
+      // The kernel may have dropped the pages, and a later sync would succeed.
+      return Error(Reason::kIoError,
+                   "a sync of catalog {} failed, so it takes no more writes; "
+                   "check the disk and restart the server",
+                   Quote(path_));
+    }
+    SetDurable(std::ranges::count(batch, Sync::kDurable, &Request::sync) > 0);
+    const int64_t last_id = db.last_id;
+    db.Run("BEGIN IMMEDIATE");
+    for (Request* request : batch) {
+      db.time = absl::ToUnixMicros(clock_());
+      db.Run("SAVEPOINT request");
+      request->status = request->body(db);
+      if (!request->status.ok()) db.Run("ROLLBACK TO request");
+      db.Run("RELEASE request");
+    }
+    if (db.last_id != last_id) {
+      db.Run("UPDATE store SET last_id = ?1", {db.last_id});
+    }
+    db.Run("COMMIT");
+    db.Rollback();
+    absl::Status status = db.TakeError();
+    if (!status.ok()) durable_.reset();
+    return status;
+  }
+
+  void SetDurable(bool durable) {
+    if (std::exchange(durable_, durable) == durable) return;
+    writer_->Script(durable ? "PRAGMA synchronous = FULL"
+                            : "PRAGMA synchronous = NORMAL");
+  }
+
+  const std::string path_;
+  const Clock clock_;
+
+  // These two belong to the thread at the front of the queue.
+  const std::unique_ptr<SqliteConnection> writer_;
+  std::optional<bool> durable_;
+
+  absl::Mutex queue_mutex_;
+  std::deque<Request*> queue_ ABSL_GUARDED_BY(queue_mutex_);
+
+  // Declared last, so that the writer closes last and folds in the log.
+  absl::Mutex readers_mutex_;
+  std::vector<std::unique_ptr<SqliteConnection>> readers_
+      ABSL_GUARDED_BY(readers_mutex_);
+};
+
+// Whether the file has our tables already.
+absl::StatusOr<bool> CheckFormat(SqliteConnection& db,
+                                 const std::string& path) {
+  const int64_t application = db.Int("PRAGMA application_id").value_or(0);
+  const int64_t format = db.Int("PRAGMA user_version").value_or(0);
+  const int64_t tables =
+      db.Int("SELECT count(*) FROM sqlite_schema").value_or(0);
+  TK_RETURN_IF_ERROR(db.TakeError());
+  if (application == 0 && tables == 0) return false;
+  if (application != kCatalogApplicationId) {
+    return Error(Reason::kStoreMismatch, "{} is not a Tensorkeep catalog",
+                 Quote(path));
+  }
+  if (format > kCatalogFormat) {
+    return Error(
+        Reason::kNewerFormat,
+        "catalog {} has format {}, and this server knows up to {}; upgrade it",
+        Quote(path), format, kCatalogFormat);
+  }
+  return true;
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Catalog>> OpenSqliteCatalog(
+    const std::string& path, Clock clock) {
+  TK_ASSIGN_OR_RETURN(std::unique_ptr<SqliteConnection> db,
+                      SqliteConnection::Open(path, Access::kWrite));
+  TK_ASSIGN_OR_RETURN(const bool exists, CheckFormat(*db, path));
+  db->Script(
+      "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
+      "PRAGMA wal_autocheckpoint = 4096; PRAGMA journal_size_limit = 33554432;"
+      "PRAGMA cache_size = -16384; PRAGMA secure_delete = FAST");
+  if (!exists) {
+    db->Script(
+        fmt::format("BEGIN IMMEDIATE; {} PRAGMA application_id = {}; PRAGMA "
+                    "user_version = {}; COMMIT",
+                    kSqliteSchema, kCatalogApplicationId, kCatalogFormat));
+  }
+  db->last_id = db->Int("SELECT last_id FROM store").value_or(0);
+  TK_RETURN_IF_ERROR(db->TakeError());
+  return std::make_unique<SqliteCatalog>(path, std::move(clock), std::move(db));
+}
+
+}  // namespace tensorkeep

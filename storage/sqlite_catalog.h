@@ -1,0 +1,25 @@
+// A Catalog in one SQLite file.
+
+#ifndef TENSORKEEP_STORAGE_SQLITE_CATALOG_H_
+#define TENSORKEEP_STORAGE_SQLITE_CATALOG_H_
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "absl/time/clock.h"
+#include "tensorkeep/storage/catalog.h"
+
+namespace tensorkeep {
+
+using Clock = std::function<absl::Time()>;
+
+// Makes the file if it is missing. One process may have it open at a time; the
+// caller sees to that. A file of a newer format (kNewerFormat) or of another
+// program (kStoreMismatch) is left untouched.
+absl::StatusOr<std::unique_ptr<Catalog>> OpenSqliteCatalog(
+    const std::string& path, Clock clock = absl::Now);
+
+}  // namespace tensorkeep
+
+#endif  // TENSORKEEP_STORAGE_SQLITE_CATALOG_H_

@@ -1,0 +1,65 @@
+// One connection to SQLite, as a Transaction. Not thread-safe.
+
+#ifndef TENSORKEEP_STORAGE_SQLITE_CONNECTION_H_
+#define TENSORKEEP_STORAGE_SQLITE_CONNECTION_H_
+
+#include <memory>
+#include <string>
+
+#include "absl/container/flat_hash_map.h"
+#include "tensorkeep/storage/catalog.h"
+
+struct sqlite3;
+struct sqlite3_stmt;
+
+namespace tensorkeep {
+
+class SqliteConnection final : public Transaction {
+ public:
+  enum class Access : uint8_t { kRead, kWrite };
+
+  static absl::StatusOr<std::unique_ptr<SqliteConnection>> Open(
+      const std::string& path, Access access);
+
+  SqliteConnection(const SqliteConnection&) = delete;
+  SqliteConnection& operator=(const SqliteConnection&) = delete;
+  ~SqliteConnection();
+
+  int64_t Run(const char* sql, SqlArgs args = {}) override;
+  int64_t Each(const char* sql, SqlArgs args, Visitor visit) override;
+  int64_t NextId() override { return ++last_id; }
+  Micros now() const override { return time; }
+
+  // Runs statements without keeping them prepared.
+  void Script(const std::string& sql);
+
+  // The first error since the last call, which lets statements run again.
+  absl::Status TakeError();
+
+  // Ends the open transaction, if there is one.
+  void Rollback();
+
+  // Whether a sync has ever failed on this connection.
+  bool sync_failed() const { return sync_failed_; }
+
+  // Kept by whoever begins transactions.
+  int64_t last_id = 0;
+  Micros time = 0;
+
+ private:
+  explicit SqliteConnection(std::string path) : path_(std::move(path)) {}
+
+  sqlite3_stmt* Prepare(const char* sql, SqlArgs args);
+  bool Check(int code);
+
+  std::string path_;
+  sqlite3* db_ = nullptr;
+  // By the address of the literal.
+  absl::flat_hash_map<const void*, sqlite3_stmt*> statements_;
+  absl::Status error_;
+  bool sync_failed_ = false;
+};
+
+}  // namespace tensorkeep
+
+#endif  // TENSORKEEP_STORAGE_SQLITE_CONNECTION_H_

@@ -1,0 +1,67 @@
+// A catalog and the packs that belong to it. The other headers of this folder
+// hold the operations on a Store, by topic; all are thread-safe unless noted.
+
+#ifndef TENSORKEEP_STORAGE_STORE_H_
+#define TENSORKEEP_STORAGE_STORE_H_
+
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "tensorkeep/storage/catalog.h"
+#include "tensorkeep/storage/pack_store.h"
+#include "tensorkeep/tensor/file.h"
+
+namespace tensorkeep {
+
+struct StoreOptions {
+  // How long a deleted version can be restored.
+  absl::Duration grace = absl::Hours(24);
+
+  // How long an upload outlives its last write.
+  absl::Duration upload_lease = absl::Hours(24);
+};
+
+class Store {
+ public:
+  // SQLite and local packs in `folder`, which is made if it is missing.
+  // kStoreLocked if another process has it open.
+  static absl::StatusOr<std::unique_ptr<Store>> OpenFolder(
+      const std::string& folder, StoreOptions options);
+
+  // kStoreMismatch if the two do not belong together; kNewerFormat. A catalog
+  // that is new to these packs, or older than they are, opens with collection
+  // held.
+  static absl::StatusOr<std::unique_ptr<Store>> Open(
+      std::unique_ptr<Catalog> catalog, std::unique_ptr<PackStore> packs,
+      StoreOptions options);
+
+  Catalog& catalog() const { return *catalog_; }
+  PackStore& packs() const { return *packs_; }
+  const StoreOptions& options() const { return options_; }
+
+  // Counts up in the catalog, then beside the packs, so that every copy of the
+  // catalog made before now is known to be old.
+  absl::Status AdvanceGeneration();
+
+ private:
+  Store(std::unique_ptr<Catalog> catalog, std::unique_ptr<PackStore> packs,
+        StoreOptions options)
+      : catalog_(std::move(catalog)),
+        packs_(std::move(packs)),
+        options_(options) {}
+
+  File lock_;
+  std::unique_ptr<Catalog> catalog_;
+  std::unique_ptr<PackStore> packs_;
+  StoreOptions options_;
+};
+
+// Why nothing may be collected until the operator confirms; usually empty.
+std::string CollectionHold(Transaction& txn);
+
+}  // namespace tensorkeep
+
+#endif  // TENSORKEEP_STORAGE_STORE_H_

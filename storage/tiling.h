@@ -1,0 +1,17 @@
+// Whether tiles make up a tensor.
+
+#ifndef TENSORKEEP_STORAGE_TILING_H_
+#define TENSORKEEP_STORAGE_TILING_H_
+
+#include "absl/status/status.h"
+#include "tensorkeep/storage/manifest.h"
+
+namespace tensorkeep {
+
+// Sorts the blob's tiles, each of which fits it. kUploadIncomplete if they
+// leave a part out, kConflictingWrites if they overlap, or kLimitExceeded.
+absl::Status FinishTiling(BlobEntry& blob);
+
+}  // namespace tensorkeep
+
+#endif  // TENSORKEEP_STORAGE_TILING_H_

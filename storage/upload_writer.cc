@@ -1,0 +1,230 @@
+#include "tensorkeep/storage/upload_writer.h"
+
+#include <algorithm>
+
+#include "tensorkeep/storage/uploads.h"
+#include "tensorkeep/tensor/error.h"
+
+namespace tensorkeep {
+namespace {
+
+// A file whose header is longer is cut again at the commit.
+constexpr uint64_t kMaxHeadBytes = 4 * kMiB;
+
+// These bound what a slow stream loses in a crash, and a fast one's queue.
+constexpr absl::Duration kFlushInterval = absl::Seconds(30);
+constexpr size_t kMaxPendingPieces = 4096;
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<UploadWriter>> UploadWriter::Open(
+    Store& store, const std::string& upload_id, Planner planner) {
+  TK_ASSIGN_OR_RETURN(UploadRow upload,
+                      store.catalog().Update<UploadRow>(
+                          [&](Transaction& txn) -> absl::StatusOr<UploadRow> {
+                            TK_RETURN_IF_ERROR(RenewUpload(
+                                txn, upload_id, store.options().upload_lease));
+                            return FindUpload(txn, upload_id);
+                          },
+                          Catalog::Sync::kLazy));
+  return std::make_unique<UploadWriter>(store, std::move(upload),
+                                        std::move(planner));
+}
+
+absl::Status UploadWriter::Write(const v1::Piece& piece,
+                                 std::span<const std::string_view> data) {
+  TK_RETURN_IF_ERROR(Select(piece));
+  uint64_t size = 0;
+  for (const std::string_view fragment : data) size += fragment.size();
+  if (piece.offset() > part_.size || size > part_.size - piece.offset()) {
+    return Error(Reason::kInvalidRequest,
+                 "{} has {} bytes, but {} were sent at offset {}",
+                 part_.Label(), part_.size, size, piece.offset());
+  }
+  if (!piece.chunk_sha256().empty()) {
+    if (size > 0)
+      return Error(Reason::kInvalidRequest,
+                   "a piece of {} has both bytes and a hash", part_.Label());
+    TK_RETURN_IF_ERROR(Cite(piece));
+  } else if (piece.has_xxh3() && piece.xxh3() != Checksum(data)) {
+    return Error(Reason::kChecksumMismatch,
+                 "the piece at offset {} of {} does not match its checksum",
+                 piece.offset(), part_.Label());
+  }
+
+  if (size > 0 && piece.offset() != offset_ + head_.size()) {
+    TK_RETURN_IF_ERROR(EndRun());
+    offset_ = piece.offset();
+  }
+  if (size > 0 && piece.offset() == 0 && part_.file && !part_.has_saved_cuts)
+    head_bytes_needed_ = 1;
+  if (head_bytes_needed_ > 0) {
+    for (const std::string_view fragment : data) head_ += fragment;
+    if (head_.size() >= head_bytes_needed_) {
+      TK_ASSIGN_OR_RETURN(const HeadPlan plan, PlanSelected(head_));
+      head_bytes_needed_ = plan.head_bytes_needed;
+      if (head_bytes_needed_ == 0 || head_bytes_needed_ > kMaxHeadBytes)
+        TK_RETURN_IF_ERROR(ReleaseHead());
+    }
+  } else {
+    if (size > 0 && filled_ == 0 && piece.has_xxh3() &&
+        part_.cuts.NextCut(offset_) == offset_ + size) {
+      chunk_checksum_ = piece.xxh3();
+    }
+    for (const std::string_view fragment : data)
+      TK_RETURN_IF_ERROR(Append(fragment));
+  }
+  // A flush also renews the lease.
+  const bool due = absl::Now() - flushed_ > std::min(kFlushInterval, store_.options().upload_lease / 3);
+  return due || pieces_.size() >= kMaxPendingPieces ? Flush() : absl::OkStatus();
+}
+
+absl::StatusOr<HeadPlan> UploadWriter::Plan(const std::string& path,
+                                            std::string_view head) {
+  v1::Piece piece;
+  piece.set_file(path);
+  TK_RETURN_IF_ERROR(Select(piece));
+  if (head.size() > part_.size) {
+    return Error(Reason::kInvalidRequest,
+                 "{} has {} bytes, but a head of {} was sent", part_.Label(),
+                 part_.size, head.size());
+  }
+  return PlanSelected(head);
+}
+
+absl::Status UploadWriter::Finish() {
+  TK_RETURN_IF_ERROR(EndRun());
+  return Flush();
+}
+
+absl::Status UploadWriter::Select(const v1::Piece& piece) {
+  if (piece.part_case() == v1::Piece::PART_NOT_SET) {
+    return Error(Reason::kInvalidRequest, "a piece must name its file or blob");
+  }
+  std::string key = piece.has_file()
+                        ? FileKey(piece.file())
+                        : BlobKey(piece.blob(), {piece.tile_start().begin(),
+                                                 piece.tile_start().end()});
+  if (key == key_) return absl::OkStatus();
+  TK_RETURN_IF_ERROR(EndRun());
+  TK_ASSIGN_OR_RETURN(
+      std::optional<Part> part,
+      store_.catalog().Query<std::optional<Part>>(
+          [&](Transaction& txn) { return FindPart(txn, upload_.id, key); }));
+  if (!part) {
+    TK_ASSIGN_OR_RETURN(const UploadRow upload,
+                        LookUpUpload(store_, upload_.token));
+    if (upload.result)
+      return Error(Reason::kUploadClosed, "upload {} is already committed",
+                   Quote(upload.token));
+    return Error(
+        Reason::kInvalidRequest, "the upload did not declare {} {}",
+        piece.has_file()
+            ? "file"
+            : (piece.tile_start().empty() ? "blob" : "that tile of blob"),
+        Quote(piece.has_file() ? piece.file() : piece.blob()));
+  }
+  key_ = std::move(key);
+  part_ = *std::move(part);
+  offset_ = 0;
+  return absl::OkStatus();
+}
+
+absl::Status UploadWriter::Cite(const v1::Piece& piece) {
+  const std::optional<Digest> hash = Digest::FromBytes(piece.chunk_sha256());
+  if (!hash)
+    return Error(Reason::kInvalidRequest, "a chunk's SHA-256 has {} bytes",
+                 Digest::kBytes);
+  TK_ASSIGN_OR_RETURN(
+      const ChunkRef chunk,
+      store_.catalog().Update<ChunkRef>(
+          [&](Transaction& txn) -> absl::StatusOr<ChunkRef> {
+            TK_RETURN_IF_ERROR(
+                RenewUpload(txn, upload_.token, store_.options().upload_lease));
+            const std::optional<ChunkRef> held =
+                HoldChunk(txn, upload_.id, upload_.space(), *hash);
+            if (!held) {
+              return Error(Reason::kChunkNotFound,
+                           "{}: the namespace has no chunk {}; send its bytes",
+                           part_.Label(), hash->ToString());
+            }
+            if (held->size <= part_.size - piece.offset()) return *held;
+            return Error(
+                Reason::kInvalidRequest,
+                "{} has {} bytes, but a chunk of {} was cited at offset {}",
+                part_.Label(), part_.size, held->size, piece.offset());
+          },
+          Catalog::Sync::kLazy));
+  pieces_.emplace_back(part_.number, Piece{piece.offset(), chunk});
+  return absl::OkStatus();
+}
+
+absl::StatusOr<HeadPlan> UploadWriter::PlanSelected(std::string_view head) {
+  TK_ASSIGN_OR_RETURN(HeadPlan plan, planner_(*part_.file, head));
+  if (plan.head_bytes_needed > 0) return plan;
+  part_.cuts = plan.cuts;
+  part_.has_saved_cuts = true;
+  if (head.size() == part_.size && part_.cuts.segments().size() <= 1)
+    return plan;
+  TK_RETURN_IF_ERROR(store_.catalog().Write(
+      [&](Transaction& txn) {
+        SaveCuts(txn, upload_.id, part_.number, part_.cuts);
+        return absl::OkStatus();
+      },
+      Catalog::Sync::kLazy));
+  return plan;
+}
+
+absl::Status UploadWriter::Append(std::string_view bytes) {
+  while (!bytes.empty()) {
+    if (filled_ == 0) {
+      TK_ASSIGN_OR_RETURN(
+          chunk_, HostDevice().Allocate(part_.cuts.NextCut(offset_) - offset_));
+    }
+    const size_t count =
+        bytes.copy(chunk_.data() + filled_, chunk_.size() - filled_);
+    bytes.remove_prefix(count);
+    filled_ += count;
+    offset_ += count;
+    if (filled_ == chunk_.size()) TK_RETURN_IF_ERROR(EndChunk());
+  }
+  return absl::OkStatus();
+}
+
+absl::Status UploadWriter::ReleaseHead() {
+  head_bytes_needed_ = 0;
+  return Append(std::exchange(head_, {}));
+}
+
+absl::Status UploadWriter::EndChunk() {
+  if (filled_ == 0) return absl::OkStatus();
+  const bool whole = filled_ == chunk_.size();
+  Bytes bytes =
+      std::exchange(chunk_, {}).bytes().Sub(0, std::exchange(filled_, 0));
+  // A scrap must not keep a whole chunk's buffer alive while it waits.
+  if (!whole) bytes = Bytes(std::string(bytes.view()));
+  if (const auto checksum = std::exchange(chunk_checksum_, {});
+      checksum && whole)
+    bytes.set_checksum(*checksum);
+  TK_ASSIGN_OR_RETURN(const ChunkRef chunk,
+                      batch_.Add(upload_.space(), std::move(bytes)));
+  pieces_.emplace_back(part_.number, Piece{offset_ - chunk.size, chunk});
+  return batch_.full() ? Flush() : absl::OkStatus();
+}
+
+absl::Status UploadWriter::EndRun() {
+  TK_RETURN_IF_ERROR(ReleaseHead());
+  return EndChunk();
+}
+
+absl::Status UploadWriter::Flush() {
+  flushed_ = absl::Now();
+  return batch_.Commit(
+      [this, pieces = std::exchange(pieces_, {})](Transaction& txn) {
+        for (const auto& [part, piece] : pieces)
+          AddPiece(txn, upload_.id, part, piece);
+        return absl::OkStatus();
+      });
+}
+
+}  // namespace tensorkeep

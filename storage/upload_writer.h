@@ -1,0 +1,91 @@
+// One stream of bytes into an upload.
+
+#ifndef TENSORKEEP_STORAGE_UPLOAD_WRITER_H_
+#define TENSORKEEP_STORAGE_UPLOAD_WRITER_H_
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "tensorkeep/storage/chunk_batch.h"
+#include "tensorkeep/storage/upload_table.h"
+#include "tensorkeep/tensor/device.h"
+
+namespace tensorkeep {
+
+// Where a file's chunks begin, judging by its first bytes.
+struct HeadPlan {
+  uint64_t head_bytes_needed = 0;  // If not 0, there are no cuts yet.
+  CutPlan cuts;
+};
+
+// Supplied by whoever knows the formats. An error fails the write.
+using Planner = std::function<absl::StatusOr<HeadPlan>(const v1::FileSpec&,
+                                                       std::string_view head)>;
+
+// Cuts what arrives into the chunks that the version will have, whatever the
+// sizes of the messages, and holds a few MiB at most. Where a stream starts or
+// stops between two cuts, the commit mends it. Not thread-safe; an upload can
+// have any number of writers.
+class UploadWriter {
+ public:
+  // kUploadNotFound or kUploadClosed.
+  static absl::StatusOr<std::unique_ptr<UploadWriter>> Open(
+      Store& store, const std::string& upload_id, Planner planner);
+
+  UploadWriter(Store& store, UploadRow upload, Planner planner)
+      : store_(store),
+        upload_(std::move(upload)),
+        planner_(std::move(planner)),
+        batch_(store, upload_) {}
+
+  // Takes the piece's bytes as `data`, and checks its checksum, if it has one.
+  absl::Status Write(const v1::Piece& piece,
+                     std::span<const std::string_view> data);
+
+  // Plans a file without writing to it, for the sake of every stream.
+  absl::StatusOr<HeadPlan> Plan(const std::string& path, std::string_view head);
+
+  // Makes all that was written durable, even after a Write was refused.
+  absl::Status Finish();
+
+ private:
+  absl::Status Select(const v1::Piece& piece);
+  absl::Status Cite(const v1::Piece& piece);
+  absl::StatusOr<HeadPlan> PlanSelected(std::string_view head);
+  absl::Status Append(std::string_view bytes);
+  absl::Status ReleaseHead();
+  absl::Status EndChunk();
+  absl::Status EndRun();
+  absl::Status Flush();
+
+  Store& store_;
+  const UploadRow upload_;
+  const Planner planner_;
+  ChunkBatch batch_;
+
+  // The part being written, and where its next byte belongs.
+  std::string key_;
+  Part part_;
+  uint64_t offset_ = 0;
+
+  // A file's first bytes wait here until they show where its cuts fall.
+  std::string head_;
+  uint64_t head_bytes_needed_ = 0;
+
+  Buffer chunk_;
+  size_t filled_ = 0;
+  std::optional<uint64_t> chunk_checksum_;
+
+  std::vector<std::pair<int64_t, Piece>> pieces_;  // Not yet durable, by part.
+  absl::Time flushed_ = absl::Now();
+};
+
+}  // namespace tensorkeep
+
+#endif  // TENSORKEEP_STORAGE_UPLOAD_WRITER_H_

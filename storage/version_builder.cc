@@ -1,0 +1,331 @@
+#include "tensorkeep/storage/version_builder.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "tensorkeep/storage/receipts.h"
+#include "tensorkeep/storage/tiling.h"
+#include "tensorkeep/storage/version_table.h"
+#include "tensorkeep/tensor/device.h"
+#include "tensorkeep/tensor/error.h"
+#include "tensorkeep/tensor/strings.h"
+
+namespace tensorkeep {
+namespace {
+
+constexpr uint64_t kMemoryPerPart = 2 * kKiB;
+constexpr uint64_t kMemoryPerPiece = 256;
+
+absl::StatusOr<Bytes> CopyRange(Source& source, uint64_t offset, size_t size) {
+  TK_ASSIGN_OR_RETURN(const Buffer buffer, HostDevice().Allocate(size));
+  TK_RETURN_IF_ERROR(source.ReadInto(offset, buffer.span()));
+  return buffer.bytes();
+}
+
+// Tiles may come from different devices, but must agree on all else.
+bool SameTensor(const BlobSpec& a, const BlobSpec& b) {
+  return a.dtype == b.dtype && a.shape == b.shape && a.lod == b.lod &&
+         a.quantization == b.quantization;
+}
+
+}  // namespace
+
+absl::StatusOr<uint64_t> VersionBuilder::MemoryNeeded(Store& store,
+                                                      const UploadRow& upload) {
+  return store.catalog().Query<uint64_t>([&](Transaction& txn) {
+    const uint64_t pieces =
+        txn.Int("SELECT count(*) FROM pieces WHERE upload = ?1", {upload.id})
+            .value_or(0);
+    const uint64_t declared =
+        txn.Int(
+               "SELECT sum(length(declaration) + length(plan)) FROM parts "
+               "WHERE upload = ?1",
+               {upload.id})
+            .value_or(0);
+    // A varint can grow eightfold, and is held twice.
+    return upload.part_count * kMemoryPerPart + pieces * kMemoryPerPiece +
+           declared * 16;
+  });
+}
+
+VersionBuilder::VersionBuilder(Store& store, UploadRow upload,
+                               Checkpoint checkpoint)
+    : store_(store),
+      upload_(std::move(upload)),
+      checkpoint_(std::move(checkpoint)),
+      chunks_(store),
+      batch_(store, upload_) {}
+
+absl::Status VersionBuilder::Load() {
+  TK_RETURN_IF_ERROR(store_.catalog().Write(
+      [&](Transaction& txn) {
+        return RenewUpload(txn, upload_.token, store_.options().upload_lease);
+      },
+      Catalog::Sync::kLazy));
+  TK_RETURN_IF_ERROR(
+      store_.catalog().Read([&](Transaction& txn) { return ReadParts(txn); }));
+  if (parts_.empty())
+    return Error(Reason::kInvalidRequest,
+                 "a version needs at least one blob or file");
+  for (const Staged& staged : parts_) {
+    absl::Status complete;
+    ForEachGap(
+        staged.pieces, staged.part.size, [&](uint64_t start, uint64_t end) {
+          if (!complete.ok()) return;
+          complete =
+              Error(Reason::kUploadIncomplete,
+                    "{} is incomplete: bytes {} to {} of {} were not written",
+                    staged.part.Label(), start, end, staged.part.size);
+        });
+    TK_RETURN_IF_ERROR(complete);
+    if (staged.part.file) files_.push_back(&staged);
+  }
+  for (const Staged& staged : parts_) {
+    TK_RETURN_IF_ERROR(checkpoint_());
+    TK_RETURN_IF_ERROR(Open(staged)->CheckOverlaps());
+  }
+  std::ranges::sort(files_, [](const Staged* a, const Staged* b) {
+    return a->part.file->path() < b->part.file->path();
+  });
+  TK_RETURN_IF_ERROR(AddDirectBlobs());
+  first_blobs_.push_back(manifest_.blobs.size());
+  return absl::OkStatus();
+}
+
+Source& VersionBuilder::BeginFile() {
+  current_ = OpenFile(manifest_.files.size());
+  in_place_.clear();
+  return *current_;
+}
+
+absl::Status VersionBuilder::AddInPlace(BlobSpec spec, uint64_t offset) {
+  if (offset > current_->size() || spec.bytes > current_->size() - offset) {
+    return Error(Reason::kDamagedFile, "blob {} runs past the end",
+                 Quote(spec.name));
+  }
+  TK_ASSIGN_OR_RETURN(std::vector<ChunkRef> chunks,
+                      CutBlob(*current_, spec, offset, spec.bytes));
+  if (spec.bytes > 0) in_place_.emplace_back(offset, manifest_.blobs.size());
+  return AddBlob(std::move(spec), std::move(chunks));
+}
+
+absl::Status VersionBuilder::AddConverted(BlobSpec spec, Source& bytes) {
+  std::vector<ChunkRef> chunks;
+  StringsChecker strings(spec);
+  const uint64_t chunk_bytes = ChunkBytes(spec.dtype);
+  for (uint64_t offset = 0; offset < spec.bytes; offset += chunk_bytes) {
+    TK_ASSIGN_OR_RETURN(
+        Bytes chunk,
+        CopyRange(bytes, offset, std::min(chunk_bytes, spec.bytes - offset)));
+    strings.Feed(chunk.view());
+    TK_ASSIGN_OR_RETURN(chunks.emplace_back(), Keep(std::move(chunk)));
+  }
+  TK_RETURN_IF_ERROR(strings.Finish());
+  return AddBlob(std::move(spec), std::move(chunks));
+}
+
+absl::Status VersionBuilder::EndFile(std::string format, std::string notice) {
+  FileEntry entry{file(manifest_.files.size()).path(), current_->size(),
+                  std::move(format), std::move(notice)};
+  uint64_t done = 0;
+  const auto keep_literal = [&](uint64_t end) {
+    TK_ASSIGN_OR_RETURN(const auto chunks,
+                        Cut(*current_, done, end - done, kMaxChunkBytes));
+    for (const ChunkRef& chunk : chunks)
+      entry.extents.push_back({.literal = chunk, .size = chunk.size});
+    return absl::OkStatus();
+  };
+  std::ranges::sort(in_place_);
+  for (const auto& [offset, blob] : in_place_) {
+    if (offset < done) continue;  // It shares its bytes with an earlier one.
+    TK_RETURN_IF_ERROR(keep_literal(offset));
+    entry.extents.push_back(
+        {.blob = blob, .size = manifest_.blobs[blob].spec.bytes});
+    done = offset + entry.extents.back().size;
+  }
+  TK_RETURN_IF_ERROR(keep_literal(entry.size));
+  manifest_.files.push_back(std::move(entry));
+  first_blobs_.push_back(manifest_.blobs.size());
+  current_.reset();
+  return checkpoint_();
+}
+
+std::vector<std::string_view> VersionBuilder::BlobNames(size_t file) const {
+  std::vector<std::string_view> names;
+  for (uint32_t blob = first_blobs_[file]; blob < first_blobs_[file + 1];
+       ++blob) {
+    names.emplace_back(manifest_.blobs[blob].spec.name);
+  }
+  return names;
+}
+
+void VersionBuilder::AddSet(std::string name, std::string format,
+                            Metadata metadata, std::span<const size_t> files) {
+  SetEntry set{std::move(name), std::move(format), std::move(metadata)};
+  for (const size_t file : files) {
+    set.files.push_back(file);
+    for (uint32_t blob = first_blobs_[file]; blob < first_blobs_[file + 1];
+         ++blob)
+      set.blobs.push_back(blob);
+  }
+  manifest_.sets.push_back(std::move(set));
+}
+
+absl::StatusOr<v1::CommitUploadResponse> VersionBuilder::Commit(
+    const std::vector<std::string>& notices) {
+  TK_ASSIGN_OR_RETURN(const WriteTarget target,
+                      WriteTarget::Parse(upload_.ref, upload_.options));
+  manifest_.metadata = target.metadata;
+  TK_ASSIGN_OR_RETURN(const NewVersion version,
+                      NewVersion::Prepare(target, manifest_));
+  v1::CommitUploadResponse response;
+  for (const std::string& notice : notices) response.add_notices(notice);
+  TK_RETURN_IF_ERROR(batch_.Commit([&](Transaction& txn) {
+    TK_ASSIGN_OR_RETURN(const UploadRow upload, FindUpload(txn, upload_.token));
+    if (upload.part_count != parts_.size()) {
+      return Error(
+          Reason::kInterrupted,
+          "the upload was extended during its commit; commit it again");
+    }
+    TK_RETURN_IF_ERROR(SettleHolds(txn));
+    *response.mutable_version() = version.Insert(txn, upload.id).ToProto();
+    DropParts(txn, upload.id);
+    txn.Run(
+        "UPDATE uploads SET committed = 1, result = ?2, options = ?3, expires "
+        "= ?4 WHERE id = ?1",
+        {upload.id, Binary{response.SerializeAsString()}, Binary{},
+         std::max(upload.expires, After(txn.now(), kReceiptLifetime))});
+    return absl::OkStatus();
+  }));
+  return response;
+}
+
+std::unique_ptr<StagedPart> VersionBuilder::Open(const Staged& staged) {
+  return std::make_unique<StagedPart>(chunks_, upload_.space(), staged.part,
+                                      staged.pieces);
+}
+
+absl::Status VersionBuilder::ReadParts(Transaction& txn) {
+  absl::Status status;
+  parts_.reserve(upload_.part_count);
+  txn.Each("SELECT * FROM parts WHERE upload = ?1 ORDER BY number",
+           {upload_.id}, [&](const Row& row) {
+             absl::StatusOr<Part> part = Part::From(row);
+             status.Update(part.status());
+             if (part.ok()) parts_.push_back({*std::move(part)});
+           });
+  for (Staged& staged : parts_)
+    staged.pieces = PiecesOf(txn, upload_.id, staged.part.number);
+  return status;
+}
+
+absl::Status VersionBuilder::AddDirectBlobs() {
+  SetEntry set{.name = std::string(kDirectSet)};
+  absl::flat_hash_map<std::string_view, uint32_t> by_name;
+  for (const Staged& staged : parts_) {
+    const Part& part = staged.part;
+    if (part.file) continue;
+    const auto [known, fresh] =
+        by_name.try_emplace(part.blob.name, manifest_.blobs.size());
+    if (fresh) {
+      set.blobs.push_back(known->second);
+      manifest_.blobs.push_back({part.blob});
+    }
+    BlobEntry& blob = manifest_.blobs[known->second];
+    if (!fresh && (!blob.spec.is_dense() || !part.blob.is_dense() ||
+                   !SameTensor(blob.spec, part.blob))) {
+      return Error(Reason::kConflictingWrites,
+                   "the tiles of blob {} disagree on what it is: {} and {}",
+                   Quote(part.blob.name), blob.spec.TypeText(),
+                   part.blob.TypeText());
+    }
+    TK_ASSIGN_OR_RETURN(std::vector<ChunkRef> chunks,
+                        CutBlob(*Open(staged), part.blob, 0, part.size));
+    blob.tiles.push_back({part.tile, std::move(chunks)});
+  }
+  for (BlobEntry& blob : manifest_.blobs)
+    TK_RETURN_IF_ERROR(FinishTiling(blob));
+  if (!set.blobs.empty()) manifest_.sets.push_back(std::move(set));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<ChunkRef>> VersionBuilder::Cut(
+    StagedPart& part, uint64_t offset, uint64_t size, uint32_t chunk_bytes) {
+  std::vector<ChunkRef> chunks;
+  for (const uint64_t end = offset + size; offset < end;
+       offset += chunks.back().size) {
+    const size_t count = std::min<uint64_t>(chunk_bytes, end - offset);
+    if (const std::optional<ChunkRef> piece = part.FindPiece(offset, count)) {
+      chunks.push_back(*piece);
+    } else {
+      TK_ASSIGN_OR_RETURN(Bytes chunk, CopyRange(part, offset, count));
+      TK_ASSIGN_OR_RETURN(chunks.emplace_back(), Keep(std::move(chunk)));
+    }
+  }
+  return chunks;
+}
+
+absl::StatusOr<std::vector<ChunkRef>> VersionBuilder::CutBlob(
+    StagedPart& part, const BlobSpec& spec, uint64_t offset, uint64_t size) {
+  StringsChecker strings(spec);
+  for (uint64_t done = 0; strings.wants_more() && done < size;) {
+    TK_ASSIGN_OR_RETURN(const Bytes bytes, part.ReadAt(offset + done));
+    strings.Feed(bytes.view().substr(0, size - done));
+    done += bytes.size();
+  }
+  TK_RETURN_IF_ERROR(strings.Finish());
+  return Cut(part, offset, size, ChunkBytes(spec.dtype));
+}
+
+absl::StatusOr<ChunkRef> VersionBuilder::Keep(Bytes chunk) {
+  TK_RETURN_IF_ERROR(checkpoint_());
+  TK_ASSIGN_OR_RETURN(const ChunkRef ref,
+                      batch_.Add(upload_.space(), std::move(chunk)));
+  if (batch_.full())
+    TK_RETURN_IF_ERROR(
+        batch_.Commit([](Transaction&) { return absl::OkStatus(); }));
+  return ref;
+}
+
+absl::Status VersionBuilder::AddBlob(BlobSpec spec,
+                                     std::vector<ChunkRef> chunks) {
+  if (manifest_.blobs.size() >= kMaxPartsPerVersion) {
+    return Error(Reason::kLimitExceeded, "a version has at most {} blobs",
+                 kMaxPartsPerVersion);
+  }
+  Tile tile{Box::Whole(spec.shape), std::move(chunks)};
+  manifest_.blobs.push_back({std::move(spec), {std::move(tile)}});
+  return absl::OkStatus();
+}
+
+// Leaves the upload holding exactly the version's chunks, all of them sound.
+absl::Status VersionBuilder::SettleHolds(Transaction& txn) const {
+  absl::flat_hash_set<Digest> needed;
+  manifest_.ForEachChunk(
+      [&](const ChunkRef& chunk) { needed.insert(chunk.hash); });
+  std::vector<int64_t> spare;
+  txn.Each(
+      "SELECT id, hash, damaged FROM holds JOIN chunks ON id = chunk WHERE "
+      "holder = ?1",
+      {upload_.id}, [&](const Row& row) {
+        if (!needed.contains(row.Hash(1))) {
+          spare.push_back(row.Int(0));
+        } else if (row.Int(2) == 0) {
+          needed.erase(row.Hash(1));
+        }
+      });
+  if (!needed.empty()) {
+    return Error(
+        Reason::kDamagedData,
+        "chunk {} was damaged after it was uploaded; send the data again",
+        needed.begin()->ToString());
+  }
+  ChunkTotals removed;
+  for (const int64_t chunk : spare)
+    ReleaseChunk(txn, upload_.id, chunk, removed);
+  return absl::OkStatus();
+}
+
+}  // namespace tensorkeep

@@ -1,0 +1,101 @@
+// Turns an upload into a version.
+
+#ifndef TENSORKEEP_STORAGE_VERSION_BUILDER_H_
+#define TENSORKEEP_STORAGE_VERSION_BUILDER_H_
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tensorkeep/storage/chunk_batch.h"
+#include "tensorkeep/storage/staged_part.h"
+#include "tensorkeep/storage/upload_table.h"
+
+namespace tensorkeep {
+
+// The caller knows the formats. For each file in turn it calls BeginFile, adds
+// the blobs that it finds there, and calls EndFile; then it adds the sets, and
+// commits. Pieces that are already the right chunks are not read again. After
+// an error the upload stays open. Not thread-safe.
+class VersionBuilder {
+ public:
+  // Called between steps of the work; an error stops it.
+  using Checkpoint = std::function<absl::Status()>;
+
+  // About how much memory building this upload takes, before any decoding.
+  static absl::StatusOr<uint64_t> MemoryNeeded(Store& store,
+                                               const UploadRow& upload);
+
+  VersionBuilder(Store& store, UploadRow upload, Checkpoint checkpoint);
+
+  // Call it first. kUploadIncomplete, naming what is missing;
+  // kConflictingWrites.
+  absl::Status Load();
+
+  // Files are in order of path.
+  size_t file_count() const { return files_.size(); }
+  const v1::FileSpec& file(size_t index) const {
+    return *files_[index]->part.file;
+  }
+  std::unique_ptr<StagedPart> OpenFile(size_t index) {
+    return Open(*files_[index]);
+  }
+
+  // Returns the bytes of the next file, which stay valid until EndFile.
+  Source& BeginFile();
+  absl::Status AddInPlace(BlobSpec spec, uint64_t offset);
+  absl::Status AddConverted(BlobSpec spec, Source& bytes);
+  absl::Status EndFile(std::string format, std::string notice);
+
+  // Valid until the next blob is added.
+  std::vector<std::string_view> BlobNames(size_t file) const;
+
+  // The first one added is the primary set, unless some blobs came in no file.
+  void AddSet(std::string name, std::string format, Metadata metadata,
+              std::span<const size_t> files);
+
+  // Durable on return. The answer is kept with the upload.
+  absl::StatusOr<v1::CommitUploadResponse> Commit(
+      const std::vector<std::string>& notices);
+
+ private:
+  struct Staged {
+    Part part;
+    std::vector<Piece> pieces;
+  };
+
+  std::unique_ptr<StagedPart> Open(const Staged& staged);
+  absl::Status ReadParts(Transaction& txn);
+  absl::Status AddDirectBlobs();
+  absl::StatusOr<std::vector<ChunkRef>> Cut(StagedPart& part, uint64_t offset,
+                                            uint64_t size,
+                                            uint32_t chunk_bytes);
+  absl::StatusOr<std::vector<ChunkRef>> CutBlob(StagedPart& part,
+                                                const BlobSpec& spec,
+                                                uint64_t offset, uint64_t size);
+  absl::StatusOr<ChunkRef> Keep(Bytes chunk);
+  absl::Status AddBlob(BlobSpec spec, std::vector<ChunkRef> chunks);
+  absl::Status SettleHolds(Transaction& txn) const;
+
+  Store& store_;
+  UploadRow upload_;
+  const Checkpoint checkpoint_;
+  ChunkReader chunks_;
+  ChunkBatch batch_;
+  std::vector<Staged> parts_;
+  std::vector<const Staged*> files_;
+  Manifest manifest_;
+
+  // File i has the blobs from first_blobs_[i] up to first_blobs_[i + 1].
+  std::vector<uint32_t> first_blobs_;
+  std::unique_ptr<StagedPart> current_;
+  std::vector<std::pair<uint64_t, uint32_t>> in_place_;  // Offset and blob.
+};
+
+}  // namespace tensorkeep
+
+#endif  // TENSORKEEP_STORAGE_VERSION_BUILDER_H_

@@ -1,0 +1,156 @@
+#include "tensorkeep/storage/version_reader.h"
+
+#include <algorithm>
+
+#include "tensorkeep/tensor/box_copy.h"
+#include "tensorkeep/tensor/cut_plan.h"
+#include "tensorkeep/tensor/device.h"
+#include "tensorkeep/tensor/error.h"
+
+namespace tensorkeep {
+namespace {
+
+// Runs at least this long are served in place; shorter ones are gathered.
+constexpr uint64_t kMinRunBytesInPlace = 256 * kKiB;
+
+class BoxSource final : public Source {
+ public:
+  // What one tile gives to the box.
+  struct Share {
+    const Tile* tile;
+    BoxCopy copy;
+  };
+
+  BoxSource(VersionReader& reader, const BlobSpec& spec, uint64_t size,
+            std::vector<Share> shares)
+      : reader_(reader), spec_(spec), size_(size), shares_(std::move(shares)) {}
+
+  uint64_t size() const override { return size_; }
+
+  absl::StatusOr<Bytes> ReadAt(uint64_t offset) override {
+    return About("blob", spec_.name, Read(offset));
+  }
+
+ private:
+  absl::StatusOr<Bytes> Read(uint64_t offset) {
+    for (const auto& [tile, copy] : shares_) {
+      // Strings and bytes have no runs: they are only ever read whole.
+      if (copy.run_count() == 0) return ReadTile(*tile, offset, size_);
+      const uint64_t index = copy.FirstRunPast(offset);
+      if (index == copy.run_count()) continue;
+      const BoxCopy::Run run = copy.RunAt(index);
+      if (run.to > offset) continue;
+      if (copy.run_bytes() < std::min(kMinRunBytesInPlace, size_)) break;
+      return ReadTile(*tile, run.from + (offset - run.to),
+                      run.to + copy.run_bytes() - offset);
+    }
+    return Gather(offset);
+  }
+
+  absl::StatusOr<Bytes> Gather(uint64_t start) {
+    const uint64_t end = std::min(size_, start + kMaxChunkBytes);
+    TK_ASSIGN_OR_RETURN(const Buffer out, HostDevice().Allocate(end - start));
+    for (const auto& [tile, copy] : shares_) {
+      for (uint64_t index = copy.FirstRunPast(start); index < copy.run_count();
+           ++index) {
+        const BoxCopy::Run run = copy.RunAt(index);
+        if (run.to >= end) break;
+        const uint64_t stop = std::min(end, run.to + copy.run_bytes());
+        for (uint64_t at = std::max(start, run.to); at < stop;) {
+          TK_ASSIGN_OR_RETURN(
+              const Bytes bytes,
+              ReadTile(*tile, run.from + (at - run.to), stop - at));
+          at += bytes.view().copy(out.data() + (at - start), bytes.size());
+        }
+      }
+    }
+    return out.bytes();
+  }
+
+  absl::StatusOr<Bytes> ReadTile(const Tile& tile, uint64_t offset,
+                                 uint64_t max_size) {
+    const uint32_t chunk_bytes = ChunkBytes(spec_.dtype);
+    TK_ASSIGN_OR_RETURN(const Bytes chunk,
+                        reader_.ReadChunk(tile.chunks[offset / chunk_bytes]));
+    return chunk.Sub(offset % chunk_bytes, max_size);
+  }
+
+  VersionReader& reader_;
+  const BlobSpec& spec_;
+  uint64_t size_;
+  std::vector<Share> shares_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Source>> VersionReader::OpenBlob(
+    const BlobEntry& blob, const Box& box) {
+  const BlobSpec& spec = blob.spec;
+  if (!spec.is_dense()) {
+    return std::make_unique<BoxSource>(
+        *this, spec, spec.bytes,
+        std::vector<BoxSource::Share>{{.tile = &blob.tiles.front()}});
+  }
+  std::vector<BoxSource::Share> shares;
+  for (const Tile& tile : blob.tiles) {
+    TK_ASSIGN_OR_RETURN(
+        BoxCopy copy,
+        About("blob", spec.name, BoxCopy::Plan(spec.dtype, tile.box, box)));
+    if (copy.run_count() > 0) shares.push_back({&tile, std::move(copy)});
+  }
+  TK_ASSIGN_OR_RETURN(const uint64_t size, ByteSize(spec.dtype, box.shape));
+  return std::make_unique<BoxSource>(*this, spec, size, std::move(shares));
+}
+
+std::unique_ptr<Source> VersionReader::OpenFile(const FileEntry& file) {
+  std::vector<uint64_t> ends;
+  ends.reserve(file.extents.size());
+  for (const Extent& extent : file.extents)
+    ends.push_back((ends.empty() ? 0 : ends.back()) + extent.size);
+  return std::make_unique<ChainSource>(
+      std::move(ends),
+      [this, &file](size_t index) -> absl::StatusOr<ChainSource::Link> {
+        const Extent& extent = file.extents[index];
+        if (!extent.blob) {
+          TK_ASSIGN_OR_RETURN(
+              Bytes bytes, About("file", file.path, ReadChunk(extent.literal)));
+          return ChainSource::Link{
+              std::make_unique<MemorySource>(std::move(bytes))};
+        }
+        const BlobEntry& blob = snapshot_->manifest().blobs[*extent.blob];
+        TK_ASSIGN_OR_RETURN(auto source,
+                            OpenBlob(blob, Box::Whole(blob.spec.shape)));
+        return ChainSource::Link{std::move(source), extent.blob_offset};
+      });
+}
+
+absl::StatusOr<Bytes> VersionReader::ReadChunk(const ChunkRef& ref) {
+  if (!last_chunk_.empty() && ref.hash == last_hash_) return last_chunk_;
+  absl::StatusOr<Bytes> chunk = chunks_.Read(snapshot_->space(), ref);
+  if (ReasonOf(chunk.status()) == Reason::kChunkNotFound) {
+    TK_ASSIGN_OR_RETURN(const bool retained,
+                        IsRetained(store_, snapshot_->version()));
+    if (retained)
+      return MakeError(Reason::kDamagedData, MessageOf(chunk.status()));
+    return Error(Reason::kVersionNotFound,
+                 "{} was purged while it was being read",
+                 Quote(snapshot_->version().ref()));
+  }
+  TK_ASSIGN_OR_RETURN(last_chunk_, std::move(chunk));
+  last_hash_ = ref.hash;
+  return last_chunk_;
+}
+
+absl::StatusOr<Bytes> ChainSource::ReadAt(uint64_t offset) {
+  const size_t index = std::ranges::upper_bound(ends_, offset) - ends_.begin();
+  if (link_.source == nullptr || index != index_) {
+    TK_ASSIGN_OR_RETURN(link_, open_(index));
+    index_ = index;
+  }
+  const uint64_t start = index == 0 ? 0 : ends_[index - 1];
+  TK_ASSIGN_OR_RETURN(const Bytes bytes,
+                      link_.source->ReadAt(link_.offset + (offset - start)));
+  return bytes.Sub(0, ends_[index] - offset);
+}
+
+}  // namespace tensorkeep

@@ -1,0 +1,71 @@
+// The blobs, slices and files of a version, as sources of bytes.
+
+#ifndef TENSORKEEP_STORAGE_VERSION_READER_H_
+#define TENSORKEEP_STORAGE_VERSION_READER_H_
+
+#include <functional>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "tensorkeep/storage/chunk_reader.h"
+#include "tensorkeep/storage/snapshot.h"
+#include "tensorkeep/tensor/source.h"
+
+namespace tensorkeep {
+
+// Not thread-safe; it must outlive the sources that it opens. They hold a
+// chunk or two at most, and touch only those that they need. Their errors name
+// the blob or file: kDamagedData, or kVersionNotFound if it is purged
+// meanwhile.
+class VersionReader {
+ public:
+  VersionReader(Store& store, ChunkSource& chunks,
+                std::shared_ptr<const Snapshot> snapshot)
+      : store_(store), chunks_(chunks), snapshot_(std::move(snapshot)) {}
+
+  const Snapshot& snapshot() const { return *snapshot_; }
+
+  // The row-major bytes of a box, which BlobSpec::OfBox has accepted.
+  // kInvalidSlice if it cuts through a block.
+  absl::StatusOr<std::unique_ptr<Source>> OpenBlob(const BlobEntry& blob,
+                                                   const Box& box);
+
+  std::unique_ptr<Source> OpenFile(const FileEntry& file);
+
+  absl::StatusOr<Bytes> ReadChunk(const ChunkRef& ref);
+
+ private:
+  Store& store_;
+  ChunkSource& chunks_;
+  std::shared_ptr<const Snapshot> snapshot_;
+  Digest last_hash_;
+  Bytes last_chunk_;
+};
+
+// Sources laid end to end, each opened when it is reached. Not thread-safe.
+class ChainSource final : public Source {
+ public:
+  struct Link {
+    std::unique_ptr<Source> source;
+    uint64_t offset = 0;  // Where the link begins in `source`.
+  };
+  using Opener = std::function<absl::StatusOr<Link>(size_t index)>;
+
+  // `ends` holds where each link ends, in rising order. Some may be empty.
+  ChainSource(std::vector<uint64_t> ends, Opener open)
+      : ends_(std::move(ends)), open_(std::move(open)) {}
+
+  uint64_t size() const override { return ends_.empty() ? 0 : ends_.back(); }
+  absl::StatusOr<Bytes> ReadAt(uint64_t offset) override;
+
+ private:
+  std::vector<uint64_t> ends_;
+  Opener open_;
+  size_t index_ = 0;
+  Link link_;
+};
+
+}  // namespace tensorkeep
+
+#endif  // TENSORKEEP_STORAGE_VERSION_READER_H_

@@ -1,0 +1,75 @@
+// The catalog's record of versions.
+//
+// A version is live, then perhaps deleted (hidden, but restorable), and at last
+// ended: invisible to all but the collector.
+
+#ifndef TENSORKEEP_STORAGE_VERSION_TABLE_H_
+#define TENSORKEEP_STORAGE_VERSION_TABLE_H_
+
+#include <cstdint>
+#include <string>
+
+#include "tensorkeep/storage/catalog.h"
+#include "tensorkeep/storage/manifest.h"
+#include "tensorkeep/tensor/names.h"
+#include "tensorkeep/v1/types.pb.h"
+
+namespace tensorkeep {
+
+struct VersionRow {
+  std::string model;
+  uint64_t number = 0;
+  int64_t id = 0;  // As a holder of chunks.
+  Digest digest;
+  Micros created = 0;
+  Micros expires = kNever;
+  bool deleted = false;
+  Micros ends = kNever;
+  uint64_t blob_count = 0;
+  uint64_t file_count = 0;
+  uint64_t size = 0;
+
+  // From all the columns of the table.
+  static VersionRow From(const Row& row);
+
+  std::string ref() const;
+  v1::Version ToProto() const;
+};
+
+enum class VersionState : uint8_t { kLive, kDeleted };
+
+// kVersionNotFound or kTagNotFound. Of several with one digest, the newest.
+absl::StatusOr<VersionRow> FindVersion(
+    Transaction& txn, const Ref& ref, VersionState state = VersionState::kLive);
+
+// Where a new version goes and how, once checked.
+struct WriteTarget {
+  Ref ref;  // A model, perhaps with a tag.
+  Metadata metadata;
+  absl::Duration ttl = absl::InfiniteDuration();
+
+  static absl::StatusOr<WriteTarget> Parse(const std::string& ref,
+                                           const v1::WriteOptions& options);
+};
+
+// A version that is ready to be inserted, so that the transaction is short.
+struct NewVersion {
+  // kLimitExceeded if the manifest is too large.
+  static absl::StatusOr<NewVersion> Prepare(const WriteTarget& target,
+                                            const Manifest& manifest);
+
+  // Numbers it, and moves its tag. `id` must hold all its chunks.
+  VersionRow Insert(Transaction& txn, int64_t id) const;
+
+  VersionRow row;
+  std::string tag;
+  absl::Duration ttl;
+  std::string manifest;
+};
+
+// For DecodeManifest; empty if the version was collected.
+std::string ReadManifestBytes(Transaction& txn, int64_t id);
+
+}  // namespace tensorkeep
+
+#endif  // TENSORKEEP_STORAGE_VERSION_TABLE_H_
