@@ -1,0 +1,166 @@
+#include "tensorkeep/server/api.h"
+
+#include <functional>
+#include <type_traits>
+#include <utility>
+
+#include "tensorkeep/server/bulk_reads.h"
+#include "tensorkeep/server/gets.h"
+#include "tensorkeep/server/listings.h"
+#include "tensorkeep/storage/pins.h"
+#include "tensorkeep/storage/tags.h"
+#include "tensorkeep/storage/uploads.h"
+#include "tensorkeep/storage/usage.h"
+#include "tensorkeep/storage/verify.h"
+#include "tensorkeep/storage/versions.h"
+#include "tensorkeep/tensor/error.h"
+
+namespace tensorkeep {
+namespace {
+
+using google::protobuf::Message;
+
+// `handler` takes `args`, the request and, if it wants one, a Checkpoint.
+template <typename Request, typename Handler, typename... Args>
+Method Unary(Lane lane, Handler handler, Args&... args) {
+  return {lane,
+          Method::Unary([handler, &args...](const Message& in, Message& out,
+                                            const Checkpoint& checkpoint) {
+            const auto& request = static_cast<const Request&>(in);
+            auto response = [&] {
+              if constexpr (std::is_invocable_v<Handler, Args&...,
+                                                const Request&>) {
+                return std::invoke(handler, args..., request);
+              } else {
+                return std::invoke(handler, args..., request, checkpoint);
+              }
+            }();
+            if (response.ok())
+              static_cast<typename decltype(response)::value_type&>(out) =
+                  *std::move(response);
+            return response.status();
+          })};
+}
+
+template <typename Request, typename Handler, typename... Args>
+Method Produce(Handler handler, Args&... args) {
+  return {Lane::kStream,
+          Method::Produce([handler, &args...](const Message& in) {
+            return handler(args..., static_cast<const Request&>(in));
+          })};
+}
+
+Method Consume(std::unique_ptr<Consumer> (Writes::*handler)(), Writes& writes) {
+  return {Lane::kStream,
+          Method::Consume([handler, &writes] { return (writes.*handler)(); })};
+}
+
+absl::StatusOr<v1::ResolveResponse> Resolve(Store& store,
+                                            const v1::ResolveRequest& request) {
+  TK_ASSIGN_OR_RETURN(const VersionRow version,
+                      ResolveVersion(store, request.ref()));
+  v1::ResolveResponse response;
+  *response.mutable_version() = version.ToProto();
+  return response;
+}
+
+// Gives back the memory of pins at once. If that fails, Upkeep does it later.
+template <auto kChange>
+constexpr auto kEndingPins =
+    [](Store& store, Residency& residency, const auto& request) {
+      auto response = kChange(store, request);
+      residency.DropEndedPins().IgnoreError();
+      return response;
+    };
+
+absl::StatusOr<v1::GetStatsResponse> GetStats(
+    Store& store, Residency& residency,
+    const v1::GetStatsRequest& /*request*/) {
+  v1::GetStatsResponse response;
+  response.set_server_version(TENSORKEEP_VERSION);
+  TK_ASSIGN_OR_RETURN(*response.mutable_store(), GetStoreStats(store));
+  *response.add_caches() = residency.Stats();
+  TK_ASSIGN_OR_RETURN(std::vector<v1::PinInfo> pins, ListPins(store));
+  for (v1::PinInfo& pin : pins) *response.add_pins() = std::move(pin);
+  return response;
+}
+
+absl::StatusOr<v1::ListFormatsResponse> ListFormats(
+    const Registry& registry, const v1::ListFormatsRequest& /*request*/) {
+  v1::ListFormatsResponse response;
+  for (const FormatInfo& info : registry.Formats()) {
+    v1::Format& format = *response.add_formats();
+    format.set_name(info.name);
+    format.set_description(info.description);
+    format.mutable_extensions()->Add(info.extensions.begin(),
+                                     info.extensions.end());
+    format.set_can_decode(info.can_decode);
+    format.set_can_encode(info.can_encode);
+  }
+  return response;
+}
+
+}  // namespace
+
+Methods BindApi(const Backends& backends) {
+  using enum Lane;
+  const auto& [store, registry, residency, writes, committer, upkeep] =
+      backends;
+  return {
+      {"Put", Unary<v1::PutRequest>(kWrite, &Writes::Put, writes)},
+      {"BatchPut",
+       Unary<v1::BatchPutRequest>(kWrite, &Writes::BatchPut, writes)},
+      {"Get", Unary<v1::GetRequest>(kRead, Get, residency)},
+      {"BatchGet", Unary<v1::BatchGetRequest>(kRead, BatchGet, residency)},
+
+      {"BeginUpload",
+       Unary<v1::BeginUploadRequest>(kWrite, &Writes::BeginUpload, writes)},
+      {"ExtendUpload", Consume(&Writes::ExtendUpload, writes)},
+      {"PlanFiles",
+       Unary<v1::PlanFilesRequest>(kWrite, &Writes::PlanFiles, writes)},
+      {"Write", Consume(&Writes::Write, writes)},
+      {"GetUpload", Unary<v1::GetUploadRequest>(kRead, GetUpload, store)},
+      {"CommitUpload",
+       Unary<v1::CommitUploadRequest>(kCommit, &Committer::Commit, committer)},
+      {"AbortUpload",
+       Unary<v1::AbortUploadRequest>(kWrite, AbortUpload, store)},
+      {"ListUploads",
+       Unary<v1::ListUploadsRequest>(kUpkeep, ListUploads, store)},
+
+      {"Resolve", Unary<v1::ResolveRequest>(kRead, Resolve, store)},
+      {"GetManifest", Produce<v1::GetManifestRequest>(GetManifest, residency)},
+      {"ReadBlobs", Produce<v1::ReadBlobsRequest>(ReadBlobs, residency)},
+      {"ListFiles",
+       Produce<v1::ListFilesRequest>(ListFiles, residency, registry)},
+      {"ReadFiles",
+       Produce<v1::ReadFilesRequest>(ReadFiles, residency, registry)},
+
+      {"ListModels", Unary<v1::ListModelsRequest>(kRead, ListModels, store)},
+      {"ListVersions",
+       Unary<v1::ListVersionsRequest>(kRead, ListVersions, store)},
+      {"Delete", Unary<v1::DeleteRequest>(kWrite, kEndingPins<DeleteVersions>,
+                                          store, residency)},
+      {"Restore", Unary<v1::RestoreRequest>(kWrite, RestoreVersion, store)},
+
+      {"SetTag", Unary<v1::SetTagRequest>(kWrite, SetTag, store)},
+      {"DeleteTag", Unary<v1::DeleteTagRequest>(kWrite, DeleteTag, store)},
+      {"UndoTag", Unary<v1::UndoTagRequest>(kWrite, UndoTag, store)},
+      {"ListTags", Unary<v1::ListTagsRequest>(kRead, ListTags, store)},
+      {"ListTagMoves",
+       Unary<v1::ListTagMovesRequest>(kRead, ListTagMoves, store)},
+
+      {"Pin", Unary<v1::PinRequest>(kUpkeep, &Residency::Pin, residency)},
+      {"Unpin", Unary<v1::UnpinRequest>(kWrite, kEndingPins<RemovePins>, store,
+                                        residency)},
+
+      {"GetUsage", Unary<v1::GetUsageRequest>(kUpkeep, GetUsage, store)},
+      {"GetStats",
+       Unary<v1::GetStatsRequest>(kUpkeep, GetStats, store, residency)},
+      {"ListFormats",
+       Unary<v1::ListFormatsRequest>(kRead, ListFormats, registry)},
+      {"Verify", Unary<v1::VerifyRequest>(kUpkeep, Verify, store)},
+      {"Collect", Unary<v1::CollectRequest>(kUpkeep, &Upkeep::Collect, upkeep)},
+  };
+}
+
+}  // namespace tensorkeep

@@ -1,0 +1,29 @@
+// Every method of the API, bound to the code that serves it.
+
+#ifndef TENSORKEEP_SERVER_API_H_
+#define TENSORKEEP_SERVER_API_H_
+
+#include "tensorkeep/serializers/registry.h"
+#include "tensorkeep/server/committer.h"
+#include "tensorkeep/server/method.h"
+#include "tensorkeep/server/residency.h"
+#include "tensorkeep/server/upkeep.h"
+#include "tensorkeep/server/writes.h"
+
+namespace tensorkeep {
+
+// All of these outlive the handlers.
+struct Backends {
+  Store& store;
+  const Registry& registry;
+  Residency& residency;
+  Writes& writes;
+  Committer& committer;
+  Upkeep& upkeep;
+};
+
+Methods BindApi(const Backends& backends);
+
+}  // namespace tensorkeep
+
+#endif  // TENSORKEEP_SERVER_API_H_

@@ -1,0 +1,123 @@
+#include "tensorkeep/server/call.h"
+
+#include <algorithm>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "spdlog/spdlog.h"
+#include "tensorkeep/rpc/status.h"
+#include "tensorkeep/tensor/error.h"
+#include "tensorkeep/tensor/limits.h"
+
+namespace tensorkeep {
+namespace {
+
+constexpr uint64_t kMaxCallsPerLane = 1024;
+constexpr size_t kSmallMessageBytes = 64 * kKiB;
+constexpr uint64_t kLargeMessagesBytes = 128 * kMiB;
+
+// Enough that the cores stay busy while some threads wait for the disk.
+size_t BlockingThreads() {
+  return std::max(8U, 2 * std::thread::hardware_concurrency());
+}
+
+}  // namespace
+
+CallRegistry::CallRegistry(const TransportOptions& options)
+    : stall_timeout_(options.stall_timeout),
+      large_messages_(kLargeMessagesBytes),
+      lanes_{{{BlockingThreads(), kMaxCallsPerLane},
+              {64, kMaxCallsPerLane},
+              {BlockingThreads(), static_cast<uint64_t>(options.max_streams)},
+              {32, kMaxCallsPerLane},
+              {8, kMaxCallsPerLane}}} {}
+
+void CallRegistry::CancelStalled() {
+  const int64_t limit = absl::ToUnixNanos(absl::Now() - stall_timeout_);
+  const absl::MutexLock lock(&mutex_);
+  for (Call* call : calls_) {
+    const int64_t since = call->waiting_since_;
+    if (since == 0 || since > limit) continue;
+    spdlog::warn("{} from {} stalled, and was cancelled", call->route_.name,
+                 call->context_.peer());
+    call->waiting_since_ = 0;
+    call->context_.TryCancel();
+  }
+}
+
+void CallRegistry::AwaitNone() {
+  const auto none = [this]() ABSL_NO_THREAD_SAFETY_ANALYSIS {
+    return calls_.empty();
+  };
+  const absl::MutexLock lock(&mutex_, absl::Condition(&none));
+}
+
+std::shared_ptr<Call> Call::Create(CallRegistry& registry, const Route& route) {
+  auto call = std::make_shared<Call>(registry, route);
+  // The notice is one more event, which only long calls are worth.
+  if (route.method.lane == Lane::kCommit ||
+      route.method.lane == Lane::kUpkeep) {
+    call->until_done_ = call;
+    call->context_.AsyncNotifyWhenDone(static_cast<Completion*>(call.get()));
+  }
+  return call;
+}
+
+Call::Call(CallRegistry& registry, const Route& route)
+    : registry_(registry),
+      route_(route),
+      lane_(registry.lanes_.at(static_cast<size_t>(route.method.lane))),
+      place_(lane_.calls),
+      memory_(registry.large_messages_) {
+  const absl::MutexLock lock(&registry_.mutex_);
+  registry_.calls_.insert(this);
+}
+
+Call::~Call() {
+  const absl::MutexLock lock(&registry_.mutex_);
+  registry_.calls_.erase(this);
+}
+
+absl::Status Call::Begin() {
+  began_ = absl::Now();
+  route_.metrics->Began();
+  if (place_.Grow(1)) return absl::OkStatus();
+  return Error(Reason::kOverloaded,
+               "the server is at its limit of {} {}; try again",
+               lane_.calls.limit(),
+               route_.method.lane == Lane::kStream ? "streams (--max-streams)"
+                                                   : "such calls");
+}
+
+absl::Status Call::Hold(size_t message_bytes) {
+  if (message_bytes <= kSmallMessageBytes || memory_.Grow(message_bytes))
+    return absl::OkStatus();
+  return Error(Reason::kOverloaded,
+               "the server holds its limit of {} in unary messages; try again",
+               FormatBytes(kLargeMessagesBytes));
+}
+
+absl::Status Call::CheckCancelled() const {
+  return done_ ? Error(Reason::kCancelled, "the call was cancelled")
+               : absl::OkStatus();
+}
+
+grpc::Status Call::End(const absl::Status& status) {
+  route_.metrics->Ended(status.code(), absl::Now() - began_);
+  if (status.ok()) return grpc::Status::OK;
+  const Reason reason = ReasonOf(status);
+  if (reason == Reason::kDamagedData || reason == Reason::kIoError ||
+      reason == Reason::kDiskFull) {
+    spdlog::error("{}: {}", route_.name, Printable(MessageOf(status)));
+  }
+  context_.AddTrailingMetadata(kReasonTrailer, std::string(ReasonName(reason)));
+  return ToGrpc(status);
+}
+
+void Call::Complete(bool /*ok*/) {
+  done_ = true;
+  const std::shared_ptr<Call> last = std::move(until_done_);
+}
+
+}  // namespace tensorkeep

@@ -1,0 +1,98 @@
+#include "tensorkeep/server/committer.h"
+
+#include <algorithm>
+
+#include "spdlog/spdlog.h"
+#include "tensorkeep/rpc/convert.h"
+#include "tensorkeep/storage/uploads.h"
+#include "tensorkeep/tensor/error.h"
+
+namespace tensorkeep {
+namespace {
+
+constexpr size_t kMaxRuns = 1024;
+constexpr absl::Duration kCancelCheckPeriod = absl::Milliseconds(200);
+
+// How long an outcome waits for a poll. Successes are in the catalog as well.
+constexpr absl::Duration kOutcomeLifetime = absl::Minutes(1);
+
+}  // namespace
+
+absl::StatusOr<v1::CommitUploadResponse> Committer::Commit(
+    const v1::CommitUploadRequest& request, const Checkpoint& checkpoint) {
+  TK_ASSIGN_OR_RETURN(const absl::Duration wait,
+                      request.has_wait() ? FromProto(request.wait())
+                                         : absl::InfiniteDuration());
+  const absl::Time deadline = absl::Now() + wait;
+  TK_ASSIGN_OR_RETURN(const UploadRow upload,
+                      LookUpUpload(store_, request.upload_id()));
+  TK_ASSIGN_OR_RETURN(const std::shared_ptr<Run> run, Join(upload.token));
+  while (!run->done.WaitForNotificationWithDeadline(
+      std::min(deadline, absl::Now() + kCancelCheckPeriod))) {
+    TK_RETURN_IF_ERROR(checkpoint());
+    if (absl::Now() >= deadline) return v1::CommitUploadResponse();
+  }
+  Forget(upload.token, *run);
+  return run->result;
+}
+
+absl::StatusOr<std::shared_ptr<Committer::Run>> Committer::Join(
+    const std::string& upload_id) {
+  const absl::MutexLock lock(&mutex_);
+  absl::erase_if(runs_, [](const auto& entry) {
+    return entry.second->done.HasBeenNotified() &&
+           absl::Now() - entry.second->ended > kOutcomeLifetime;
+  });
+  if (const auto found = runs_.find(upload_id); found != runs_.end())
+    return found->second;
+  if (runs_.size() >= kMaxRuns) {
+    return Error(Reason::kOverloaded,
+                 "the server is at its limit of {} commits; try again",
+                 kMaxRuns);
+  }
+  const auto run = runs_[upload_id] = std::make_shared<Run>();
+  pool_.Run([this, run, upload_id] {
+    run->result = Execute(upload_id);
+    run->ended = absl::Now();
+    run->done.Notify();
+  });
+  return run;
+}
+
+void Committer::Forget(const std::string& upload_id, const Run& run) {
+  const absl::MutexLock lock(&mutex_);
+  if (const auto found = runs_.find(upload_id);
+      found != runs_.end() && found->second.get() == &run)
+    runs_.erase(found);
+}
+
+absl::StatusOr<v1::CommitUploadResponse> Committer::Execute(
+    const std::string& upload_id) {
+  const Checkpoint checkpoint = [this] {
+    return stopping_ ? Error(Reason::kInterrupted, "the server is stopping")
+                     : absl::OkStatus();
+  };
+  TK_RETURN_IF_ERROR(checkpoint());
+  TK_ASSIGN_OR_RETURN(const UploadRow upload, LookUpUpload(store_, upload_id));
+  if (upload.result) return *upload.result;
+  TK_ASSIGN_OR_RETURN(v1::CommitUploadResponse response,
+                      decoder_.Commit(upload, checkpoint));
+  spdlog::info("committed {} ({})", Quote(response.version().ref()),
+               FormatBytes(response.version().size()));
+  PlaceNewVersion(residency_, upload.options, response.version(), checkpoint,
+                  *response.mutable_notices());
+  return response;
+}
+
+void PlaceNewVersion(Residency& residency, const v1::WriteOptions& options,
+                     const v1::Version& version, const Checkpoint& checkpoint,
+                     google::protobuf::RepeatedPtrField<std::string>& notices) {
+  if (options.device().empty()) return;
+  const absl::Status status =
+      residency.Place(version.ref(), options.device(), checkpoint);
+  if (!status.ok())
+    notices.Add(fmt::format("stored, but not placed on {}: {}",
+                            Quote(options.device()), MessageOf(status)));
+}
+
+}  // namespace tensorkeep

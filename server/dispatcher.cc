@@ -1,0 +1,207 @@
+#include "tensorkeep/server/dispatcher.h"
+
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "grpcpp/grpcpp.h"
+#include "grpcpp/support/async_stream.h"
+#include "grpcpp/support/async_unary_call.h"
+#include "tensorkeep/tensor/error.h"
+#include "tensorkeep/v1/service.pb.h"
+
+namespace tensorkeep {
+namespace {
+
+using google::protobuf::Message;
+using grpc::ByteBuffer;
+using grpc::internal::RpcMethod;
+
+const google::protobuf::ServiceDescriptor& Descriptor() {
+  // No message is defined beside the service, so nothing else links it in.
+  google::protobuf::internal::AssignDescriptors(
+      &descriptor_table_tensorkeep_2fv1_2fservice_2eproto);
+  return *google::protobuf::DescriptorPool::generated_pool()->FindServiceByName(
+      "tensorkeep.v1.TensorkeepService");
+}
+
+RpcMethod::RpcType TypeOf(const google::protobuf::MethodDescriptor& method) {
+  if (method.client_streaming()) return RpcMethod::CLIENT_STREAMING;
+  return method.server_streaming() ? RpcMethod::SERVER_STREAMING
+                                   : RpcMethod::NORMAL_RPC;
+}
+
+RpcMethod::RpcType TypeOf(const Method& method) {
+  if (std::holds_alternative<Method::Consume>(method.handler))
+    return RpcMethod::CLIENT_STREAMING;
+  return std::holds_alternative<Method::Produce>(method.handler)
+             ? RpcMethod::SERVER_STREAMING
+             : RpcMethod::NORMAL_RPC;
+}
+
+absl::StatusOr<std::unique_ptr<Message>> ParseRequest(const Route& route,
+                                                      ByteBuffer& buffer) {
+  route.metrics->Received(buffer.Length());
+  std::unique_ptr<Message> request(route.request_type->New());
+  TK_RETURN_IF_ERROR(Parse(buffer, *request));
+  buffer.Clear();
+  return request;
+}
+
+// Replaces the request in `buffer` with the answer.
+absl::Status RunUnary(const Route& route, Call& call, ByteBuffer& buffer) {
+  TK_ASSIGN_OR_RETURN(const auto request, ParseRequest(route, buffer));
+  const std::unique_ptr<Message> response(route.response_type->New());
+  TK_RETURN_IF_ERROR(std::get<Method::Unary>(route.method.handler)(
+      *request, *response, [&] { return call.CheckCancelled(); }));
+  buffer = Serialize(*response);
+  // A write that has happened must be reported, whatever that takes.
+  if (route.method.lane == Lane::kRead)
+    TK_RETURN_IF_ERROR(call.Hold(buffer.Length()));
+  route.metrics->Sent(buffer.Length());
+  return absl::OkStatus();
+}
+
+// Opens the producer first, if need be, from the request in `buffer`.
+absl::Status Produce(const Route& route, std::unique_ptr<Producer>& producer,
+                     ByteBuffer& buffer, bool& more) {
+  if (producer == nullptr) {
+    TK_ASSIGN_OR_RETURN(const auto request, ParseRequest(route, buffer));
+    TK_ASSIGN_OR_RETURN(
+        producer, std::get<Method::Produce>(route.method.handler)(*request));
+  }
+  const std::unique_ptr<Message> head(route.response_type->New());
+  std::vector<OutPiece> pieces;
+  TK_ASSIGN_OR_RETURN(more, producer->Next(*head, pieces));
+  buffer = SerializePieces(*head, pieces);
+  route.metrics->Sent(buffer.Length());
+  return absl::OkStatus();
+}
+
+absl::Status Consume(const Route& route, Consumer& consumer,
+                     ByteBuffer& buffer) {
+  route.metrics->Received(buffer.Length());
+  const std::unique_ptr<Message> head(route.request_type->New());
+  TK_ASSIGN_OR_RETURN(const InMessage message, InMessage::Parse(buffer, *head));
+  buffer.Clear();
+  return consumer.Take(*head, message.pieces());
+}
+
+}  // namespace
+
+absl::Status Dispatcher::AddRoutes(const Methods& methods, Metrics& metrics) {
+  const google::protobuf::ServiceDescriptor& service = Descriptor();
+  google::protobuf::MessageFactory& factory =
+      *google::protobuf::MessageFactory::generated_factory();
+  for (int index = 0; index < service.method_count(); ++index) {
+    const google::protobuf::MethodDescriptor& method = *service.method(index);
+    const auto found = methods.find(method.name());
+    if (found == methods.end() || TypeOf(found->second) != TypeOf(method)) {
+      return absl::InternalError("no handler fits " + method.full_name());
+    }
+    routes_.push_back({index, method.name(), found->second,
+                       factory.GetPrototype(method.input_type()),
+                       factory.GetPrototype(method.output_type()),
+                       metrics.ForMethod(method.name())});
+    paths_.push_back(fmt::format("/{}/{}", service.full_name(), method.name()));
+    AddMethod(new grpc::internal::RpcServiceMethod(paths_.back().c_str(),
+                                                   TypeOf(method), nullptr));
+    MarkMethodRaw(index);
+  }
+  return absl::OkStatus();
+}
+
+void Dispatcher::Accept(grpc::ServerCompletionQueue& queue) {
+  for (const Route& route : routes_) Accept(route, queue);
+}
+
+void Dispatcher::Accept(const Route& route,
+                        grpc::ServerCompletionQueue& queue) {
+  if (TypeOf(route.method) == RpcMethod::NORMAL_RPC) {
+    ServeUnary(route, queue);
+  } else if (TypeOf(route.method) == RpcMethod::SERVER_STREAMING) {
+    ServeProducer(route, queue);
+  } else {
+    ServeConsumer(route, queue);
+  }
+}
+
+Detached Dispatcher::ServeUnary(const Route& route,
+                                grpc::ServerCompletionQueue& queue) {
+  const std::shared_ptr<Call> call = Call::Create(calls_, route);
+  grpc::ServerAsyncResponseWriter<ByteBuffer> stream(&call->context());
+  ByteBuffer buffer;
+  const bool began = co_await Operation([&](void* tag) {
+    RequestAsyncUnary(route.index, &call->context(), &buffer, &stream, &queue,
+                      &queue, tag);
+  });
+  if (!began) co_return call->NeverBegan();
+  Accept(route, queue);
+
+  absl::Status status = call->Begin();
+  if (status.ok()) status = call->Hold(buffer.Length());
+  if (status.ok()) {
+    co_await call->Work();
+    status = RunUnary(route, *call, buffer);
+  }
+  co_await call->OnPeer(
+      [&](void* tag) { stream.Finish(buffer, call->End(status), tag); });
+}
+
+Detached Dispatcher::ServeProducer(const Route& route,
+                                   grpc::ServerCompletionQueue& queue) {
+  const std::shared_ptr<Call> call = Call::Create(calls_, route);
+  grpc::ServerAsyncWriter<ByteBuffer> stream(&call->context());
+  ByteBuffer buffer;
+  const bool began = co_await Operation([&](void* tag) {
+    RequestAsyncServerStreaming(route.index, &call->context(), &buffer, &stream,
+                                &queue, &queue, tag);
+  });
+  if (!began) co_return call->NeverBegan();
+  Accept(route, queue);
+
+  absl::Status status = call->Begin();
+  std::unique_ptr<Producer> producer;
+  for (bool more = true; more && status.ok();) {
+    co_await call->Work();
+    status = Produce(route, producer, buffer, more);
+    if (!status.ok()) break;
+    const bool sent =
+        co_await call->OnPeer([&](void* tag) { stream.Write(buffer, tag); });
+    if (!sent) status = Error(Reason::kCancelled, "the call was cancelled");
+  }
+  co_await call->OnPeer(
+      [&](void* tag) { stream.Finish(call->End(status), tag); });
+}
+
+Detached Dispatcher::ServeConsumer(const Route& route,
+                                   grpc::ServerCompletionQueue& queue) {
+  const std::shared_ptr<Call> call = Call::Create(calls_, route);
+  grpc::ServerAsyncReader<ByteBuffer, ByteBuffer> stream(&call->context());
+  const bool began = co_await Operation([&](void* tag) {
+    RequestAsyncClientStreaming(route.index, &call->context(), &stream, &queue,
+                                &queue, tag);
+  });
+  if (!began) co_return call->NeverBegan();
+  Accept(route, queue);
+
+  absl::Status status = call->Begin();
+  ByteBuffer buffer;
+  if (status.ok()) {
+    const std::unique_ptr<Consumer> consumer =
+        std::get<Method::Consume>(route.method.handler)();
+    while (status.ok()) {
+      const bool more =
+          co_await call->OnPeer([&](void* tag) { stream.Read(&buffer, tag); });
+      co_await call->Work();
+      if (!more) break;
+      status = Consume(route, *consumer, buffer);
+    }
+    status.Update(consumer->Finish());
+  }
+  buffer = Serialize(*route.response_type);
+  co_await call->OnPeer(
+      [&](void* tag) { stream.Finish(buffer, call->End(status), tag); });
+}
+
+}  // namespace tensorkeep

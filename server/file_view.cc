@@ -1,0 +1,134 @@
+#include "tensorkeep/server/file_view.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "tensorkeep/tensor/error.h"
+
+namespace tensorkeep {
+namespace {
+
+const std::string& PathOf(const FileView::File& file) {
+  return file.info.path();
+}
+
+// Whether one folder could not hold both `path` and all of the sorted `files`.
+bool Clashes(const std::vector<FileView::File>& files,
+             const std::string& path) {
+  const auto below = std::ranges::lower_bound(files, path + '/', {}, PathOf);
+  if (below != files.end() && PathOf(*below).starts_with(path + '/'))
+    return true;
+  for (size_t end = path.find('/');; end = path.find('/', end + 1)) {
+    if (std::ranges::binary_search(files, path.substr(0, end), {}, PathOf))
+      return true;
+    if (end == std::string::npos) return false;
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<FileView>> FileView::Create(
+    VersionReader& reader, const Registry& registry, const v1::Export& view) {
+  const Snapshot& snapshot = reader.snapshot();
+  TK_ASSIGN_OR_RETURN(const SetEntry* set, snapshot.FindSet(view.set()));
+  std::unique_ptr<FileView> out(new FileView(reader));
+  const bool converts = !view.format().empty();
+  if (view.blobs().empty())
+    out->AddStored(converts || !view.set().empty() ? set : nullptr, !converts);
+  if (!converts && view.blobs().empty() && set->name != kDirectSet) return out;
+
+  TK_ASSIGN_OR_RETURN(out->blobs_, Select(snapshot, *set, view.blobs()));
+  if (set->name.empty()) {
+    return Error(Reason::kCannotExport,
+                 "{} has no weight set to export, only files",
+                 Quote(snapshot.version().ref()));
+  }
+  for (const Selected& blob : out->blobs_) out->specs_.push_back(blob.Spec());
+  const EncodeOptions options{set->metadata,
+                              {view.drop().begin(), view.drop().end()},
+                              view.shard_size()};
+  TK_ASSIGN_OR_RETURN(
+      std::vector<EncodedFile> encoded,
+      converts ? registry.Encode(view.format(), out->specs_, options)
+               : registry.EncodeLoose(out->specs_, view.shard_size()));
+  out->AddEncoded(std::move(encoded), view.format());
+  return out;
+}
+
+absl::StatusOr<const FileView::File*> FileView::Find(
+    const std::string& path) const {
+  const auto file = std::ranges::lower_bound(files_, path, {}, PathOf);
+  if (file != files_.end() && PathOf(*file) == path) return &*file;
+  return Error(Reason::kFileNotFound, "{} has no file {}",
+               Quote(reader_.snapshot().version().ref()), Quote(path));
+}
+
+std::unique_ptr<Source> FileView::Open(const File& file) {
+  if (file.stored != nullptr) return reader_.OpenFile(*file.stored);
+  // Each part is two links: its literal, and its blob.
+  std::vector<uint64_t> ends;
+  uint64_t end = 0;
+  for (const EncodedFile::Part& part : file.parts) {
+    ends.push_back(end += part.literal.size());
+    ends.push_back(end += part.blob ? specs_[*part.blob].bytes : 0);
+  }
+  return std::make_unique<ChainSource>(
+      std::move(ends),
+      [this, &file](size_t link) -> absl::StatusOr<ChainSource::Link> {
+        const EncodedFile::Part& part = file.parts[link / 2];
+        if (link % 2 == 0)
+          return ChainSource::Link{
+              std::make_unique<MemorySource>(Bytes(part.literal))};
+        const Selected& blob = blobs_[*part.blob];
+        TK_ASSIGN_OR_RETURN(auto source,
+                            reader_.OpenBlob(*blob.blob, blob.box));
+        return ChainSource::Link{std::move(source)};
+      });
+}
+
+// With `only`, the files of all other sets are left out.
+void FileView::AddStored(const SetEntry* only, bool with_set_files) {
+  const Manifest& manifest = reader_.snapshot().manifest();
+  std::vector<bool> left_out(manifest.files.size());
+  for (const SetEntry& set : manifest.sets) {
+    if (only == nullptr || (&set == only && with_set_files)) continue;
+    for (const uint32_t file : set.files) left_out[file] = true;
+  }
+  for (size_t i = 0; i < manifest.files.size(); ++i) {
+    if (!left_out[i])
+      files_.push_back({InfoOf(manifest.files[i]), &manifest.files[i]});
+  }
+}
+
+void FileView::AddEncoded(std::vector<EncodedFile> encoded,
+                          const std::string& format) {
+  // They move to a folder of their own rather than hide a file that was pushed.
+  std::string folder;
+  const auto clashes = [&](const EncodedFile& file) {
+    return Clashes(files_, folder + file.path);
+  };
+  for (int attempt = 1; std::ranges::any_of(encoded, clashes); ++attempt)
+    folder = fmt::format("blobs-{}/", attempt);
+
+  for (EncodedFile& file : encoded) {
+    uint64_t size = 0;
+    for (const EncodedFile::Part& part : file.parts)
+      size += part.literal.size() + (part.blob ? specs_[*part.blob].bytes : 0);
+    File& added = files_.emplace_back(File{.parts = std::move(file.parts)});
+    added.info.set_path(folder + file.path);
+    added.info.set_size(size);
+    added.info.set_format(format);
+  }
+  std::ranges::sort(files_, {}, PathOf);
+}
+
+v1::FileInfo InfoOf(const FileEntry& file) {
+  v1::FileInfo info;
+  info.set_path(file.path);
+  info.set_size(file.size);
+  info.set_format(file.format);
+  info.set_notice(file.notice);
+  return info;
+}
+
+}  // namespace tensorkeep

@@ -1,0 +1,137 @@
+#include "tensorkeep/server/flags.h"
+
+#include <algorithm>
+#include <cstdio>
+#include <string>
+
+#include "CLI/App.hpp"
+#include "CLI/Config.hpp"
+#include "CLI/Formatter.hpp"
+#include "absl/strings/ascii.h"
+#include "tensorkeep/tensor/error.h"
+
+namespace tensorkeep {
+namespace {
+
+constexpr int kUsageExitCode = 2;
+
+absl::StatusOr<std::string> ParseFolder(std::string_view text) {
+  if (text.empty())
+    return Error(Reason::kInvalidRequest, "the folder's name is empty");
+  return std::string(text);
+}
+
+// A host is required, since the libraries take a bare port for all interfaces.
+absl::StatusOr<std::string> ParseAddress(std::string_view text) {
+  const size_t colon = text.rfind(':');
+  if (colon == 0 || colon == std::string_view::npos ||
+      ParseUint(text.substr(colon + 1)).value_or(65536) > 65535) {
+    return Error(Reason::kInvalidRequest, "{} is not HOST:PORT", Quote(text));
+  }
+  return std::string(text);
+}
+
+absl::StatusOr<std::string> ParseApiAddress(std::string_view text) {
+  return text.starts_with("unix:") ? std::string(text) : ParseAddress(text);
+}
+
+absl::StatusOr<std::string> ParseMetricsAddress(std::string_view text) {
+  if (text == "off") return "";
+  // The HTTP library resolves no names.
+  if (text.starts_with("localhost:"))
+    return ParseAddress(
+        fmt::format("127.0.0.1{}", text.substr(text.find(':'))));
+  return ParseAddress(text);
+}
+
+absl::StatusOr<absl::Duration> ParsePeriod(std::string_view text) {
+  TK_ASSIGN_OR_RETURN(const absl::Duration period, ParseDuration(text));
+  if (period >= absl::Milliseconds(1)) return period;
+  return Error(Reason::kInvalidRequest, "{} must be at least 1ms", Quote(text));
+}
+
+absl::StatusOr<int> ParseCount(std::string_view text) {
+  const uint64_t count = ParseUint(text).value_or(0);
+  if (count >= 1 && count <= 1'000'000) return count;
+  return Error(Reason::kInvalidRequest, "{} is not a number from 1 to 1000000",
+               Quote(text));
+}
+
+// Adds --NAME, and the variable TENSORKEEP_NAME.
+template <typename T>
+CLI::Option* AddFlag(CLI::App& app, const std::string& name,
+                     const std::string& type, const std::string& help, T& value,
+                     absl::StatusOr<T> (*parse)(std::string_view)) {
+  std::string variable = "TENSORKEEP_" + absl::AsciiStrToUpper(name);
+  std::ranges::replace(variable, '-', '_');
+  const auto set = [&value, parse, name](const std::string& text) {
+    const absl::StatusOr<T> parsed = parse(text);
+    if (!parsed.ok())
+      throw CLI::ValidationError("--" + name, MessageOf(parsed.status()));
+    value = *parsed;
+  };
+  return app.add_option_function<std::string>("--" + name, set, help)
+      ->type_name(type)
+      ->envname(variable)
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+}
+
+}  // namespace
+
+std::variant<ServerOptions, int> ParseServerFlags(int argc,
+                                                  const char* const* argv) {
+  ServerOptions o;
+  CLI::App app("Stores tensors and models, and serves them over gRPC.",
+               "tensorkeep-server");
+  app.set_version_flag("--version", "tensorkeep-server " TENSORKEEP_VERSION);
+  AddFlag(app, "data-dir", "DIR", "Where everything is stored", o.data_dir,
+          ParseFolder)
+      ->required();
+  AddFlag(app, "listen", "HOST:PORT", "For gRPC; port 0 picks one",
+          o.transport.listen, ParseApiAddress)
+      ->default_str(o.transport.listen);
+  AddFlag(app, "metrics-listen", "HOST:PORT", "For /metrics, or 'off'",
+          o.metrics_listen, ParseMetricsAddress)
+      ->default_str(o.metrics_listen);
+
+  const auto add_size = [&](const char* name, const char* help,
+                            uint64_t& value) {
+    AddFlag(app, name, "SIZE", help, value, ParseBytes)
+        ->default_str(FormatBytes(value));
+  };
+  add_size("cache-size", "Host memory for tensors, pinned ones included",
+           o.cache_bytes);
+  add_size("decode-memory", "Memory for all decoding and commits at once",
+           o.decode_bytes);
+  AddFlag(app, "max-streams", "N", "Streaming calls at once",
+          o.transport.max_streams, ParseCount)
+      ->default_str(std::to_string(o.transport.max_streams));
+
+  const auto add_time = [&](const char* name, const char* help,
+                            absl::Duration& value, auto parse) {
+    AddFlag(app, name, "TIME", help, value, parse)
+        ->default_str(absl::FormatDuration(value));
+  };
+  add_time("grace", "How long a deleted version can be restored", o.store.grace,
+           ParseDuration);
+  add_time("upload-lease", "How long an idle upload is kept",
+           o.store.upload_lease, ParsePeriod);
+  add_time("collect-interval", "Between collections", o.collect_interval,
+           ParsePeriod);
+  add_time("stall-timeout", "How long a call may wait for its peer",
+           o.transport.stall_timeout, ParsePeriod);
+  add_time("drain-timeout", "How long calls may go on after SIGTERM",
+           o.drain_timeout, ParseDuration);
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& help) {
+    return app.exit(help);
+  } catch (const CLI::ParseError& error) {
+    fmt::print(stderr, "tensorkeep-server: {}\n", Printable(error.what()));
+    return kUsageExitCode;
+  }
+  return o;
+}
+
+}  // namespace tensorkeep

@@ -1,0 +1,83 @@
+#include <malloc.h>
+#include <sys/resource.h>
+
+#include <csignal>
+#include <cstdio>
+#include <variant>
+
+#include "google/protobuf/stubs/logging.h"
+#include "grpc/support/log.h"
+#include "spdlog/sinks/stdout_sinks.h"
+#include "spdlog/spdlog.h"
+#include "tensorkeep/server/flags.h"
+#include "tensorkeep/server/server.h"
+#include "tensorkeep/tensor/error.h"
+
+namespace tensorkeep {
+namespace {
+
+// NOLINTBEGIN(concurrency-mt-unsafe): no other thread has started yet.
+void PrepareProcess() {
+  // By default glibc maps and unmaps each of gRPC's buffers, and faulting their
+  // pages in again halves the throughput.
+  mallopt(M_MMAP_THRESHOLD, 8 * kMiB);
+  mallopt(M_TRIM_THRESHOLD, 32 * kMiB);
+
+  // Each client takes a few connections.
+  if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+  }
+  // These two become errors of the calls that cause them.
+  static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
+  static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
+
+  spdlog::set_default_logger(spdlog::stderr_logger_mt("server"));
+  spdlog::set_pattern("%Y-%m-%dT%T.%eZ %l %v", spdlog::pattern_time_type::utc);
+  gpr_set_log_function([](gpr_log_func_args* entry) {
+    spdlog::warn("gRPC: {}", Printable(entry->message));
+  });
+  // It would log each malformed request, which its sender is told about.
+  google::protobuf::SetLogHandler(nullptr);
+}
+// NOLINTEND(concurrency-mt-unsafe)
+
+int Main(int argc, const char* const* argv) {
+  const std::variant<ServerOptions, int> flags = ParseServerFlags(argc, argv);
+  const auto* options = std::get_if<ServerOptions>(&flags);
+  if (options == nullptr) return *std::get_if<int>(&flags);
+
+  // Blocked before any thread starts, so that only sigwait takes them.
+  sigset_t stops;
+  sigemptyset(&stops);
+  sigaddset(&stops, SIGINT);
+  sigaddset(&stops, SIGTERM);
+  pthread_sigmask(SIG_BLOCK, &stops, nullptr);
+  PrepareProcess();
+
+  const absl::Status status =
+      RunServer(*options, [&](const Addresses& addresses) {
+        // Unlike fmt::print, this does not throw if nobody reads it.
+        std::string lines = fmt::format("listening on {}\n", addresses.api);
+        if (!addresses.metrics.empty())
+          lines += fmt::format("metrics on {}\n", addresses.metrics);
+        static_cast<void>(std::fputs(lines.c_str(), stdout));
+        static_cast<void>(std::fflush(stdout));
+        int signal = 0;
+        sigwait(&stops, &signal);
+        spdlog::info("draining for up to {}",
+                     absl::FormatDuration(options->drain_timeout));
+        // A second signal ends the process at once, which loses nothing
+        // committed.
+        pthread_sigmask(SIG_UNBLOCK, &stops, nullptr);
+      });
+  if (status.ok()) return 0;
+  fmt::print(stderr, "tensorkeep-server: {}\n", Printable(MessageOf(status)));
+  return 1;
+}
+
+}  // namespace
+
+}  // namespace tensorkeep
+
+int main(int argc, char** argv) { return tensorkeep::Main(argc, argv); }

@@ -1,0 +1,73 @@
+// What the transport needs of a method. Handlers see no gRPC, may block, and
+// run on one thread at a time for each call.
+
+#ifndef TENSORKEEP_SERVER_METHOD_H_
+#define TENSORKEEP_SERVER_METHOD_H_
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "google/protobuf/message.h"
+#include "tensorkeep/rpc/wire.h"
+
+namespace tensorkeep {
+
+// Each lane has threads of its own, so that no kind of call starves another.
+enum class Lane : uint8_t {
+  kRead,    // Small reads.
+  kWrite,   // Small writes, which wait for a shared sync.
+  kStream,  // One step of a stream.
+  kCommit,  // Waiting for commits.
+  kUpkeep,  // Scans, and loading pins.
+};
+
+// Fails once the caller has gone. Only kCommit and kUpkeep are told so.
+using Checkpoint = std::function<absl::Status()>;
+
+// The server's side of a streamed answer.
+class Producer {
+ public:
+  virtual ~Producer() = default;
+
+  // Fills the next message, which starts empty. Returns whether more follow.
+  virtual absl::StatusOr<bool> Next(google::protobuf::Message& head,
+                                    std::vector<OutPiece>& pieces) = 0;
+};
+
+// The server's side of a streamed request, whose answer is empty.
+class Consumer {
+ public:
+  virtual ~Consumer() = default;
+
+  virtual absl::Status Take(const google::protobuf::Message& head,
+                            std::span<const InPiece> pieces) = 0;
+
+  // Called once, however the stream ends: a broken one looks like a closed one.
+  virtual absl::Status Finish() = 0;
+};
+
+// The messages have the types that the service's descriptor gives them.
+struct Method {
+  using Unary = std::function<absl::Status(
+      const google::protobuf::Message& request,
+      google::protobuf::Message& response, const Checkpoint&)>;
+  using Produce = std::function<absl::StatusOr<std::unique_ptr<Producer>>(
+      const google::protobuf::Message& request)>;
+  using Consume = std::function<std::unique_ptr<Consumer>()>;
+
+  Lane lane = Lane::kStream;
+  std::variant<Unary, Produce, Consume> handler;
+};
+
+// By name, such as "Put".
+using Methods = std::map<std::string, Method>;
+
+}  // namespace tensorkeep
+
+#endif  // TENSORKEEP_SERVER_METHOD_H_

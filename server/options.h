@@ -1,0 +1,34 @@
+// How a server is set up. docs/server.md explains each setting.
+
+#ifndef TENSORKEEP_SERVER_OPTIONS_H_
+#define TENSORKEEP_SERVER_OPTIONS_H_
+
+#include <cstdint>
+#include <string>
+
+#include "absl/time/time.h"
+#include "tensorkeep/storage/store.h"
+#include "tensorkeep/tensor/limits.h"
+
+namespace tensorkeep {
+
+struct TransportOptions {
+  std::string listen = "127.0.0.1:7450";
+  int max_streams = 128;
+  absl::Duration stall_timeout = absl::Seconds(60);
+};
+
+struct ServerOptions {
+  std::string data_dir;
+  std::string metrics_listen = "127.0.0.1:7451";  // Empty for none.
+  TransportOptions transport;
+  StoreOptions store;
+  uint64_t cache_bytes = 2 * kGiB;
+  uint64_t decode_bytes = 2 * kGiB;
+  absl::Duration collect_interval = absl::Minutes(1);
+  absl::Duration drain_timeout = absl::Seconds(20);
+};
+
+}  // namespace tensorkeep
+
+#endif  // TENSORKEEP_SERVER_OPTIONS_H_

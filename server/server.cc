@@ -1,0 +1,35 @@
+#include "tensorkeep/server/server.h"
+
+#include "tensorkeep/server/api.h"
+#include "tensorkeep/server/transport.h"
+#include "tensorkeep/storage/usage.h"
+#include "tensorkeep/tensor/error.h"
+
+namespace tensorkeep {
+
+absl::Status RunServer(const ServerOptions& options,
+                       const std::function<void(const Addresses&)>& serve) {
+  TK_ASSIGN_OR_RETURN(const auto store,
+                      Store::OpenFolder(options.data_dir, options.store));
+  const Registry& registry = Registry::Default();
+  Residency residency(*store, options.cache_bytes);
+  TK_ASSIGN_OR_RETURN(
+      const auto metrics,
+      Metrics::Start(options.metrics_listen,
+                     {.cache = [&] { return residency.Stats(); },
+                      .store = [&] { return GetStoreStats(*store); }}));
+  Decoder decoder(*store, registry, options.decode_bytes);
+  Writes writes(*store, decoder, residency);
+  Committer committer(*store, decoder, residency);
+  Upkeep upkeep(*store, residency, *metrics, options.collect_interval);
+  TK_ASSIGN_OR_RETURN(const auto transport,
+                      Transport::Start(options.transport,
+                                       BindApi({*store, registry, residency,
+                                                writes, committer, upkeep}),
+                                       *metrics));
+  serve({transport->address(), metrics->address()});
+  transport->Drain(options.drain_timeout);
+  return absl::OkStatus();
+}
+
+}  // namespace tensorkeep

@@ -1,0 +1,120 @@
+#include "tensorkeep/server/transport.h"
+
+#include <algorithm>
+#include <thread>
+#include <vector>
+
+#include "absl/synchronization/notification.h"
+#include "grpcpp/ext/proto_server_reflection_plugin.h"
+#include "grpcpp/grpcpp.h"
+#include "grpcpp/health_check_service_interface.h"
+#include "grpcpp/resource_quota.h"
+#include "tensorkeep/server/dispatcher.h"
+#include "tensorkeep/tensor/error.h"
+
+namespace tensorkeep {
+namespace {
+
+constexpr size_t kBufferBytesPerStream = 16 * kMiB;
+
+void Tune(const TransportOptions& options, grpc::ServerBuilder& builder) {
+  // Otherwise a second server would silently share the port.
+  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60'000);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
+  builder.AddChannelArgument(
+      GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 5'000);
+  builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
+
+  grpc::ResourceQuota quota;
+  quota.Resize(std::max(options.max_streams, 64) * kBufferBytesPerStream);
+  quota.SetMaxThreads(64);  // For reflection, which is synchronous.
+  builder.SetResourceQuota(quota);
+}
+
+class GrpcTransport final : public Transport {
+ public:
+  explicit GrpcTransport(const TransportOptions& options)
+      : options_(options), calls_(options), dispatcher_(calls_) {}
+
+  ~GrpcTransport() override {
+    Drain(absl::ZeroDuration());
+    calls_.AwaitNone();
+    stopped_.Notify();
+    if (queue_ != nullptr) queue_->Shutdown();
+    for (std::thread& thread : threads_) thread.join();
+  }
+
+  absl::Status Listen(const Methods& methods, Metrics& metrics) {
+    TK_RETURN_IF_ERROR(dispatcher_.AddRoutes(methods, metrics));
+    grpc::EnableDefaultHealthCheckService(true);
+    grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+    grpc::ServerBuilder builder;
+    Tune(options_, builder);
+    builder.AddListeningPort(options_.listen, grpc::InsecureServerCredentials(),
+                             &port_);
+    builder.RegisterService(&dispatcher_);
+    queue_ = builder.AddCompletionQueue();
+    server_ = builder.BuildAndStart();
+    const unsigned pollers =
+        std::clamp(std::thread::hardware_concurrency() / 2, 1U, 16U);
+    for (unsigned i = 0; i < pollers; ++i)
+      threads_.emplace_back([this] { Poll(); });
+    if (server_ == nullptr) {
+      return Error(
+          Reason::kIoError,
+          "cannot listen on {}: it is in use, or not an address of this host",
+          Quote(options_.listen));
+    }
+    server_->GetHealthCheckService()->SetServingStatus(
+        "tensorkeep.v1.TensorkeepService", true);
+    dispatcher_.Accept(*queue_);
+    threads_.emplace_back([this] {
+      const absl::Duration period =
+          std::min(options_.stall_timeout / 4, absl::Seconds(1));
+      while (!stopped_.WaitForNotificationWithTimeout(period))
+        calls_.CancelStalled();
+    });
+    return absl::OkStatus();
+  }
+
+  std::string address() const override {
+    return options_.listen.starts_with("unix:")
+               ? options_.listen
+               : WithPort(options_.listen, port_);
+  }
+
+  void Drain(absl::Duration timeout) override {
+    if (server_ == nullptr) return;
+    server_->GetHealthCheckService()->Shutdown();
+    server_->Shutdown(absl::ToChronoTime(absl::Now() + timeout));
+  }
+
+ private:
+  void Poll() {
+    void* tag = nullptr;
+    bool ok = false;
+    while (queue_->Next(&tag, &ok)) static_cast<Completion*>(tag)->Complete(ok);
+  }
+
+  const TransportOptions options_;
+  CallRegistry calls_;
+  Dispatcher dispatcher_;
+  int port_ = 0;
+  std::unique_ptr<grpc::ServerCompletionQueue> queue_;
+  std::unique_ptr<grpc::Server> server_;
+  absl::Notification stopped_;
+  std::vector<std::thread> threads_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Transport>> Transport::Start(
+    const TransportOptions& options, const Methods& methods, Metrics& metrics) {
+  auto transport = std::make_unique<GrpcTransport>(options);
+  TK_RETURN_IF_ERROR(transport->Listen(methods, metrics));
+  return transport;
+}
+
+}  // namespace tensorkeep

@@ -1,0 +1,80 @@
+#include "tensorkeep/server/upkeep.h"
+
+#include <utility>
+
+#include "spdlog/spdlog.h"
+#include "tensorkeep/tensor/error.h"
+
+namespace tensorkeep {
+namespace {
+
+// Unasked, a pack is rewritten only when that frees a good part of it.
+constexpr int kBackgroundDeadPercent = 30;
+
+// A lasting trouble is logged once.
+void Report(const absl::Status& status, absl::Status& last) {
+  if (std::exchange(last, status) != status && !status.ok() &&
+      ReasonOf(status) != Reason::kInterrupted) {
+    spdlog::warn("{}", Printable(MessageOf(status)));
+  }
+}
+
+}  // namespace
+
+Upkeep::Upkeep(Store& store, Residency& residency, Metrics& metrics,
+               absl::Duration interval)
+    : store_(store),
+      residency_(residency),
+      metrics_(metrics),
+      thread_([this, interval] { Loop(interval); }) {}
+
+Upkeep::~Upkeep() {
+  stopping_.Notify();
+  thread_.join();
+}
+
+absl::StatusOr<v1::CollectResponse> Upkeep::Collect(
+    const v1::CollectRequest& request, const Checkpoint& checkpoint) {
+  return Run({.dry_run = request.dry_run(),
+              .confirm_catalog = request.confirm_catalog(),
+              .checkpoint = checkpoint});
+}
+
+void Upkeep::Loop(absl::Duration interval) {
+  const Checkpoint checkpoint = [this] {
+    return stopping_.HasBeenNotified()
+               ? Error(Reason::kInterrupted, "the server is stopping")
+               : absl::OkStatus();
+  };
+  absl::Status pins;
+  absl::Status collection;
+  Report(Run({.dry_run = true}).status(),
+         collection);  // Says if it is held.
+  while (true) {
+    Report(residency_.LoadPins(checkpoint), pins);
+    if (stopping_.WaitForNotificationWithTimeout(interval)) return;
+    Report(
+        Run({.dead_percent = kBackgroundDeadPercent, .checkpoint = checkpoint})
+            .status(),
+        collection);
+  }
+}
+
+absl::StatusOr<v1::CollectResponse> Upkeep::Run(const CollectOptions& options) {
+  const absl::MutexLock lock(&collecting_);
+  TK_ASSIGN_OR_RETURN(v1::CollectResponse report,
+                      tensorkeep::Collect(store_, options));
+  if (options.dry_run) return report;
+  metrics_.Collected(report);
+  if (report.purged_version_count() + report.expired_upload_count() +
+          report.freed_size() >
+      0) {
+    spdlog::info("collected {} versions and {} uploads; freed {}",
+                 report.purged_version_count(), report.expired_upload_count(),
+                 FormatBytes(report.freed_size()));
+  }
+  TK_RETURN_IF_ERROR(residency_.DropEndedPins());
+  return report;
+}
+
+}  // namespace tensorkeep

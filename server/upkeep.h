@@ -1,0 +1,42 @@
+// Collection and pins, on request and in the background.
+
+#ifndef TENSORKEEP_SERVER_UPKEEP_H_
+#define TENSORKEEP_SERVER_UPKEEP_H_
+
+#include <thread>
+
+#include "absl/synchronization/mutex.h"
+#include "absl/synchronization/notification.h"
+#include "tensorkeep/server/method.h"
+#include "tensorkeep/server/metrics.h"
+#include "tensorkeep/server/residency.h"
+#include "tensorkeep/storage/collector.h"
+
+namespace tensorkeep {
+
+// Thread-safe. Its thread loads the pins at once, then collects at intervals.
+class Upkeep {
+ public:
+  Upkeep(Store& store, Residency& residency, Metrics& metrics,
+         absl::Duration interval);
+  ~Upkeep();
+
+  // As the API's Collect. It waits for a run that is under way.
+  absl::StatusOr<v1::CollectResponse> Collect(const v1::CollectRequest& request,
+                                              const Checkpoint& checkpoint);
+
+ private:
+  void Loop(absl::Duration interval);
+  absl::StatusOr<v1::CollectResponse> Run(const CollectOptions& options);
+
+  Store& store_;
+  Residency& residency_;
+  Metrics& metrics_;
+  absl::Mutex collecting_;
+  absl::Notification stopping_;
+  std::thread thread_;
+};
+
+}  // namespace tensorkeep
+
+#endif  // TENSORKEEP_SERVER_UPKEEP_H_

@@ -1,0 +1,221 @@
+#include "tensorkeep/server/writes.h"
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "tensorkeep/rpc/convert.h"
+#include "tensorkeep/server/committer.h"
+#include "tensorkeep/storage/put.h"
+#include "tensorkeep/storage/uploads.h"
+#include "tensorkeep/tensor/error.h"
+
+namespace tensorkeep {
+namespace {
+
+using BlobInfos = google::protobuf::RepeatedPtrField<v1::BlobInfo>;
+
+constexpr int kMaxPutsPerBatch = 1000;
+
+// Appends `from` to `joined`, folding each continuation into its blob.
+absl::Status JoinLod(const BlobInfos& from, BlobInfos& joined) {
+  for (const v1::BlobInfo& blob : from) {
+    if (!blob.continues_lod()) {
+      *joined.Add() = blob;
+    } else if (joined.empty()) {
+      return Error(
+          Reason::kInvalidRequest,
+          "a LoD continues a blob that was not declared in the same call");
+    } else {
+      AppendLod(blob, joined.rbegin()->mutable_spec());
+    }
+  }
+  return absl::OkStatus();
+}
+
+// The first message of a stream names the upload; later ones may repeat it.
+absl::Status KeepUploadId(const std::string& given, std::string& id) {
+  if (id.empty()) id = given;
+  if (!id.empty() && (given.empty() || given == id)) return absl::OkStatus();
+  return Error(Reason::kInvalidRequest,
+               "a stream names one upload, in its first message");
+}
+
+absl::StatusOr<std::unique_ptr<UploadWriter>> OpenWriter(
+    Store& store, Decoder& decoder, const std::string& upload_id) {
+  return UploadWriter::Open(
+      store, upload_id,
+      [&decoder](const v1::FileSpec& file, std::string_view head) {
+        return decoder.Plan(file, head);
+      });
+}
+
+class DeclarationConsumer final : public Consumer {
+ public:
+  DeclarationConsumer(Store& store, Decoder& decoder)
+      : store_(store), decoder_(decoder), share_(decoder.memory()) {}
+
+  absl::Status Take(const google::protobuf::Message& head,
+                    std::span<const InPiece> /*pieces*/) override {
+    const absl::Status status =
+        Declare(static_cast<const v1::ExtendUploadRequest&>(head));
+    if (!status.ok()) pending_.Clear();
+    return status;
+  }
+
+  absl::Status Finish() override {
+    return pending_.blobs().empty() ? absl::OkStatus()
+                                    : ExtendUpload(store_, pending_);
+  }
+
+ private:
+  absl::Status Declare(const v1::ExtendUploadRequest& request) {
+    TK_RETURN_IF_ERROR(
+        KeepUploadId(request.upload_id(), *pending_.mutable_upload_id()));
+    for (const v1::FileSpec& file : request.files())
+      TK_RETURN_IF_ERROR(decoder_.CheckDeclaration(file));
+    for (const v1::BlobInfo& blob : request.blobs()) {
+      if (blob.continues_lod())
+        TK_RETURN_IF_ERROR(decoder_.Reserve(share_, 3 * blob.SpaceUsedLong()));
+    }
+    *pending_.mutable_files() = request.files();
+    TK_RETURN_IF_ERROR(JoinLod(request.blobs(), *pending_.mutable_blobs()));
+
+    // The last blob waits, since the next message may continue its LoD.
+    BlobInfos last;
+    if (!pending_.blobs().empty())
+      last.AddAllocated(pending_.mutable_blobs()->ReleaseLast());
+    TK_RETURN_IF_ERROR(ExtendUpload(store_, pending_));
+    pending_.clear_files();
+    *pending_.mutable_blobs() = std::move(last);
+    return absl::OkStatus();
+  }
+
+  Store& store_;
+  Decoder& decoder_;
+  Budget::Share share_;
+  v1::ExtendUploadRequest pending_;
+};
+
+class PieceConsumer final : public Consumer {
+ public:
+  PieceConsumer(Store& store, Decoder& decoder)
+      : store_(store), decoder_(decoder) {}
+
+  absl::Status Take(const google::protobuf::Message& head,
+                    std::span<const InPiece> pieces) override {
+    TK_RETURN_IF_ERROR(KeepUploadId(
+        static_cast<const v1::WriteRequest&>(head).upload_id(), upload_id_));
+    if (writer_ == nullptr) {
+      TK_ASSIGN_OR_RETURN(writer_, OpenWriter(store_, decoder_, upload_id_));
+    }
+    for (const InPiece& piece : pieces)
+      TK_RETURN_IF_ERROR(writer_->Write(piece.header, piece.data));
+    return absl::OkStatus();
+  }
+
+  absl::Status Finish() override {
+    return writer_ == nullptr ? absl::OkStatus() : writer_->Finish();
+  }
+
+ private:
+  Store& store_;
+  Decoder& decoder_;
+  std::string upload_id_;
+  std::unique_ptr<UploadWriter> writer_;
+};
+
+}  // namespace
+
+absl::StatusOr<v1::PutResponse> Writes::Put(const v1::PutRequest& request) {
+  const v1::PutRequest* const only = &request;
+  TK_ASSIGN_OR_RETURN(std::vector<v1::PutResponse> responses,
+                      PutAll({&only, 1}));
+  return std::move(responses.front());
+}
+
+absl::StatusOr<v1::BatchPutResponse> Writes::BatchPut(
+    const v1::BatchPutRequest& request) {
+  if (request.puts_size() > kMaxPutsPerBatch) {
+    return Error(Reason::kLimitExceeded,
+                 "{} puts are above the limit of {} for one batch",
+                 request.puts_size(), kMaxPutsPerBatch);
+  }
+  TK_ASSIGN_OR_RETURN(std::vector<v1::PutResponse> responses,
+                      PutAll({request.puts().data(),
+                              static_cast<size_t>(request.puts_size())}));
+  v1::BatchPutResponse out;
+  for (v1::PutResponse& response : responses)
+    *out.add_results() = std::move(response);
+  return out;
+}
+
+absl::StatusOr<v1::BeginUploadResponse> Writes::BeginUpload(
+    const v1::BeginUploadRequest& request) {
+  // A folder may hold much besides the set to be placed, so files do not count.
+  uint64_t size = 0;
+  for (const v1::BlobInfo& blob : request.blobs()) {
+    if (request.options().device().empty() || blob.has_tile() ||
+        blob.continues_lod())
+      continue;
+    TK_ASSIGN_OR_RETURN(const BlobSpec spec, FromProto(blob.spec()));
+    size += spec.bytes;
+  }
+  if (request.files_size() == 1 && request.blobs().empty())
+    size = request.files(0).size();
+  TK_RETURN_IF_ERROR(
+      residency_.CheckPlacement(request.options().device(), size));
+  for (const v1::FileSpec& file : request.files())
+    TK_RETURN_IF_ERROR(decoder_.CheckDeclaration(file));
+
+  v1::BeginUploadRequest joined = request;
+  joined.clear_blobs();
+  TK_RETURN_IF_ERROR(JoinLod(request.blobs(), *joined.mutable_blobs()));
+  return tensorkeep::BeginUpload(store_, joined);
+}
+
+std::unique_ptr<Consumer> Writes::ExtendUpload() {
+  return std::make_unique<DeclarationConsumer>(store_, decoder_);
+}
+
+absl::StatusOr<v1::PlanFilesResponse> Writes::PlanFiles(
+    const v1::PlanFilesRequest& request) {
+  TK_ASSIGN_OR_RETURN(const auto writer,
+                      OpenWriter(store_, decoder_, request.upload_id()));
+  v1::PlanFilesResponse response;
+  for (const v1::FileHead& head : request.heads()) {
+    TK_ASSIGN_OR_RETURN(const HeadPlan plan,
+                        writer->Plan(head.path(), head.data()));
+    v1::FilePlan& out = *response.add_plans();
+    out.set_path(head.path());
+    out.set_head_size_needed(plan.head_bytes_needed);
+    for (const CutPlan::Segment& segment : plan.cuts.segments()) {
+      out.add_ends(segment.end);
+      out.add_chunk_sizes(segment.chunk_bytes);
+    }
+  }
+  return response;
+}
+
+std::unique_ptr<Consumer> Writes::Write() {
+  return std::make_unique<PieceConsumer>(store_, decoder_);
+}
+
+absl::StatusOr<std::vector<v1::PutResponse>> Writes::PutAll(
+    std::span<const v1::PutRequest* const> requests) {
+  for (const v1::PutRequest* request : requests) {
+    uint64_t size = 0;
+    for (const v1::Blob& blob : request->blobs()) size += blob.data().size();
+    TK_RETURN_IF_ERROR(
+        residency_.CheckPlacement(request->options().device(), size));
+  }
+  TK_ASSIGN_OR_RETURN(std::vector<v1::PutResponse> responses,
+                      PutVersions(store_, requests));
+  for (size_t i = 0; i < requests.size(); ++i) {
+    PlaceNewVersion(residency_, requests[i]->options(), responses[i].version(),
+                    absl::OkStatus, *responses[i].mutable_notices());
+  }
+  return responses;
+}
+
+}  // namespace tensorkeep
