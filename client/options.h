@@ -15,8 +15,10 @@
 
 namespace tensorkeep::client {
 
+inline constexpr int kMaxStreams = 64;
+
 struct ClientOptions {
-  // The connections that a large transfer is spread over: from 1 to 64.
+  // The connections that a large transfer is spread over, up to kMaxStreams.
   int streams = 4;
 
   // How long to keep trying a server that has never answered.

@@ -1,0 +1,11 @@
+tensorkeep_library(client
+  SOURCES
+    call.cc client.cc connection.cc download.cc jobs.cc load.cc messages.cc
+    operation.cc part.cc pull.cc pull_folder.cc pull_record.cc push.cc save.cc
+    send.cc upload.cc
+  PUBLIC tensorkeep::tensor
+  PRIVATE
+    tensorkeep::rpc absl::function_ref absl::synchronization Threads::Threads
+    $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+
+add_subdirectory(cli)

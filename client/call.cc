@@ -1,0 +1,255 @@
+#include "tensorkeep/client/call.h"
+
+#include <grpcpp/channel.h>
+#include <grpcpp/generic/generic_stub.h>
+
+#include <optional>
+#include <thread>
+#include <utility>
+
+#include "absl/time/clock.h"
+#include "tensorkeep/rpc/status.h"
+#include "tensorkeep/tensor/digest.h"
+#include "tensorkeep/tensor/error.h"
+
+namespace tensorkeep::client {
+namespace {
+
+constexpr std::string_view kService = "/tensorkeep.v1.TensorkeepService/";
+constexpr size_t kKeyBytes = 16;
+
+// All that gRPC may touch while a step is pending. The order of the members is
+// the one in which they must be made.
+struct Resources {
+  std::shared_ptr<grpc::Channel> channel;
+  std::string path;
+  grpc::CompletionQueue queue;
+  grpc::ClientContext context;
+  grpc::ByteBuffer received;
+  grpc::Status status;
+  std::unique_ptr<grpc::GenericClientAsyncResponseReader> unary;
+  std::unique_ptr<grpc::GenericClientAsyncReaderWriter> stream;
+
+  // Whether the pending step succeeded; nullopt if it is still pending.
+  std::optional<bool> Poll() {
+    void* tag = nullptr;
+    bool ok = false;
+    const auto until = absl::ToChronoTime(absl::Now() + kCheckInterval);
+    if (queue.AsyncNext(&tag, &ok, until) == grpc::CompletionQueue::TIMEOUT) {
+      return std::nullopt;
+    }
+    return ok;
+  }
+};
+
+// Whether a failure that gRPC made up, not the server, means a broken path.
+bool IsTransportFailure(grpc::StatusCode code) {
+  return code == grpc::UNAVAILABLE || code == grpc::CANCELLED ||
+         code == grpc::INTERNAL || code == grpc::UNKNOWN;
+}
+
+// One RPC, taken one step at a time.
+class Rpc {
+ public:
+  Rpc(Operation& operation, int lane, std::string_view method, Pace pace)
+      : operation_(operation),
+        connection_(operation.connection()),
+        lane_(lane),
+        pace_(pace) {
+    call_->channel = connection_.ChannelOf(lane);
+    call_->path.append(kService).append(method);
+    if (const absl::Duration left = operation.time_left();
+        left != absl::InfiniteDuration()) {
+      call_->context.set_deadline(absl::ToChronoTime(absl::Now() + left));
+    }
+  }
+
+  Rpc(const Rpc&) = delete;
+  Rpc& operator=(const Rpc&) = delete;
+
+  ~Rpc() {
+    if (!pending_) return;  // The context cancels a call that is unfinished.
+    call_->context.TryCancel();
+    if (call_->Poll()) return;
+    // gRPC holds a cancelled write until its socket drains or times out.
+    std::thread([call = std::move(call_)] {
+      while (!call->Poll()) {
+      }
+    }).detach();
+  }
+
+  absl::Status Unary(const grpc::ByteBuffer& request, Message& response) {
+    TK_RETURN_IF_ERROR(operation_.Check());
+    call_->unary = grpc::GenericStub(call_->channel)
+                       .PrepareUnaryCall(&call_->context, call_->path, request,
+                                         &call_->queue);
+    call_->unary->StartCall();
+    call_->unary->Finish(&call_->received, &call_->status, this);
+    TK_RETURN_IF_ERROR(Await().status());
+    TK_RETURN_IF_ERROR(Outcome());
+    return Parse(call_->received, response);
+  }
+
+  // These three return false once the stream has ended; Finish says why.
+  absl::StatusOr<bool> Write(const grpc::ByteBuffer& message,
+                             grpc::WriteOptions options = {}) {
+    TK_RETURN_IF_ERROR(operation_.Check());
+    Stream().Write(message, options, this);
+    return Await();
+  }
+
+  absl::StatusOr<bool> WritesDone() {
+    Stream().WritesDone(this);
+    return Await();
+  }
+
+  absl::StatusOr<bool> Read() {
+    TK_RETURN_IF_ERROR(operation_.Check());
+    call_->received.Clear();
+    Stream().Read(&call_->received, this);
+    TK_ASSIGN_OR_RETURN(const bool got, Await());
+    if (got) connection_.MarkReached();
+    return got;
+  }
+
+  const grpc::ByteBuffer& received() const { return call_->received; }
+
+  absl::Status Finish() {
+    Stream().Finish(&call_->status, this);
+    TK_RETURN_IF_ERROR(Await().status());
+    return Outcome();
+  }
+
+ private:
+  grpc::GenericClientAsyncReaderWriter& Stream() {
+    if (call_->stream == nullptr) {
+      // The headers go with the first write, so starting is not a step.
+      call_->context.set_initial_metadata_corked(true);
+      call_->stream =
+          grpc::GenericStub(call_->channel)
+              .PrepareCall(&call_->context, call_->path, &call_->queue);
+      call_->stream->StartCall(nullptr);
+    }
+    return *call_->stream;
+  }
+
+  absl::StatusOr<bool> Await() {
+    pending_ = true;
+    for (const Stopwatch waited;;) {
+      if (const std::optional<bool> ok = call_->Poll()) {
+        pending_ = false;
+        return *ok;
+      }
+      TK_RETURN_IF_ERROR(operation_.Check());
+      if (const absl::Duration limit = Patience(); waited.elapsed() > limit) {
+        // The connection may be what is stuck, so the next attempt gets
+        // another.
+        connection_.Discard(lane_, *call_->channel);
+        return Error(Reason::kInterrupted, "no answer for {}",
+                     absl::FormatDuration(limit));
+      }
+    }
+  }
+
+  absl::Duration Patience() {
+    if (call_->channel->GetState(false) == GRPC_CHANNEL_READY) {
+      connection_.MarkReached();
+    }
+    if (!connection_.reached()) return connection_.options().connect_timeout;
+    return pace_ == Pace::kSlow ? absl::InfiniteDuration()
+                                : connection_.options().stall_timeout;
+  }
+
+  absl::Status Outcome() {
+    const grpc::Status& status = call_->status;
+    std::string_view reason;
+    if (!status.ok()) {
+      const auto& trailers = call_->context.GetServerTrailingMetadata();
+      if (auto found = trailers.find(kReasonTrailer); found != trailers.end()) {
+        reason = {found->second.data(), found->second.size()};
+      }
+    }
+    if (status.ok() || !reason.empty()) connection_.MarkReached();
+    // If the deadline was the operation's own, its next check says so.
+    if (status.error_code() == grpc::DEADLINE_EXCEEDED ||
+        (reason.empty() && IsTransportFailure(status.error_code()))) {
+      return MakeError(Reason::kInterrupted, status.error_message());
+    }
+    if (reason.empty() && status.error_code() == grpc::UNIMPLEMENTED) {
+      return absl::UnimplementedError(
+          fmt::format("the server at {} has no method {}",
+                      Printable(connection_.address()), call_->path));
+    }
+    return FromGrpc(status, reason);
+  }
+
+  Operation& operation_;
+  Connection& connection_;
+  const int lane_;
+  const Pace pace_;
+  bool pending_ = false;
+  std::unique_ptr<Resources> call_ = std::make_unique<Resources>();
+};
+
+}  // namespace
+
+absl::Status Call(Operation& operation, std::string_view method,
+                  const Message& request, Message& response, Pace pace) {
+  const grpc::ByteBuffer bytes = Serialize(request);
+  return operation.Retry([&] {
+    return Rpc(operation, kControlLane, method, pace).Unary(bytes, response);
+  });
+}
+
+absl::Status ReadStream(
+    Operation& operation, int lane, std::string_view method,
+    const Message& request, Message& head,
+    absl::FunctionRef<absl::Status(std::span<const InPiece>)> take) {
+  Rpc rpc(operation, lane, method, Pace::kPrompt);
+  const auto last = grpc::WriteOptions().set_last_message();
+  TK_RETURN_IF_ERROR(rpc.Write(Serialize(request), last).status());
+  while (true) {
+    TK_ASSIGN_OR_RETURN(const bool got, rpc.Read());
+    if (!got) return rpc.Finish();
+    TK_ASSIGN_OR_RETURN(const InMessage message,
+                        InMessage::Parse(rpc.received(), head));
+    TK_RETURN_IF_ERROR(take(message.pieces()));
+  }
+}
+
+struct WriteStream::State : Rpc {
+  using Rpc::Rpc;
+
+  absl::Status ReadAnswer() {
+    TK_RETURN_IF_ERROR(Read().status());
+    return Finish();
+  }
+};
+
+WriteStream::WriteStream(Operation& operation, int lane,
+                         std::string_view method)
+    : state_(std::make_unique<State>(operation, lane, method, Pace::kPrompt)) {}
+
+WriteStream::~WriteStream() = default;
+
+absl::Status WriteStream::Write(const Message& head,
+                                std::span<const OutPiece> pieces) {
+  TK_ASSIGN_OR_RETURN(const bool sent,
+                      state_->Write(SerializePieces(head, pieces)));
+  if (sent) return absl::OkStatus();
+  TK_RETURN_IF_ERROR(state_->ReadAnswer());
+  return BadAnswer("ended a stream that was still being written");
+}
+
+absl::Status WriteStream::Close() {
+  TK_RETURN_IF_ERROR(state_->WritesDone().status());
+  return state_->ReadAnswer();
+}
+
+std::string NewIdempotencyKey() { return ToHex(RandomBytes(kKeyBytes)); }
+
+absl::Status BadAnswer(std::string_view what) {
+  return absl::InternalError(fmt::format("the server {}", what));
+}
+
+}  // namespace tensorkeep::client

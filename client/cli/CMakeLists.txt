@@ -1,0 +1,10 @@
+tensorkeep_program(tensorkeep
+  SOURCES
+    arguments.cc commands.cc main.cc output_file.cc results_json.cc
+    results_text.cc table.cc terminal.cc
+  LINK tensorkeep::client CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_compile_definitions(tensorkeep PRIVATE
+  TENSORKEEP_VERSION="${PROJECT_VERSION}")
+
+# It runs once, and optimizing CLI11 takes longer than all the rest.
+set_source_files_properties(arguments.cc PROPERTIES COMPILE_OPTIONS -O0)

@@ -1,0 +1,65 @@
+// The command line.
+
+#ifndef TENSORKEEP_CLIENT_CLI_ARGUMENTS_H_
+#define TENSORKEEP_CLIENT_CLI_ARGUMENTS_H_
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "tensorkeep/client/options.h"
+
+namespace tensorkeep::cli {
+
+struct Context;
+using Command = absl::Status (*)(Context&);
+
+// Every argument of every command; each command reads its own.
+struct Arguments {
+  Command command = nullptr;
+  std::string help;  // If there is no command, what to print instead.
+
+  std::string server;
+  client::ClientOptions connection;
+  absl::Duration timeout = absl::InfiniteDuration();
+  bool json = false;
+
+  std::string ref;
+  std::vector<std::string> paths;
+  std::string destination;
+  std::optional<std::string> blob;
+  std::optional<std::string> tag;
+  std::string prefix;
+
+  std::string set;
+  std::string format;
+  std::string device;
+  std::string expect;
+  std::string abort;
+  Slice slice;
+  std::optional<absl::Duration> ttl;
+  Metadata metadata;
+  Metadata format_options;
+  std::vector<std::string> include;
+  std::vector<std::string> exclude;
+  std::vector<std::string> drop;
+
+  bool all = false;
+  bool confirm_catalog = false;
+  bool deleted = false;
+  bool dry_run = false;
+  bool force = false;
+  bool no_decode = false;
+  bool purge = false;
+  bool raw = false;
+  bool undo = false;
+  bool wait = false;
+};
+
+// Also reads the TENSORKEEP_ variables. kInvalidRequest for bad usage.
+absl::StatusOr<Arguments> ParseArguments(int argc, const char* const* argv);
+
+}  // namespace tensorkeep::cli
+
+#endif  // TENSORKEEP_CLIENT_CLI_ARGUMENTS_H_

@@ -1,0 +1,36 @@
+// The commands of docs/cli.md. Each prints its result, and returns its error.
+
+#ifndef TENSORKEEP_CLIENT_CLI_COMMANDS_H_
+#define TENSORKEEP_CLIENT_CLI_COMMANDS_H_
+
+#include "absl/status/status.h"
+
+namespace tensorkeep::cli {
+
+struct Context;
+
+absl::Status Push(Context& context);
+absl::Status Pull(Context& context);
+absl::Status Get(Context& context);
+
+absl::Status Show(Context& context);
+absl::Status ListModels(Context& context);
+absl::Status Log(Context& context);
+absl::Status Resolve(Context& context);
+absl::Status Tag(Context& context);
+absl::Status Untag(Context& context);
+absl::Status Remove(Context& context);
+absl::Status Restore(Context& context);
+
+absl::Status Pin(Context& context);
+absl::Status Unpin(Context& context);
+absl::Status Usage(Context& context);
+absl::Status Stats(Context& context);
+absl::Status Formats(Context& context);
+absl::Status Uploads(Context& context);
+absl::Status Verify(Context& context);
+absl::Status Collect(Context& context);
+
+}  // namespace tensorkeep::cli
+
+#endif  // TENSORKEEP_CLIENT_CLI_COMMANDS_H_

@@ -1,0 +1,33 @@
+// What a command works with.
+
+#ifndef TENSORKEEP_CLIENT_CLI_CONTEXT_H_
+#define TENSORKEEP_CLIENT_CLI_CONTEXT_H_
+
+#include "absl/status/statusor.h"
+#include "tensorkeep/client/cli/arguments.h"
+#include "tensorkeep/client/cli/results.h"
+#include "tensorkeep/client/cli/terminal.h"
+#include "tensorkeep/client/client.h"
+
+namespace tensorkeep::cli {
+
+struct Context {
+  const Arguments& args;
+  Terminal& terminal;
+  Client client;
+  client::CallOptions call;
+
+  // Prints a result in the form that was asked for, or passes on its error.
+  template <typename T>
+  absl::Status Print(const T& result) {
+    return terminal.Print(args.json ? ToJson(result) : ToText(result));
+  }
+  template <typename T>
+  absl::Status Print(const absl::StatusOr<T>& result) {
+    return result.ok() ? Print(*result) : result.status();
+  }
+};
+
+}  // namespace tensorkeep::cli
+
+#endif  // TENSORKEEP_CLIENT_CLI_CONTEXT_H_

@@ -1,0 +1,60 @@
+// The `tensorkeep` program.
+
+#include <cstdlib>
+#include <string>
+
+#include "tensorkeep/client/cli/arguments.h"
+#include "tensorkeep/client/cli/context.h"
+#include "tensorkeep/client/cli/terminal.h"
+#include "tensorkeep/client/client.h"
+#include "tensorkeep/tensor/error.h"
+
+namespace tensorkeep::cli {
+namespace {
+
+constexpr int kUsageExit = 2;
+constexpr int kSignalExit = 128;  // Plus its number, as shells report it.
+
+// The server knows no flags, so the ones that would help are named here.
+std::string Explain(const absl::Status& failure) {
+  std::string message = MessageOf(failure);
+  std::string_view flag;
+  if (ReasonOf(failure) == Reason::kVersionTagged) flag = "--force";
+  if (ReasonOf(failure) == Reason::kDamagedFile) flag = "--no-decode";
+  if (ReasonOf(failure) == Reason::kCollectionHeld) flag = "--confirm-catalog";
+  if (message.find(flag) != std::string::npos) return message;
+  return fmt::format("{} (see {})", message, flag);
+}
+
+absl::Status Run(const Arguments& args, Terminal& terminal) {
+  if (args.command == nullptr) return terminal.Print(args.help);
+  Context context{
+      .args = args,
+      .terminal = terminal,
+      .client = Client(args.server, args.connection),
+      .call = {.timeout = args.timeout,
+               .cancelled = [] { return CaughtSignal() != 0; },
+               .progress = [&](client::Progress now) { terminal.Show(now); }}};
+  return args.command(context);
+}
+
+int Main(int argc, char** argv) {
+  client::TuneMallocForTransfers();
+  // gRPC's own logging would add to the one line that a failure prints.
+  setenv("GRPC_VERBOSITY", "NONE", 0);  // NOLINT(concurrency-mt-unsafe)
+  CatchSignals();
+
+  Terminal terminal;
+  const absl::StatusOr<Arguments> args = ParseArguments(argc, argv);
+  const absl::Status status = args.ok() ? Run(*args, terminal) : args.status();
+  terminal.ClearProgress();
+  if (status.ok()) return EXIT_SUCCESS;
+  terminal.Say(Explain(status));
+  if (CaughtSignal() != 0) return kSignalExit + CaughtSignal();
+  return args.ok() ? EXIT_FAILURE : kUsageExit;
+}
+
+}  // namespace
+}  // namespace tensorkeep::cli
+
+int main(int argc, char** argv) { return tensorkeep::cli::Main(argc, argv); }

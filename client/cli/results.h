@@ -1,0 +1,83 @@
+// How each result is printed: as text for people, or as the JSON that
+// docs/cli.md promises. Both end in a newline, unless the text is empty.
+
+#ifndef TENSORKEEP_CLIENT_CLI_RESULTS_H_
+#define TENSORKEEP_CLIENT_CLI_RESULTS_H_
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "tensorkeep/client/types.h"
+
+namespace tensorkeep::cli {
+
+struct Fetched {
+  client::Version version;
+  std::string path;
+  uint64_t bytes = 0;
+};
+
+struct History {
+  struct Entry {
+    client::Version version;
+    std::vector<std::string> tags;
+  };
+  std::vector<Entry> entries;
+};
+
+struct PinChange {
+  bool pinned = false;
+  std::vector<client::PinInfo> pins;
+};
+
+struct Aborted {
+  std::string id;
+};
+
+struct Collected {
+  client::Collection collection;
+  bool dry_run = false;
+};
+
+std::string ToText(const client::Commit& commit);
+std::string ToText(const client::Pulled& pulled);
+std::string ToText(const Fetched& fetched);
+std::string ToText(const client::Manifest& manifest);
+std::string ToText(const std::vector<client::Version>& models);
+std::string ToText(const History& history);
+std::string ToText(const std::vector<client::TagMove>& moves);
+std::string ToText(const client::Version& version);
+std::string ToText(const client::TagMove& move);
+std::string ToText(const client::Deletion& deletion);
+std::string ToText(const PinChange& change);
+std::string ToText(const std::vector<client::Usage>& usage);
+std::string ToText(const client::Stats& stats);
+std::string ToText(const std::vector<client::Format>& formats);
+std::string ToText(const std::vector<client::UploadInfo>& uploads);
+std::string ToText(const Aborted& aborted);
+std::string ToText(const client::Verification& verification);
+std::string ToText(const Collected& collected);
+
+std::string ToJson(const client::Commit& commit);
+std::string ToJson(const client::Pulled& pulled);
+std::string ToJson(const Fetched& fetched);
+std::string ToJson(const client::Manifest& manifest);
+std::string ToJson(const std::vector<client::Version>& models);
+std::string ToJson(const History& history);
+std::string ToJson(const std::vector<client::TagMove>& moves);
+std::string ToJson(const client::Version& version);
+std::string ToJson(const client::TagMove& move);
+std::string ToJson(const client::Deletion& deletion);
+std::string ToJson(const PinChange& change);
+std::string ToJson(const std::vector<client::Usage>& usage);
+std::string ToJson(const client::Stats& stats);
+std::string ToJson(const std::vector<client::Format>& formats);
+std::string ToJson(const std::vector<client::UploadInfo>& uploads);
+std::string ToJson(const Aborted& aborted);
+std::string ToJson(const client::Verification& verification);
+std::string ToJson(const Collected& collected);
+
+}  // namespace tensorkeep::cli
+
+#endif  // TENSORKEEP_CLIENT_CLI_RESULTS_H_

@@ -1,0 +1,246 @@
+#include <optional>
+
+#include "nlohmann/json.hpp"
+#include "tensorkeep/client/cli/results.h"
+
+namespace tensorkeep::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+// All ASCII, so that no name can send a terminal a control character.
+std::string Dump(const Json& json) {
+  return json.dump(-1, ' ', true, Json::error_handler_t::replace) + "\n";
+}
+
+Json JsonOf(std::optional<absl::Time> time) {
+  if (!time) return nullptr;
+  return absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ", *time, absl::UTCTimeZone());
+}
+
+Json JsonOf(const client::Version& version) {
+  return {{"ref", version.ref},
+          {"model", version.model},
+          {"version", version.number},
+          {"digest", version.digest},
+          {"bytes", version.bytes},
+          {"blob_count", version.blob_count},
+          {"file_count", version.file_count},
+          {"create_time", JsonOf(version.create_time)},
+          {"expire_time", JsonOf(version.expire_time)},
+          {"purge_time", JsonOf(version.purge_time)}};
+}
+
+Json JsonOf(const History::Entry& entry) {
+  Json json = JsonOf(entry.version);
+  json["tags"] = entry.tags;
+  return json;
+}
+
+Json JsonOf(const client::FileInfo& file) {
+  Json json = {
+      {"path", file.path}, {"bytes", file.bytes}, {"format", file.format}};
+  if (!file.notice.empty()) json["notice"] = file.notice;
+  return json;
+}
+
+Json JsonOf(const client::WeightSet& set) {
+  return {{"name", set.name},
+          {"format", set.format},
+          {"blobs", set.blob_count},
+          {"bytes", set.bytes},
+          {"metadata", set.metadata}};
+}
+
+Json JsonOf(const client::BlobInfo& blob) {
+  const BlobSpec& spec = blob.spec;
+  Json json = {{"name", spec.name},
+               {"kind", NameOf(spec.kind)},
+               {"dtype", spec.is_tensor() ? Json(NameOf(spec.dtype)) : Json()},
+               {"shape", spec.is_tensor() ? Json(spec.shape) : Json()},
+               {"lod", spec.lod},
+               {"bytes", spec.bytes},
+               {"digest", blob.digest}};
+  if (!spec.is_tensor()) json["type"] = spec.type_name;
+  return json;
+}
+
+Json JsonOf(const client::TagMove& move) {
+  const auto number = [](uint64_t n) { return n == 0 ? Json() : Json(n); };
+  return {{"model", move.model},
+          {"tag", move.tag},
+          {"from", number(move.from_version)},
+          {"to", number(move.to_version)},
+          {"time", JsonOf(move.time)}};
+}
+
+Json JsonOf(const client::PinInfo& pin) {
+  return {{"ref", pin.ref},
+          {"set", pin.set},
+          {"device", pin.device},
+          {"bytes", pin.bytes}};
+}
+
+Json JsonOf(const client::Usage& usage) {
+  return {{"namespace", usage.name},
+          {"models", usage.model_count},
+          {"versions", usage.version_count},
+          {"logical_bytes", usage.logical_bytes},
+          {"deleted_bytes", usage.deleted_bytes},
+          {"stored_bytes", usage.stored_bytes}};
+}
+
+Json JsonOf(const client::CacheStats& cache) {
+  return {
+      {"device", cache.device},         {"budget_bytes", cache.budget_bytes},
+      {"used_bytes", cache.used_bytes}, {"pinned_bytes", cache.pinned_bytes},
+      {"hits", cache.hit_count},        {"misses", cache.miss_count}};
+}
+
+Json JsonOf(const client::Format& format) {
+  return {{"name", format.name},
+          {"description", format.description},
+          {"extensions", format.extensions},
+          {"decode", format.can_decode},
+          {"encode", format.can_encode}};
+}
+
+Json JsonOf(const client::UploadInfo& upload) {
+  return {{"id", upload.id},
+          {"ref", upload.ref},
+          {"bytes", upload.bytes},
+          {"durable_bytes", upload.durable_bytes},
+          {"create_time", JsonOf(upload.create_time)},
+          {"expire_time", JsonOf(upload.expire_time)}};
+}
+
+Json JsonOf(const client::Damage& damage) {
+  return {{"ref", damage.ref}, {"message", damage.message}};
+}
+
+template <typename T>
+Json ListOf(const std::vector<T>& items) {
+  Json json = Json::array();
+  for (const T& item : items) json.push_back(JsonOf(item));
+  return json;
+}
+
+template <typename T>
+std::string DumpList(const char* key, const std::vector<T>& items) {
+  return Dump({{key, ListOf(items)}});
+}
+
+}  // namespace
+
+std::string ToJson(const client::Commit& commit) {
+  Json json = JsonOf(commit.version);
+  json["notices"] = commit.notices;
+  return Dump(json);
+}
+
+std::string ToJson(const client::Pulled& pulled) {
+  Json json = JsonOf(pulled.version);
+  json["removed"] = pulled.removed;
+  json["notices"] = pulled.notices;
+  json["files"] = ListOf(pulled.files);
+  return Dump(json);
+}
+
+std::string ToJson(const Fetched& fetched) {
+  return Dump({{"ref", fetched.version.ref},
+               {"version", fetched.version.number},
+               {"digest", fetched.version.digest},
+               {"path", fetched.path},
+               {"bytes", fetched.bytes}});
+}
+
+std::string ToJson(const client::Manifest& manifest) {
+  Json json = {{"version", manifest.version.number},
+               {"digest", manifest.version.digest}};
+  json["metadata"] = manifest.metadata;
+  json["files"] = ListOf(manifest.files);
+  json["sets"] = ListOf(manifest.sets);
+  json["blobs"] = ListOf(manifest.blobs);
+  return Dump(json);
+}
+
+std::string ToJson(const std::vector<client::Version>& models) {
+  return DumpList("models", models);
+}
+
+std::string ToJson(const History& history) {
+  return DumpList("versions", history.entries);
+}
+
+std::string ToJson(const std::vector<client::TagMove>& moves) {
+  return DumpList("moves", moves);
+}
+
+std::string ToJson(const client::Version& version) {
+  return Dump(JsonOf(version));
+}
+
+std::string ToJson(const client::TagMove& move) { return Dump(JsonOf(move)); }
+
+std::string ToJson(const client::Deletion& deletion) {
+  return Dump({{"deleted", deletion.count},
+               {"purge_time", JsonOf(deletion.purge_time)}});
+}
+
+std::string ToJson(const PinChange& change) {
+  return DumpList("pins", change.pins);
+}
+
+std::string ToJson(const std::vector<client::Usage>& usage) {
+  return DumpList("namespaces", usage);
+}
+
+std::string ToJson(const client::Stats& stats) {
+  return Dump({{"server_version", stats.server_version},
+               {"store_id", stats.store_id},
+               {"versions", stats.version_count},
+               {"logical_bytes", stats.logical_bytes},
+               {"chunks", stats.chunk_count},
+               {"stored_bytes", stats.stored_bytes},
+               {"packs", stats.pack_count},
+               {"pack_bytes", stats.pack_bytes},
+               {"open_uploads", stats.open_upload_count},
+               {"damaged_chunks", stats.damaged_chunk_count},
+               {"collection_held", stats.collection_held},
+               {"caches", ListOf(stats.caches)},
+               {"pins", ListOf(stats.pins)}});
+}
+
+std::string ToJson(const std::vector<client::Format>& formats) {
+  return DumpList("formats", formats);
+}
+
+std::string ToJson(const std::vector<client::UploadInfo>& uploads) {
+  return DumpList("uploads", uploads);
+}
+
+std::string ToJson(const Aborted& aborted) {
+  return Dump({{"aborted", aborted.id}});
+}
+
+std::string ToJson(const client::Verification& verification) {
+  return Dump({{"versions", verification.version_count},
+               {"chunks", verification.chunk_count},
+               {"bytes", verification.bytes},
+               {"damage_count", verification.damage_count},
+               {"damage", ListOf(verification.damage)}});
+}
+
+std::string ToJson(const Collected& collected) {
+  const client::Collection& done = collected.collection;
+  return Dump({{"dry_run", collected.dry_run},
+               {"purged_versions", done.purged_version_count},
+               {"expired_uploads", done.expired_upload_count},
+               {"removed_chunks", done.removed_chunk_count},
+               {"removed_chunk_bytes", done.removed_chunk_bytes},
+               {"repacked_packs", done.repacked_pack_count},
+               {"freed_bytes", done.freed_bytes},
+               {"retired_bytes", done.retired_bytes}});
+}
+
+}  // namespace tensorkeep::cli

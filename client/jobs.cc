@@ -1,0 +1,54 @@
+#include "tensorkeep/client/jobs.h"
+
+#include <algorithm>
+
+#include "tensorkeep/tensor/limits.h"
+
+namespace tensorkeep::client {
+namespace {
+
+constexpr uint64_t kMinJobBytes = 4 * kMiB;
+constexpr uint64_t kMaxJobBytes = 256 * kMiB;
+
+}  // namespace
+
+uint64_t TotalBytes(std::span<const Extent> extents) {
+  uint64_t bytes = 0;
+  for (const Extent& extent : extents) bytes += extent.size;
+  return bytes;
+}
+
+uint64_t JobBytesFor(uint64_t total_bytes, int streams) {
+  // Whole rounds of equal jobs, so that no stream is left to finish alone.
+  const uint64_t share = (total_bytes + streams - 1) / streams;
+  const uint64_t rounds =
+      std::max<uint64_t>(1, (share + kMaxJobBytes - 1) / kMaxJobBytes);
+  return std::max(kMinJobBytes, (share + rounds - 1) / rounds);
+}
+
+std::vector<Job> SplitIntoJobs(
+    std::span<const Extent> extents, uint64_t job_bytes, size_t max_extents,
+    absl::FunctionRef<uint64_t(size_t part, uint64_t offset)> next_cut) {
+  std::vector<Job> jobs;
+  uint64_t room = 0;
+  for (Extent rest : extents) {
+    while (rest.size > 0) {
+      if (room == 0 || jobs.back().size() == max_extents) {
+        jobs.emplace_back();
+        room = job_bytes;
+      }
+      uint64_t size = rest.size;
+      if (size > room) {
+        const uint64_t cut = next_cut(rest.part, rest.offset + room - 1);
+        size = std::min(size, cut - rest.offset);
+      }
+      jobs.back().push_back({rest.part, rest.offset, size});
+      rest.offset += size;
+      rest.size -= size;
+      room -= std::min(room, size);
+    }
+  }
+  return jobs;
+}
+
+}  // namespace tensorkeep::client

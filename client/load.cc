@@ -1,0 +1,225 @@
+// The methods of Client that read into memory, or into a Writer.
+
+#include <algorithm>
+#include <utility>
+
+#include "tensorkeep/client/call.h"
+#include "tensorkeep/client/client.h"
+#include "tensorkeep/client/download.h"
+#include "tensorkeep/client/messages.h"
+#include "tensorkeep/rpc/convert.h"
+#include "tensorkeep/tensor/digest.h"
+#include "tensorkeep/tensor/error.h"
+#include "tensorkeep/tensor/limits.h"
+
+namespace tensorkeep::client {
+namespace {
+
+// Above this, a second round trip costs less than protobuf's copies.
+constexpr size_t kMaxUnaryTargetBytes = 512 * kKiB;
+
+// The answer to a unary get.
+struct Small {
+  std::string version_ref;
+  std::optional<BlobSpec> spec;  // Absent if the blob must be streamed.
+  std::string data;
+};
+
+absl::StatusOr<Small> GetSmall(Operation& operation, std::string_view ref,
+                               const std::string& set,
+                               const Selector& selector) {
+  v1::GetRequest request;
+  request.set_ref(std::string(ref));
+  request.set_set(set);
+  *request.add_blobs() = ProtoOf(selector);
+  request.set_allow_too_large(true);
+  v1::GetResponse response;
+  TK_RETURN_IF_ERROR(Call(operation, "Get", request, response));
+
+  Small small{.version_ref = response.version().ref()};
+  if (response.too_large()) return small;
+  if (response.blobs_size() != 1) return BadAnswer("did not send one blob");
+  v1::Blob& blob = *response.mutable_blobs(0);
+  // Damaged bytes are fetched again as a stream, which limits its attempts.
+  if (!blob.has_xxh3() || Checksum(blob.data()) != blob.xxh3()) return small;
+  TK_ASSIGN_OR_RETURN(small.spec, FromProto(blob.spec(), blob.data().size()));
+  small.data = std::move(*blob.mutable_data());
+  return small;
+}
+
+absl::Status CheckFits(const BlobSpec& spec, const Target& target) {
+  if (target.dtype) TK_RETURN_IF_ERROR(ExpectDType(spec, *target.dtype));
+  if (spec.bytes == target.out.size()) return absl::OkStatus();
+  return Error(Reason::kTypeMismatch,
+               "blob {} is {} and takes {} bytes, but its buffer has {}",
+               Quote(spec.name), spec.TypeText(), spec.bytes,
+               target.out.size());
+}
+
+absl::StatusOr<Model> LoadModel(Operation& operation, std::string_view ref,
+                                const std::string& set,
+                                std::span<const Selector> selectors) {
+  TK_ASSIGN_OR_RETURN(Manifest manifest,
+                      FetchManifest(operation, ref, set, selectors));
+  std::vector<Buffer> buffers;
+  for (const BlobInfo& blob : manifest.blobs) {
+    TK_ASSIGN_OR_RETURN(buffers.emplace_back(),
+                        HostDevice().Allocate(blob.spec.bytes));
+  }
+  TK_RETURN_IF_ERROR(
+      DownloadBlobs(operation, manifest, selectors, Order::kAny,
+                    [&](size_t part, uint64_t offset, Fragments data) {
+                      Gather(data, buffers[part].data() + offset);
+                      return absl::OkStatus();
+                    }));
+  Model model{std::move(manifest.version), std::move(manifest.metadata)};
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    TK_ASSIGN_OR_RETURN(
+        Blob blob,
+        Blob::Create(std::move(manifest.blobs[i].spec), std::move(buffers[i])));
+    model.blobs.push_back(std::move(blob));
+  }
+  return model;
+}
+
+absl::StatusOr<Manifest> LoadTargets(Operation& operation, std::string_view ref,
+                                     const std::string& set,
+                                     std::span<const Target> targets) {
+  std::vector<Selector> selectors;
+  selectors.reserve(targets.size());
+  for (const Target& target : targets) selectors.push_back(target.selector);
+  TK_ASSIGN_OR_RETURN(Manifest manifest,
+                      FetchManifest(operation, ref, set, selectors));
+  manifest.blobs.resize(targets.size());  // No selector means all of them.
+  for (size_t i = 0; i < targets.size(); ++i) {
+    TK_RETURN_IF_ERROR(CheckFits(manifest.blobs[i].spec, targets[i]));
+  }
+  TK_RETURN_IF_ERROR(
+      DownloadBlobs(operation, manifest, selectors, Order::kAny,
+                    [&](size_t part, uint64_t offset, Fragments data) {
+                      Gather(data, targets[part].out.data() + offset);
+                      return absl::OkStatus();
+                    }));
+  return manifest;
+}
+
+// A PieceSink that hands each piece to `writer` whole.
+auto SinkInto(const Writer& writer) {
+  return [&writer, piece = std::make_shared<std::string>()](
+             size_t /*part*/, uint64_t /*offset*/, Fragments data) {
+    piece->clear();
+    for (const std::string_view fragment : data) *piece += fragment;
+    return writer(*piece);
+  };
+}
+
+}  // namespace
+
+absl::StatusOr<Blob> Client::GetBlob(std::string_view ref,
+                                     const Selector& selector,
+                                     const ReadOptions& options) const {
+  Operation operation(*connection_, options.call);
+  TK_ASSIGN_OR_RETURN(Small small,
+                      GetSmall(operation, ref, options.set, selector));
+  if (small.spec) {
+    TK_ASSIGN_OR_RETURN(Buffer buffer, Buffer::CopyOf(small.data));
+    return Blob::Create(*std::move(small.spec), std::move(buffer));
+  }
+  TK_ASSIGN_OR_RETURN(Model model, LoadModel(operation, small.version_ref,
+                                             options.set, {&selector, 1}));
+  return std::move(model.blobs.front());
+}
+
+absl::StatusOr<Tensor> Client::GetTensor(std::string_view ref,
+                                         const Selector& selector,
+                                         const ReadOptions& options) const {
+  TK_ASSIGN_OR_RETURN(Blob blob, GetBlob(ref, selector, options));
+  return Tensor::FromBlob(std::move(blob));
+}
+
+absl::StatusOr<BlobSpec> Client::GetIntoTarget(
+    std::string_view ref, const Target& target,
+    const ReadOptions& options) const {
+  Operation operation(*connection_, options.call);
+  Small small;
+  if (target.out.size() <= kMaxUnaryTargetBytes) {
+    TK_ASSIGN_OR_RETURN(small,
+                        GetSmall(operation, ref, options.set, target.selector));
+    ref = small.version_ref;
+  }
+  if (small.spec) {
+    TK_RETURN_IF_ERROR(CheckFits(*small.spec, target));
+    std::ranges::copy(small.data, target.out.begin());
+    return *std::move(small.spec);
+  }
+  TK_ASSIGN_OR_RETURN(Manifest manifest,
+                      LoadTargets(operation, ref, options.set, {&target, 1}));
+  return std::move(manifest.blobs.front().spec);
+}
+
+absl::StatusOr<Model> Client::Load(std::string_view ref,
+                                   std::span<const Selector> selectors,
+                                   const ReadOptions& options) const {
+  Operation operation(*connection_, options.call);
+  return LoadModel(operation, ref, options.set, selectors);
+}
+
+absl::StatusOr<Manifest> Client::LoadInto(std::string_view ref,
+                                          std::span<const Target> targets,
+                                          const ReadOptions& options) const {
+  Operation operation(*connection_, options.call);
+  return LoadTargets(operation, ref, options.set, targets);
+}
+
+absl::StatusOr<Manifest> Client::GetManifest(std::string_view ref,
+                                             const ReadOptions& options) const {
+  Operation operation(*connection_, options.call);
+  return FetchManifest(operation, ref, options.set, {});
+}
+
+absl::StatusOr<Version> Client::ReadBlob(std::string_view ref,
+                                         const Selector& selector,
+                                         const Encoding& encoding,
+                                         const Writer& writer,
+                                         const ReadOptions& options) const {
+  Operation operation(*connection_, options.call);
+  if (encoding.format.empty()) {
+    TK_ASSIGN_OR_RETURN(
+        const Manifest manifest,
+        FetchManifest(operation, ref, options.set, {&selector, 1}));
+    TK_RETURN_IF_ERROR(DownloadBlobs(operation, manifest, {&selector, 1},
+                                     Order::kSequential, SinkInto(writer)));
+    return manifest.version;
+  }
+  v1::Export view = ProtoOf(encoding, options.set);
+  *view.add_blobs() = ProtoOf(selector);
+  TK_ASSIGN_OR_RETURN(const Listing listing,
+                      FetchListing(operation, ref, view));
+  if (listing.files.size() != 1) {
+    return Error(Reason::kCannotExport,
+                 "as {}, the blob makes {} files instead of one",
+                 Quote(encoding.format), listing.files.size());
+  }
+  TK_RETURN_IF_ERROR(
+      DownloadFiles(operation, listing, Order::kSequential, SinkInto(writer)));
+  return listing.version;
+}
+
+absl::StatusOr<Version> Client::ReadFile(std::string_view ref,
+                                         std::string_view path,
+                                         const Writer& writer,
+                                         const CallOptions& call) const {
+  Operation operation(*connection_, call);
+  TK_ASSIGN_OR_RETURN(Listing listing, FetchListing(operation, ref, {}));
+  std::erase_if(listing.files,
+                [&](const FileInfo& file) { return file.path != path; });
+  if (listing.files.empty()) {
+    return Error(Reason::kFileNotFound, "{} has no file {}",
+                 listing.version.ref, Quote(path));
+  }
+  TK_RETURN_IF_ERROR(
+      DownloadFiles(operation, listing, Order::kSequential, SinkInto(writer)));
+  return listing.version;
+}
+
+}  // namespace tensorkeep::client

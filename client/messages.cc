@@ -1,0 +1,183 @@
+#include "tensorkeep/client/messages.h"
+
+#include "tensorkeep/rpc/convert.h"
+
+namespace tensorkeep::client {
+namespace {
+
+std::vector<std::string> Strings(
+    const google::protobuf::RepeatedPtrField<std::string>& field) {
+  return {field.begin(), field.end()};
+}
+
+}  // namespace
+
+Version Plain(const v1::Version& proto) {
+  Version version{.model = proto.model(),
+                  .number = proto.number(),
+                  .ref = proto.ref(),
+                  .digest = proto.digest(),
+                  .create_time = FromProto(proto.create_time()),
+                  .blob_count = proto.blob_count(),
+                  .file_count = proto.file_count(),
+                  .bytes = proto.size()};
+  if (proto.has_expire_time()) {
+    version.expire_time = FromProto(proto.expire_time());
+  }
+  if (proto.has_purge_time()) {
+    version.purge_time = FromProto(proto.purge_time());
+  }
+  return version;
+}
+
+FileInfo Plain(const v1::FileInfo& proto) {
+  return {.path = proto.path(),
+          .bytes = proto.size(),
+          .format = proto.format(),
+          .notice = proto.notice()};
+}
+
+WeightSet Plain(const v1::WeightSet& proto) {
+  return {.name = proto.name(),
+          .format = proto.format(),
+          .blob_count = proto.blob_count(),
+          .bytes = proto.size(),
+          .metadata = {proto.metadata().begin(), proto.metadata().end()}};
+}
+
+Tag Plain(const v1::Tag& proto) {
+  return {.name = proto.name(), .version = proto.version()};
+}
+
+TagMove Plain(const v1::TagMove& proto) {
+  return {.model = proto.model(),
+          .tag = proto.tag(),
+          .from_version = proto.from_version(),
+          .to_version = proto.to_version(),
+          .time = FromProto(proto.time())};
+}
+
+PinInfo Plain(const v1::PinInfo& proto) {
+  return {.ref = proto.ref(),
+          .set = proto.set(),
+          .device = proto.device(),
+          .bytes = proto.size()};
+}
+
+UploadInfo Plain(const v1::Upload& proto) {
+  return {.id = proto.id(),
+          .ref = proto.ref(),
+          .create_time = FromProto(proto.create_time()),
+          .expire_time = FromProto(proto.expire_time()),
+          .bytes = proto.size(),
+          .durable_bytes = proto.durable_size()};
+}
+
+Usage Plain(const v1::Usage& proto) {
+  return {.name = proto.namespace_(),
+          .model_count = proto.model_count(),
+          .version_count = proto.version_count(),
+          .logical_bytes = proto.logical_size(),
+          .deleted_bytes = proto.deleted_size(),
+          .stored_bytes = proto.stored_size()};
+}
+
+CacheStats Plain(const v1::CacheStats& proto) {
+  return {.device = proto.device(),
+          .budget_bytes = proto.budget_size(),
+          .used_bytes = proto.used_size(),
+          .pinned_bytes = proto.pinned_size(),
+          .hit_count = proto.hit_count(),
+          .miss_count = proto.miss_count()};
+}
+
+Format Plain(const v1::Format& proto) {
+  return {.name = proto.name(),
+          .description = proto.description(),
+          .extensions = Strings(proto.extensions()),
+          .can_decode = proto.can_decode(),
+          .can_encode = proto.can_encode()};
+}
+
+Damage Plain(const v1::Damage& proto) {
+  return {.ref = proto.ref(), .message = proto.message()};
+}
+
+Deletion Plain(const v1::DeleteResponse& proto) {
+  Deletion deletion{.count = proto.deleted_count()};
+  if (proto.has_purge_time()) {
+    deletion.purge_time = FromProto(proto.purge_time());
+  }
+  return deletion;
+}
+
+Stats Plain(const v1::GetStatsResponse& proto) {
+  const v1::StoreStats& store = proto.store();
+  Stats stats{.server_version = proto.server_version(),
+              .store_id = store.id(),
+              .version_count = store.version_count(),
+              .logical_bytes = store.logical_size(),
+              .chunk_count = store.chunk_count(),
+              .stored_bytes = store.stored_size(),
+              .pack_count = store.pack_count(),
+              .pack_bytes = store.pack_size(),
+              .open_upload_count = store.open_upload_count(),
+              .damaged_chunk_count = store.damaged_chunk_count(),
+              .collection_held = store.collection_held()};
+  AppendPlain(proto.caches(), stats.caches);
+  AppendPlain(proto.pins(), stats.pins);
+  return stats;
+}
+
+Verification Plain(const v1::VerifyResponse& proto) {
+  Verification verification{.version_count = proto.version_count(),
+                            .chunk_count = proto.chunk_count(),
+                            .bytes = proto.size(),
+                            .damage_count = proto.damage_count()};
+  AppendPlain(proto.damage(), verification.damage);
+  return verification;
+}
+
+Collection Plain(const v1::CollectResponse& proto) {
+  return {.purged_version_count = proto.purged_version_count(),
+          .expired_upload_count = proto.expired_upload_count(),
+          .removed_chunk_count = proto.removed_chunk_count(),
+          .removed_chunk_bytes = proto.removed_chunk_size(),
+          .repacked_pack_count = proto.repacked_pack_count(),
+          .freed_bytes = proto.freed_size(),
+          .retired_bytes = proto.retired_size()};
+}
+
+Commit Plain(const v1::PutResponse& proto) {
+  return {Plain(proto.version()), Strings(proto.notices())};
+}
+
+Commit Plain(const v1::CommitUploadResponse& proto) {
+  return {Plain(proto.version()), Strings(proto.notices())};
+}
+
+v1::BlobSelector ProtoOf(const Selector& selector) {
+  v1::BlobSelector proto;
+  if (selector.name) proto.set_name(*selector.name);
+  SetSlice(selector.slice, &proto);
+  return proto;
+}
+
+v1::WriteOptions ProtoOf(const WriteOptions& options) {
+  v1::WriteOptions proto;
+  proto.mutable_metadata()->insert(options.metadata.begin(),
+                                   options.metadata.end());
+  if (options.ttl) ToProto(*options.ttl, proto.mutable_ttl());
+  proto.set_device(options.device);
+  return proto;
+}
+
+v1::Export ProtoOf(const Encoding& encoding, const std::string& set) {
+  v1::Export proto;
+  proto.set_format(encoding.format);
+  proto.set_set(set);
+  proto.mutable_drop()->Assign(encoding.drop.begin(), encoding.drop.end());
+  return proto;
+}
+
+}  // namespace tensorkeep::client

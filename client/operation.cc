@@ -1,0 +1,152 @@
+#include "tensorkeep/client/operation.h"
+
+#include <algorithm>
+#include <random>
+#include <vector>
+
+#include "absl/synchronization/notification.h"
+#include "tensorkeep/tensor/error.h"
+
+namespace tensorkeep::client {
+namespace {
+
+constexpr absl::Duration kFirstPause = absl::Milliseconds(50);
+constexpr int kMaxDoublings = 5;
+
+// A path that damages bytes this often will not get better.
+constexpr int kMaxMismatches = 3;
+
+// The jitter keeps a fleet from returning to a restarted server all at once.
+absl::Duration PauseAfter(int failures) {
+  std::random_device random;
+  return kFirstPause * (1 << std::min(failures, kMaxDoublings)) *
+         std::uniform_real_distribution(0.5, 1.0)(random);
+}
+
+absl::Status Unreachable(const Connection& connection,
+                         const absl::Status& failure) {
+  // gRPC puts the cause last, after several layers of its own.
+  const std::string message = MessageOf(failure);
+  const size_t colon = message.rfind(": ");
+  return Error(
+      Reason::kInterrupted,
+      "cannot reach a server at {} ({}); start one with scripts/serve or "
+      "tensorkeep-server --data-dir DIR, or set TENSORKEEP_SERVER",
+      Printable(connection.address()),
+      message.substr(colon == std::string::npos ? 0 : colon + 2));
+}
+
+}  // namespace
+
+bool IsTransient(const absl::Status& status) {
+  const Reason reason = ReasonOf(status);
+  return absl::IsUnavailable(status) || reason == Reason::kOverloaded ||
+         reason == Reason::kChecksumMismatch;
+}
+
+absl::Status Operation::Check() {
+  if (std::this_thread::get_id() == caller_) {
+    ReportProgress();
+    if (options_.cancelled && options_.cancelled()) {
+      return Stop(Error(Reason::kCancelled, "cancelled"));
+    }
+  }
+  if (time_left() <= absl::ZeroDuration()) {
+    return Stop(Error(Reason::kDeadlineExceeded, "timed out after {}",
+                      absl::FormatDuration(options_.timeout)));
+  }
+  const absl::MutexLock lock(&mutex_);
+  return stop_;
+}
+
+absl::Status Operation::Stop(const absl::Status& cause) {
+  const absl::MutexLock lock(&mutex_);
+  stop_.Update(cause);
+  return stop_;
+}
+
+absl::Status Operation::Sleep(absl::Duration duration) {
+  for (const Stopwatch slept; slept.elapsed() < duration;) {
+    TK_RETURN_IF_ERROR(Check());
+    Connection::Idle(std::min(kCheckInterval, duration - slept.elapsed()));
+  }
+  return Check();
+}
+
+void Operation::SetProgress(Progress progress) {
+  total_bytes_ = progress.total_bytes;
+  done_bytes_ = progress.done_bytes;
+}
+
+void Operation::ReportProgress() {
+  const uint64_t done = done_bytes_;
+  if (!options_.progress || done == reported_bytes_) return;
+  reported_bytes_ = done;
+  options_.progress({done, total_bytes_});
+}
+
+absl::Status Operation::RunJobs(
+    size_t count, int threads,
+    absl::FunctionRef<absl::Status(size_t job, int lane)> run) {
+  if (count == 0) return absl::OkStatus();
+  std::vector<absl::Status> results(std::min<size_t>(count, threads));
+  std::atomic<size_t> next = 0;
+  std::atomic<size_t> running = results.size();
+  absl::Notification finished;
+  const auto work = [&](int worker) {
+    absl::Status& result = results[worker];
+    for (size_t job = 0; result.ok() && (job = next++) < count;) {
+      result = run(job, kControlLane + 1 + worker);
+    }
+    if (!result.ok()) next = count;
+    if (!result.ok() && !IsTransient(result)) result = Stop(result);
+    if (--running == 0) finished.Notify();
+  };
+  {
+    std::vector<std::jthread> helpers;
+    for (size_t i = 1; i < results.size(); ++i) helpers.emplace_back(work, i);
+    work(0);
+    while (!finished.WaitForNotificationWithTimeout(kCheckInterval)) {
+      Check().IgnoreError();  // The helpers' own checks will see it.
+    }
+  }
+  ReportProgress();
+
+  absl::Status failure;
+  for (const absl::Status& result : results) {
+    if (!result.ok() && !IsTransient(result)) return result;
+    failure.Update(result);
+  }
+  return failure;
+}
+
+absl::Status Operation::Retry(absl::FunctionRef<absl::Status()> attempt) {
+  for (Backoff backoff(*this);;) {
+    const absl::Status status = attempt();
+    if (status.ok()) return absl::OkStatus();
+    TK_RETURN_IF_ERROR(backoff.Wait(status));
+  }
+}
+
+absl::Status Backoff::Wait(const absl::Status& failure) {
+  if (!IsTransient(failure) ||
+      (ReasonOf(failure) == Reason::kChecksumMismatch &&
+       ++mismatches_ > kMaxMismatches)) {
+    return failure;
+  }
+  TK_RETURN_IF_ERROR(operation_.Check());
+  if (failures_ == 0) failing_ = {};
+
+  const Connection& connection = operation_.connection();
+  const ClientOptions& options = connection.options();
+  const absl::Duration left = connection.reached()
+                                  ? options.retry_timeout - failing_.elapsed()
+                                  : options.connect_timeout - trying_.elapsed();
+  if (left > absl::ZeroDuration()) {
+    return operation_.Sleep(std::min(left, PauseAfter(failures_++)));
+  }
+  if (!connection.reached()) return Unreachable(connection, failure);
+  return About("gave up on server", connection.address(), failure);
+}
+
+}  // namespace tensorkeep::client

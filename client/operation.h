@@ -1,0 +1,109 @@
+// One call of the public API, across all its threads, RPCs and retries.
+
+#ifndef TENSORKEEP_CLIENT_OPERATION_H_
+#define TENSORKEEP_CLIENT_OPERATION_H_
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <thread>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+#include "absl/synchronization/mutex.h"
+#include "tensorkeep/client/connection.h"
+#include "tensorkeep/client/options.h"
+
+namespace tensorkeep::client {
+
+// No wait lasts longer than this without a call of Operation::Check.
+inline constexpr absl::Duration kCheckInterval = absl::Milliseconds(40);
+
+// Unmoved by changes to the time of day.
+class Stopwatch {
+ public:
+  absl::Duration elapsed() const {
+    return absl::FromChrono(std::chrono::steady_clock::now() - start_);
+  }
+
+ private:
+  std::chrono::steady_clock::time_point start_ =
+      std::chrono::steady_clock::now();
+};
+
+// Whether the same request may succeed if it is made again.
+bool IsTransient(const absl::Status& status);
+
+// Thread-safe. Both arguments must outlive it.
+class Operation {
+ public:
+  Operation(Connection& connection, const CallOptions& options)
+      : connection_(connection), options_(options) {}
+
+  Connection& connection() const { return connection_; }
+  absl::Duration time_left() const {
+    return options_.timeout - clock_.elapsed();
+  }
+
+  // Why the work must end, if it must. On the thread that made the operation,
+  // this also runs the caller's hooks.
+  absl::Status Check();
+
+  // Makes every later Check fail. The first cause is kept, and returned.
+  absl::Status Stop(const absl::Status& cause);
+
+  // Returns early, with its error, if a Check fails.
+  absl::Status Sleep(absl::Duration duration);
+
+  void SetProgress(Progress progress);
+  void Advance(uint64_t bytes) { done_bytes_ += bytes; }
+
+  // Runs jobs 0 to `count` - 1, starting them in order, on up to `threads`
+  // threads that each have a bulk lane; this thread is one. After a failure no
+  // job starts; unless it is transient, it also stops the operation.
+  absl::Status RunJobs(
+      size_t count, int threads,
+      absl::FunctionRef<absl::Status(size_t job, int lane)> run);
+
+  // Repeats `attempt` for as long as a Backoff allows.
+  absl::Status Retry(absl::FunctionRef<absl::Status()> attempt);
+
+ private:
+  void ReportProgress();
+
+  Connection& connection_;
+  const CallOptions& options_;
+  const Stopwatch clock_;
+  const std::thread::id caller_ = std::this_thread::get_id();
+
+  std::atomic<uint64_t> done_bytes_ = 0;
+  std::atomic<uint64_t> total_bytes_ = 0;
+  uint64_t reported_bytes_ = 0;  // Only the caller's thread touches it.
+
+  absl::Mutex mutex_;
+  absl::Status stop_ ABSL_GUARDED_BY(mutex_);
+};
+
+// Paces the attempts at one piece of work. Not thread-safe.
+class Backoff {
+ public:
+  explicit Backoff(Operation& operation) : operation_(operation) {}
+
+  // Sleeps and returns OK if `failure` deserves another attempt; otherwise
+  // returns the error to give up with.
+  absl::Status Wait(const absl::Status& failure);
+
+  // The work has got further, so the retry timeout starts again.
+  void Reset() { failures_ = 0; }
+
+ private:
+  Operation& operation_;
+  int failures_ = 0;
+  int mismatches_ = 0;
+  const Stopwatch trying_;
+  Stopwatch failing_;
+};
+
+}  // namespace tensorkeep::client
+
+#endif  // TENSORKEEP_CLIENT_OPERATION_H_

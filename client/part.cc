@@ -1,0 +1,66 @@
+#include "tensorkeep/client/part.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "absl/time/time.h"
+#include "tensorkeep/tensor/error.h"
+
+namespace tensorkeep::client {
+namespace {
+
+absl::Status Changed(const LocalFile& file) {
+  return Error(Reason::kIoError, "file {} changed while it was being pushed",
+               Quote(file.path));
+}
+
+absl::Status Compare(const LocalFile& file, const struct stat& now) {
+  const bool same =
+      FileStamp::Of(now) == file.stamp && now.st_ino == file.inode;
+  return same ? absl::OkStatus() : Changed(file);
+}
+
+}  // namespace
+
+FileStamp FileStamp::Of(const struct stat& info) {
+  return {static_cast<uint64_t>(info.st_size),
+          absl::ToUnixNanos(absl::TimeFromTimespec(info.st_mtim))};
+}
+
+absl::Status CheckDistinct(std::span<const Part> parts) {
+  std::set<std::pair<bool, std::string_view>> seen;
+  for (const Part& part : parts) {
+    if (!seen.emplace(part.is_file(), part.name).second) {
+      return Error(Reason::kInvalidName, "two {} are named {}",
+                   part.is_file() ? "files" : "blobs", Quote(part.name));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckUnchanged(const Part& part) {
+  if (!part.local) return absl::OkStatus();
+  struct stat now{};
+  if (stat(part.local->path.c_str(), &now) != 0) return Changed(*part.local);
+  return Compare(*part.local, now);
+}
+
+absl::Status PartReader::Read(const Part& part, uint64_t offset,
+                              std::span<char> out) {
+  if (!part.local) {
+    std::ranges::copy(part.data.substr(offset, out.size()), out.begin());
+    return absl::OkStatus();
+  }
+  if (file_.path() != part.local->path) {
+    TK_ASSIGN_OR_RETURN(file_, File::Open(part.local->path, O_RDONLY));
+  }
+  TK_ASSIGN_OR_RETURN(const size_t got, file_.ReadAt(offset, out));
+  if (got != out.size()) return Changed(*part.local);
+  TK_ASSIGN_OR_RETURN(const struct stat now, file_.Stat());
+  return Compare(*part.local, now);
+}
+
+}  // namespace tensorkeep::client

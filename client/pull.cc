@@ -1,0 +1,160 @@
+// Client::Pull. Its order makes a crash at any point harmless:
+//
+//  1. Stage and sync every file.
+//  2. Record the old files and the new, and no version.
+//  3. Remove the stale files, and rename the staged ones.
+//  4. Record the new files, and the version.
+
+#include <fcntl.h>
+
+#include <set>
+#include <utility>
+
+#include "tensorkeep/client/client.h"
+#include "tensorkeep/client/download.h"
+#include "tensorkeep/client/globs.h"
+#include "tensorkeep/client/messages.h"
+#include "tensorkeep/client/pull_folder.h"
+#include "tensorkeep/client/pull_record.h"
+#include "tensorkeep/tensor/error.h"
+
+namespace tensorkeep::client {
+namespace {
+
+constexpr absl::Duration kWaitInterval = absl::Milliseconds(250);
+
+absl::StatusOr<Listing> ListWanted(Operation& operation, std::string_view ref,
+                                   const PullOptions& options) {
+  const v1::Export view = ProtoOf(options.encoding, options.read.set);
+  absl::StatusOr<Listing> listing = FetchListing(operation, ref, view);
+  while (options.wait &&
+         (ReasonOf(listing.status()) == Reason::kTagNotFound ||
+          ReasonOf(listing.status()) == Reason::kVersionNotFound ||
+          IsTransient(listing.status()))) {
+    TK_RETURN_IF_ERROR(operation.Sleep(kWaitInterval));
+    listing = FetchListing(operation, ref, view);
+  }
+  if (!listing.ok() || listing->files.empty()) return listing;
+
+  std::erase_if(listing->files, [&](const FileInfo& file) {
+    return AnyGlobMatches(options.exclude, file.path) ||
+           !(options.include.empty() ||
+             AnyGlobMatches(options.include, file.path));
+  });
+  if (!listing->files.empty()) return listing;
+  return Error(Reason::kFileNotFound, "the globs leave no file of {}",
+               listing->version.ref);
+}
+
+absl::Status WritePiece(const PullFolder& folder, size_t number,
+                        uint64_t offset, Fragments data) {
+  size_t size = 0;
+  for (const std::string_view fragment : data) size += fragment.size();
+  TK_ASSIGN_OR_RETURN(const Buffer piece, HostDevice().Allocate(size));
+  Gather(data, piece.data());
+  TK_ASSIGN_OR_RETURN(const File file, folder.Staged(number));
+  TK_RETURN_IF_ERROR(file.WriteAt(offset, piece.bytes().view()));
+  // Only a hint: the disk works during the transfer, instead of after it.
+  sync_file_range(file.fd(), static_cast<off_t>(offset),
+                  static_cast<off_t>(size), SYNC_FILE_RANGE_WRITE);
+  return absl::OkStatus();
+}
+
+// Returns the stamp of each file.
+absl::StatusOr<std::vector<FileStamp>> Stage(Operation& operation,
+                                             const Listing& listing,
+                                             const PullFolder& folder) {
+  for (const FileInfo& file : listing.files) {
+    TK_RETURN_IF_ERROR(folder.CheckWay(file.path));
+  }
+  TK_RETURN_IF_ERROR(
+      DownloadFiles(operation, listing, Order::kAny,
+                    [&](size_t part, uint64_t offset, Fragments data) {
+                      return About("file", listing.files[part].path,
+                                   WritePiece(folder, part, offset, data));
+                    }));
+  std::vector<FileStamp> stamps(listing.files.size());
+  const auto sync = [&](size_t part, int /*lane*/) -> absl::Status {
+    TK_RETURN_IF_ERROR(operation.Check());
+    TK_ASSIGN_OR_RETURN(const File file, folder.Staged(part));
+    TK_RETURN_IF_ERROR(About("file", listing.files[part].path, file.Sync()));
+    TK_ASSIGN_OR_RETURN(const struct stat info, file.Stat());
+    stamps[part] = FileStamp::Of(info);
+    return absl::OkStatus();
+  };
+  TK_RETURN_IF_ERROR(operation.RunJobs(
+      stamps.size(), operation.connection().options().streams, sync));
+  return stamps;
+}
+
+// Removes the files of `old` that `next` lacks. If both are of one version,
+// they are not stale, and join `next` instead: narrow pulls add up.
+absl::Status SettleOldFiles(const PullRecord& old, PullRecord& next,
+                            PullFolder& folder, Pulled& pulled) {
+  const bool same = old.digest == next.digest && old.encoding == next.encoding;
+  std::set<std::string> changed;
+  for (const auto& [path, stamp] : old.files) {
+    if (next.files.contains(path)) continue;
+    const std::optional<FileStamp> now = folder.StampOf(path);
+    if (!now) continue;
+    if (*now != stamp) {
+      changed.insert(path);
+      continue;
+    }
+    changed.erase(path);
+    if (same) {
+      next.files.emplace(path, stamp);
+    } else {
+      TK_RETURN_IF_ERROR(folder.Remove(path));
+      pulled.removed.push_back(path);
+    }
+  }
+  for (const std::string& path : changed) {
+    pulled.notices.push_back(fmt::format(
+        "kept {}: it has changed since it was pulled", Quote(path)));
+  }
+  return absl::OkStatus();
+}
+
+std::string EncodingText(const PullOptions& options) {
+  if (options.encoding.format.empty()) return "";
+  return fmt::format("format={} set={} drop={}", options.encoding.format,
+                     options.read.set, Join(options.encoding.drop, ","));
+}
+
+}  // namespace
+
+absl::StatusOr<Pulled> Client::Pull(std::string_view ref,
+                                    const std::string& folder,
+                                    const PullOptions& options) const {
+  Operation operation(*connection_, options.read.call);
+  TK_ASSIGN_OR_RETURN(const Listing listing,
+                      ListWanted(operation, ref, options));
+  TK_ASSIGN_OR_RETURN(const std::unique_ptr<PullFolder> into,
+                      PullFolder::Open(operation, folder));
+  TK_ASSIGN_OR_RETURN(const std::vector<FileStamp> stamps,
+                      Stage(operation, listing, *into));
+
+  PullRecord next{.ref = listing.version.ref,
+                  .version = listing.version.number,
+                  .digest = listing.version.digest,
+                  .encoding = EncodingText(options)};
+  for (size_t i = 0; i < stamps.size(); ++i) {
+    next.files.emplace(listing.files[i].path, stamps[i]);
+  }
+  const PullRecord old = PullRecord::Read(into->root());
+  PullRecord both{.files = old.files};
+  both.files.insert(next.files.begin(), next.files.end());
+  TK_RETURN_IF_ERROR(both.Write(into->root()));
+
+  Pulled pulled{.version = listing.version, .files = listing.files};
+  TK_RETURN_IF_ERROR(SettleOldFiles(old, next, *into, pulled));
+  for (size_t i = 0; i < listing.files.size(); ++i) {
+    TK_RETURN_IF_ERROR(into->Publish(i, listing.files[i].path));
+  }
+  TK_RETURN_IF_ERROR(into->Sync());
+  TK_RETURN_IF_ERROR(next.Write(into->root()));
+  return pulled;
+}
+
+}  // namespace tensorkeep::client

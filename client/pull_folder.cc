@@ -1,0 +1,148 @@
+#include "tensorkeep/client/pull_folder.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <filesystem>
+#include <system_error>
+
+#include "tensorkeep/tensor/error.h"
+#include "tensorkeep/tensor/names.h"
+
+namespace tensorkeep::client {
+namespace {
+
+constexpr int kFolderFlags = O_RDONLY | O_DIRECTORY;
+
+std::string StagingName() {
+  return std::string(kReservedFilePrefix) + "staging";
+}
+
+// remove_all unlinks a symbolic link, and does not follow it.
+void RemoveStaging(const File& root) {
+  std::error_code ignored;
+  std::filesystem::remove_all(root.path() + "/" + StagingName(), ignored);
+}
+
+std::optional<struct stat> Look(const File& folder, const std::string& name) {
+  struct stat info{};
+  if (fstatat(folder.fd(), name.c_str(), &info, AT_SYMLINK_NOFOLLOW) != 0) {
+    return std::nullopt;
+  }
+  return info;
+}
+
+// "a/" for "a/b/".
+std::string_view Above(std::string_view folder) {
+  return FolderOf(folder.substr(0, folder.size() - 1));
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<PullFolder>> PullFolder::Open(
+    Operation& operation, const std::string& path) {
+  TK_ASSIGN_OR_RETURN(File root, File::MakeFolder(path));
+  // On a file system without locks, the pull goes ahead unguarded.
+  while (flock(root.fd(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    TK_RETURN_IF_ERROR(operation.Sleep(kCheckInterval));
+  }
+  RemoveStaging(root);  // That of a pull which was killed.
+  if (mkdirat(root.fd(), StagingName().c_str(), 0700) != 0) {
+    return ErrnoError("write in", path);
+  }
+  TK_ASSIGN_OR_RETURN(File staging,
+                      root.OpenChild(StagingName(), kFolderFlags));
+  return std::make_unique<PullFolder>(std::move(root), std::move(staging));
+}
+
+PullFolder::~PullFolder() { RemoveStaging(root_); }
+
+absl::StatusOr<File> PullFolder::Walk(std::string_view folder,
+                                      Missing missing) const {
+  TK_ASSIGN_OR_RETURN(File here, root_.OpenChild(".", kFolderFlags));
+  for (const std::string_view step : Split(folder, '/')) {
+    if (step.empty()) break;
+    const std::string name(step);
+    const std::optional<struct stat> info = Look(here, name);
+    if (info && S_ISLNK(info->st_mode)) {
+      return Error(Reason::kInvalidRequest,
+                   "cannot write under {}: {} is a symbolic link, which a pull "
+                   "never follows",
+                   Quote(root_.path() + "/" + std::string(folder)),
+                   Quote(name));
+    }
+    if (!info && missing == Missing::kMake &&
+        mkdirat(here.fd(), name.c_str(), 0777) != 0) {
+      return ErrnoError("create", root_.path() + "/" + std::string(folder));
+    }
+    TK_ASSIGN_OR_RETURN(here, here.OpenChild(name, kFolderFlags));
+  }
+  return here;
+}
+
+absl::Status PullFolder::CheckWay(std::string_view path) const {
+  // What else is in the way may be stale, and gone before the file is
+  // published.
+  absl::Status status = Walk(FolderOf(path), Missing::kFail).status();
+  if (ReasonOf(status) == Reason::kInvalidRequest) return status;
+  return absl::OkStatus();
+}
+
+absl::StatusOr<File> PullFolder::Staged(size_t number) const {
+  return staging_.OpenChild(std::to_string(number), O_WRONLY | O_CREAT);
+}
+
+std::optional<FileStamp> PullFolder::StampOf(std::string_view path) const {
+  const absl::StatusOr<File> folder = Walk(FolderOf(path), Missing::kFail);
+  if (!folder.ok()) return std::nullopt;
+  const auto info = Look(*folder, std::string(BaseNameOf(path)));
+  if (!info || !S_ISREG(info->st_mode)) return std::nullopt;
+  return FileStamp::Of(*info);
+}
+
+void PullFolder::NoteChange(std::string_view path) {
+  std::string_view folder = FolderOf(path);
+  while (changed_folders_.emplace(folder).second && !folder.empty()) {
+    folder = Above(folder);
+  }
+}
+
+absl::Status PullFolder::Publish(size_t number, std::string_view path) {
+  TK_ASSIGN_OR_RETURN(const File folder, Walk(FolderOf(path), Missing::kMake));
+  NoteChange(path);
+  if (renameat(staging_.fd(), std::to_string(number).c_str(), folder.fd(),
+               std::string(BaseNameOf(path)).c_str()) != 0) {
+    return ErrnoError("write", root_.path() + "/" + std::string(path));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status PullFolder::Remove(std::string_view path) {
+  NoteChange(path);
+  for (int flags = 0;; flags = AT_REMOVEDIR) {
+    const std::string_view above = FolderOf(path);
+    TK_ASSIGN_OR_RETURN(const File folder, Walk(above, Missing::kFail));
+    const std::string name(BaseNameOf(path));
+    if (unlinkat(folder.fd(), name.c_str(), flags) != 0) {
+      if (flags == AT_REMOVEDIR) break;  // It holds something else.
+      return ErrnoError("remove", root_.path() + "/" + std::string(path));
+    }
+    if (above.empty()) break;
+    path = above.substr(0, above.size() - 1);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status PullFolder::Sync() const {
+  for (const std::string& path : changed_folders_) {
+    // One that was removed is covered by the folder above it.
+    const absl::StatusOr<File> folder = Walk(path, Missing::kFail);
+    if (folder.ok()) TK_RETURN_IF_ERROR(folder->Sync());
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace tensorkeep::client

@@ -1,0 +1,67 @@
+// The folder that a pull writes into.
+
+#ifndef TENSORKEEP_CLIENT_PULL_FOLDER_H_
+#define TENSORKEEP_CLIENT_PULL_FOLDER_H_
+
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "absl/status/statusor.h"
+#include "tensorkeep/client/operation.h"
+#include "tensorkeep/client/part.h"
+#include "tensorkeep/tensor/file.h"
+
+namespace tensorkeep::client {
+
+// Paths are valid relative ones, and no step of them follows a symbolic link,
+// so nothing outside the folder is touched. Files are first staged, by number,
+// in a subfolder that the destructor removes. Const methods are thread-safe.
+class PullFolder {
+ public:
+  // Makes the folder if it is missing, and waits for any other pull into it.
+  static absl::StatusOr<std::unique_ptr<PullFolder>> Open(
+      Operation& operation, const std::string& path);
+
+  PullFolder(File root, File staging)
+      : root_(std::move(root)), staging_(std::move(staging)) {}
+  ~PullFolder();
+
+  const File& root() const { return root_; }
+
+  // kInvalidRequest if a folder above `path` is a symbolic link.
+  absl::Status CheckWay(std::string_view path) const;
+
+  // Opens a staged file for writing, making it if need be.
+  absl::StatusOr<File> Staged(size_t number) const;
+
+  // nullopt unless `path` is a regular file.
+  std::optional<FileStamp> StampOf(std::string_view path) const;
+
+  // Gives a staged file its name, in place of any file or link that has it.
+  absl::Status Publish(size_t number, std::string_view path);
+
+  // Removes a file, and the folders that this leaves empty.
+  absl::Status Remove(std::string_view path);
+
+  // Makes what Publish and Remove did durable.
+  absl::Status Sync() const;
+
+ private:
+  enum class Missing { kFail, kMake };
+
+  // `folder` is empty, or ends in a slash.
+  absl::StatusOr<File> Walk(std::string_view folder, Missing missing) const;
+  void NoteChange(std::string_view path);
+
+  File root_;  // Holds the lock.
+  File staging_;
+  std::set<std::string> changed_folders_;
+};
+
+}  // namespace tensorkeep::client
+
+#endif  // TENSORKEEP_CLIENT_PULL_FOLDER_H_

@@ -1,0 +1,67 @@
+#include "tensorkeep/client/pull_record.h"
+
+#include <fcntl.h>
+
+#include <utility>
+
+#include "nlohmann/json.hpp"
+#include "tensorkeep/tensor/limits.h"
+#include "tensorkeep/tensor/names.h"
+
+namespace tensorkeep::client {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr size_t kMaxRecordBytes = 256 * kMiB;
+
+std::string RecordName() {
+  return std::string(kReservedFilePrefix) + "pull.json";
+}
+
+}  // namespace
+
+PullRecord PullRecord::Read(const File& folder) {
+  // Without O_NONBLOCK, a pipe of that name would hang the pull.
+  const absl::StatusOr<File> file =
+      folder.OpenChild(RecordName(), O_RDONLY | O_NONBLOCK);
+  if (!file.ok()) return {};
+  const absl::StatusOr<std::string> text = file->ReadAll(kMaxRecordBytes);
+  if (!text.ok()) return {};
+  try {
+    const Json json = Json::parse(*text);
+    PullRecord record{.ref = json.value("ref", ""),
+                      .version = json.value("version", uint64_t{0}),
+                      .digest = json.value("digest", ""),
+                      .encoding = json.value("encoding", "")};
+    for (const Json& entry : json.at("files")) {
+      std::string path = entry.at("path");
+      if (!ValidateFilePath(path).ok()) return {};
+      record.files.emplace(std::move(path), FileStamp{entry.at("bytes"),
+                                                      entry.at("modified_ns")});
+    }
+    return record;
+  } catch (const Json::exception&) {
+    return {};
+  }
+}
+
+absl::Status PullRecord::Write(const File& folder) const {
+  Json json = {{"files", Json::array()}};
+  if (!ref.empty()) {
+    json["ref"] = ref;
+    json["version"] = version;
+    json["digest"] = digest;
+    json["encoding"] = encoding;
+  }
+  for (const auto& [path, stamp] : files) {
+    json["files"].push_back({{"path", path},
+                             {"bytes", stamp.bytes},
+                             {"modified_ns", stamp.modified_ns}});
+  }
+  return folder.Replace(
+      RecordName(), RecordName() + ".new",
+      json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
+}
+
+}  // namespace tensorkeep::client

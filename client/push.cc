@@ -1,0 +1,150 @@
+// Client::Push: finding the files to upload.
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <filesystem>
+#include <system_error>
+#include <utility>
+#include <vector>
+
+#include "tensorkeep/client/client.h"
+#include "tensorkeep/client/globs.h"
+#include "tensorkeep/client/upload.h"
+#include "tensorkeep/tensor/error.h"
+#include "tensorkeep/tensor/limits.h"
+#include "tensorkeep/tensor/names.h"
+
+namespace tensorkeep::client {
+namespace {
+
+namespace fs = std::filesystem;
+
+absl::Status ListingError(const std::string& path, std::error_code error) {
+  return Error(Reason::kIoError, "cannot list {}: {}", Quote(path),
+               error.message());
+}
+
+bool IsOrHolds(const fs::path& folder, const fs::path& other) {
+  return std::ranges::mismatch(folder, other).in1 == folder.end();
+}
+
+class FileFinder {
+ public:
+  FileFinder(Operation& operation, std::span<const std::string> exclude)
+      : operation_(operation), exclude_(exclude) {}
+
+  // What the caller names is never skipped quietly.
+  absl::Status AddArgument(const std::string& path) {
+    struct stat info{};
+    if (stat(path.c_str(), &info) != 0) return ErrnoError("read", path);
+    if (S_ISDIR(info.st_mode)) return AddFolder(path, "");
+    if (!S_ISREG(info.st_mode)) {
+      return Error(Reason::kInvalidRequest,
+                   "{} is neither a regular file nor a folder", Quote(path));
+    }
+    std::string name(BaseNameOf(path));
+    if (AnyGlobMatches(exclude_, name)) return absl::OkStatus();
+    return AddFile(path, std::move(name), info);
+  }
+
+  std::vector<Part>& parts() { return parts_; }
+  const std::vector<std::string>& notices() const { return notices_; }
+
+ private:
+  // `prefix` is its stored path: empty, or ending in a slash.
+  absl::Status AddFolder(const fs::path& folder, const std::string& prefix) {
+    std::error_code error;
+    fs::path real = fs::canonical(folder, error);
+    if (error) return ListingError(folder, error);
+    if (std::ranges::any_of(
+            above_, [&](const fs::path& at) { return IsOrHolds(real, at); })) {
+      return Skip(prefix, "it links to a folder that holds it");
+    }
+    std::vector<std::string> entries;
+    for (fs::directory_iterator it(folder, error), end; !error && it != end;
+         it.increment(error)) {
+      entries.push_back(it->path().filename());
+    }
+    if (error) return ListingError(folder, error);
+    std::ranges::sort(entries);
+
+    above_.push_back(std::move(real));
+    for (const std::string& entry : entries) {
+      TK_RETURN_IF_ERROR(AddEntry(folder / entry, prefix + entry));
+    }
+    above_.pop_back();
+    return absl::OkStatus();
+  }
+
+  absl::Status AddEntry(const std::string& path, std::string name) {
+    TK_RETURN_IF_ERROR(operation_.Check());
+    if (AnyGlobMatches(exclude_, name)) return absl::OkStatus();
+    const std::string_view base = BaseNameOf(name);
+    if (base == ".git" || base == ".cache" ||
+        base.starts_with(kReservedFilePrefix)) {
+      return Skip(name, "it is not part of a model");
+    }
+    struct stat info{};
+    if (stat(path.c_str(), &info) != 0) {
+      if (errno == ELOOP) return Skip(name, "it is a loop of symbolic links");
+      // A dangling link is most likely weights that were never downloaded.
+      return ErrnoError("read", path);
+    }
+    if (S_ISREG(info.st_mode)) return AddFile(path, std::move(name), info);
+    if (!S_ISDIR(info.st_mode)) return Skip(name, "it is not a regular file");
+    name += '/';
+    if (AnyGlobMatches(exclude_, name)) return absl::OkStatus();
+    return AddFolder(path, name);
+  }
+
+  absl::Status AddFile(const std::string& path, std::string name,
+                       const struct stat& info) {
+    TK_RETURN_IF_ERROR(ValidateFilePath(name));
+    if (parts_.size() == kMaxPartsPerVersion) {
+      return Error(Reason::kLimitExceeded, "a version holds at most {} files",
+                   kMaxPartsPerVersion);
+    }
+    const FileStamp stamp = FileStamp::Of(info);
+    parts_.push_back({.name = std::move(name),
+                      .cuts = CutPlan(stamp.bytes),
+                      .local = LocalFile{path, stamp, info.st_ino}});
+    return absl::OkStatus();
+  }
+
+  absl::Status Skip(std::string_view name, std::string_view why) {
+    notices_.push_back(fmt::format("skipped {}: {}", Quote(name), why));
+    return absl::OkStatus();
+  }
+
+  Operation& operation_;
+  std::span<const std::string> exclude_;
+  std::vector<fs::path> above_;  // The real paths of the folders being listed.
+  std::vector<Part> parts_;
+  std::vector<std::string> notices_;
+};
+
+}  // namespace
+
+absl::StatusOr<Commit> Client::Push(std::span<const std::string> paths,
+                                    std::string_view ref,
+                                    const PushOptions& options) const {
+  TK_RETURN_IF_ERROR(Ref::Parse(ref).status());
+  Operation operation(*connection_, options.write.call);
+  FileFinder finder(operation, options.exclude);
+  for (const std::string& path : paths) {
+    TK_RETURN_IF_ERROR(finder.AddArgument(path));
+  }
+  if (finder.parts().empty()) {
+    return Error(Reason::kInvalidRequest, "there are no files to push");
+  }
+  TK_RETURN_IF_ERROR(CheckDistinct(finder.parts()));
+  TK_ASSIGN_OR_RETURN(Commit commit,
+                      Upload(operation, ref, finder.parts(), options));
+  commit.notices.insert(commit.notices.begin(), finder.notices().begin(),
+                        finder.notices().end());
+  return commit;
+}
+
+}  // namespace tensorkeep::client

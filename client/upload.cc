@@ -1,0 +1,192 @@
+#include "tensorkeep/client/upload.h"
+
+#include <algorithm>
+#include <deque>
+#include <utility>
+#include <vector>
+
+#include "tensorkeep/client/call.h"
+#include "tensorkeep/client/messages.h"
+#include "tensorkeep/client/send.h"
+#include "tensorkeep/rpc/convert.h"
+#include "tensorkeep/tensor/error.h"
+#include "tensorkeep/tensor/limits.h"
+
+namespace tensorkeep::client {
+namespace {
+
+// With the largest metadata, this still fits the message that begins an upload.
+constexpr size_t kDeclarationBytes = 2 * kMiB;
+
+// The tags and lengths around one entry of a repeated field.
+constexpr size_t kFramingBytes = 16;
+
+constexpr uint64_t kFirstHeadBytes = 4 * kKiB;
+constexpr size_t kMaxHeadsPerRequest = 1000;
+constexpr absl::Duration kCommitPoll = absl::Seconds(5);
+constexpr absl::Duration kAbortTimeout = absl::Seconds(2);
+
+// At least one message.
+std::vector<v1::ExtendUploadRequest> Declare(std::span<const Part> parts,
+                                             const PushOptions& options) {
+  std::vector<v1::ExtendUploadRequest> batches(1);
+  size_t used = 0;
+  const auto batch_for = [&](const Message& entry) -> auto& {
+    const size_t bytes = entry.ByteSizeLong() + kFramingBytes;
+    if (used + bytes > kDeclarationBytes) {
+      batches.emplace_back();
+      used = 0;
+    }
+    used += bytes;
+    return batches.back();
+  };
+  for (const Part& part : parts) {
+    if (!part.is_file()) {
+      for (v1::BlobInfo& info : ToBlobInfos(*part.spec)) {
+        batch_for(info).add_blobs()->Swap(&info);
+      }
+      continue;
+    }
+    v1::FileSpec file;
+    file.set_path(part.name);
+    file.set_size(part.size());
+    file.set_format(options.format);
+    file.mutable_format_options()->insert(options.format_options.begin(),
+                                          options.format_options.end());
+    file.set_no_decode(options.no_decode);
+    batch_for(file).add_files()->Swap(&file);
+  }
+  return batches;
+}
+
+absl::Status Extend(Operation& operation, const std::string& id,
+                    std::span<v1::ExtendUploadRequest> batches) {
+  if (batches.empty()) return absl::OkStatus();
+  batches.front().set_upload_id(id);
+  return operation.Retry([&]() -> absl::Status {
+    WriteStream stream(operation, kControlLane, "ExtendUpload");
+    for (const auto& batch : batches) TK_RETURN_IF_ERROR(stream.Write(batch));
+    return stream.Close();
+  });
+}
+
+absl::Status Adopt(const v1::FilePlan& plan, Part& part) {
+  CutPlan cuts;
+  bool valid = plan.ends_size() == plan.chunk_sizes_size();
+  for (int i = 0; valid && i < plan.ends_size(); ++i) {
+    valid = plan.ends(i) <= part.size() && plan.chunk_sizes(i) > 0 &&
+            plan.chunk_sizes(i) <= kMaxChunkBytes;
+    if (valid) cuts.ExtendTo(plan.ends(i), plan.chunk_sizes(i));
+  }
+  if (!valid) return BadAnswer("sent a plan that does not fit its file");
+  cuts.ExtendTo(part.size());
+  part.cuts = std::move(cuts);
+  return absl::OkStatus();
+}
+
+// Shows the server the head of each file, and longer ones as it asks for them.
+absl::Status Plan(Operation& operation, const std::string& id,
+                  std::span<Part> parts) {
+  struct Head {
+    Part* part;
+    uint64_t bytes;
+  };
+  std::deque<Head> waiting;
+  for (Part& part : parts) {
+    if (!part.is_file()) continue;
+    waiting.push_back({&part, std::min(part.size(), kFirstHeadBytes)});
+  }
+  PartReader reader;
+  while (!waiting.empty()) {
+    v1::PlanFilesRequest request;
+    request.set_upload_id(id);
+    std::vector<Head> sent;
+    for (size_t used = 0; !waiting.empty() && sent.size() < kMaxHeadsPerRequest;
+         waiting.pop_front()) {
+      const Head head = waiting.front();
+      used += head.bytes + head.part->name.size() + kFramingBytes;
+      if (used > kMaxPayloadBytes && !sent.empty()) break;
+      v1::FileHead* proto = request.add_heads();
+      proto->set_path(head.part->name);
+      proto->mutable_data()->resize(head.bytes);
+      TK_RETURN_IF_ERROR(reader.Read(*head.part, 0, *proto->mutable_data()));
+      sent.push_back(head);
+    }
+    v1::PlanFilesResponse response;
+    TK_RETURN_IF_ERROR(Call(operation, "PlanFiles", request, response));
+    if (response.plans_size() != request.heads_size()) {
+      return BadAnswer("did not plan every file");
+    }
+    for (int i = 0; i < response.plans_size(); ++i) {
+      const auto [part, bytes] = sent[i];
+      const uint64_t needed = response.plans(i).head_size_needed();
+      const uint64_t most = std::min<uint64_t>(part->size(), kMaxPayloadBytes);
+      if (needed == 0) {
+        TK_RETURN_IF_ERROR(Adopt(response.plans(i), *part));
+      } else if (needed > bytes && needed <= most) {
+        // Doubling bounds the rounds for a header that unfolds bit by bit.
+        waiting.push_back({part, std::clamp(2 * bytes, needed, most)});
+      }  // Otherwise the file goes without a plan, and the commit decodes it.
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Commit> CommitUpload(Operation& operation,
+                                    const std::string& id) {
+  v1::CommitUploadRequest request;
+  request.set_upload_id(id);
+  const absl::Duration stall = operation.connection().options().stall_timeout;
+  ToProto(std::min(kCommitPoll, stall / 2), request.mutable_wait());
+  v1::CommitUploadResponse response;
+  while (!response.has_version()) {
+    TK_RETURN_IF_ERROR(Call(operation, "CommitUpload", request, response));
+  }
+  return Plain(response);
+}
+
+// It has its own operation, since the upload's may be cancelled or out of time.
+void Abort(Connection& connection, const std::string& id) {
+  const CallOptions options{.timeout = kAbortTimeout};
+  Operation operation(connection, options);
+  v1::AbortUploadRequest request;
+  request.set_upload_id(id);
+  v1::AbortUploadResponse response;
+  Call(operation, "AbortUpload", request, response).IgnoreError();
+}
+
+}  // namespace
+
+absl::StatusOr<Commit> Upload(Operation& operation, std::string_view ref,
+                              std::span<Part> parts,
+                              const PushOptions& options) {
+  TK_RETURN_IF_ERROR(ValidateMetadata(options.write.metadata));
+  v1::BeginUploadRequest request;
+  request.set_ref(std::string(ref));
+  *request.mutable_options() = ProtoOf(options.write);
+  request.set_idempotency_key(NewIdempotencyKey());
+  // All in one call or the other, since one blob's entries may span batches.
+  std::vector<v1::ExtendUploadRequest> batches = Declare(parts, options);
+  if (batches.size() == 1) {
+    request.mutable_files()->Swap(batches.front().mutable_files());
+    request.mutable_blobs()->Swap(batches.front().mutable_blobs());
+    batches.clear();
+  }
+  v1::BeginUploadResponse begun;
+  TK_RETURN_IF_ERROR(Call(operation, "BeginUpload", request, begun));
+  const std::string& id = begun.upload_id();
+
+  const auto finish = [&]() -> absl::StatusOr<Commit> {
+    TK_RETURN_IF_ERROR(Extend(operation, id, batches));
+    batches.clear();
+    if (!options.no_decode) TK_RETURN_IF_ERROR(Plan(operation, id, parts));
+    TK_RETURN_IF_ERROR(SendParts(operation, id, parts));
+    for (const Part& part : parts) TK_RETURN_IF_ERROR(CheckUnchanged(part));
+    return CommitUpload(operation, id);
+  };
+  absl::StatusOr<Commit> commit = finish();
+  if (!commit.ok()) Abort(operation.connection(), id);
+  return commit;
+}
+
+}  // namespace tensorkeep::client
