@@ -95,7 +95,9 @@ class Server:
         return (self.folder / "log").read_text(errors="replace")[-4000:]
 
     def packs(self):
-        return sorted(p for p in (self.data_dir / "packs").rglob("*") if p.is_file())
+        files = (p for p in (self.data_dir / "packs").rglob("*") if p.is_file())
+        # "store" only holds the store's id.
+        return sorted(p for p in files if p.name != "store")
 
     def disk_bytes(self):
         return sum(p.stat().st_size for p in self.data_dir.rglob("*") if p.is_file())

@@ -141,7 +141,7 @@ def test_every_other_command_speaks_json(server, model, tmp_path):
         ["restore", f"{model}@1"],
         ["gc", "--dry-run"],
     ]:
-        assert server.cli_json(*args), args
+        assert server.cli_json(*args).keys(), args
 
 
 def test_the_server_can_be_named_by_a_variable(server, model):
@@ -161,3 +161,16 @@ def test_pull_can_wait_for_a_version(server, model, tmp_path):
         finally:
             cli.kill()
     assert folder_hashes(tmp_path) == hashes(FILES)
+
+
+def test_a_raw_file_becomes_a_tensor_if_its_size_fits(server, model, tmp_path):
+    array = floats(10, 4)
+    write_folder(tmp_path, {"table.bin": array.tobytes()})
+    push = ["push", tmp_path / "table.bin", model, "--format", "raw"]
+    push += ["--option", "dtype=float32", "--option"]
+    assert "table.bin" in server.cli_error(*push, "shape=10,5")
+    calls.assert_absent(server.stub, model)
+
+    server.cli(*push, "shape=10,4")
+    (stored,) = calls.get(server.stub, model).values()
+    assert_same(stored, array)

@@ -83,10 +83,17 @@ def test_npy_in_any_order_reads_as_little_endian_rows(round_trip, get, dtype, or
 
 def test_an_unpadded_safetensors_header(round_trip, get):
     array = floats(300_000).astype(np.float64)
-    header = json.dumps({"w": entry("F64", [300_000], 0, array.nbytes)})
+    header = json.dumps({"odd": entry("F64", [300_000], 0, array.nbytes)})
     assert len(header) % 8
     round_trip({"model.safetensors": with_header(header, array.tobytes())})
-    assert_same(get("w"), array)
+    assert_same(get("odd"), array)
+
+
+def test_a_pickled_npy_is_kept_but_never_decoded(server, model, round_trip):
+    round_trip({"w.npy": npy_file(np.array([{}], object))})
+    shown = server.cli_json("show", model)
+    assert shown["blobs"] == []
+    assert "pickle" in shown["files"][0]["notice"]
 
 
 def test_dtypes_that_numpy_lacks(server, model, round_trip, get):

@@ -2,7 +2,6 @@
 
 import json
 
-import numpy as np
 import pytest
 
 import calls
@@ -45,7 +44,6 @@ CASES = {
     "empty": ({PATH: b""}, [PATH]),
     "trailing bytes": ({PATH: GOOD + b"x"}, [PATH]),
     "truncated npy": ({"w.npy": npy_file(floats(100))[:-4]}, ["w.npy"]),
-    "pickled npy": ({"w.npy": npy_file(np.array([{}], object))}, ["w.npy"]),
     "name twice": (
         {PATH: with_header(f'{{"culprit":{BYTE},"culprit":{NEXT_BYTE}}}', b"12")},
         [PATH, "culprit"],

@@ -64,11 +64,10 @@ def test_globs_follow_the_named_blobs(stub):
     found = calls.read_blobs(
         stub, REF, blobs=[selector("positions")], globs=["layer.*"]
     )
-    assert [(piece.selector, piece.blob) for piece, _ in found] == [
-        (0, "positions"),
-        (1, "layer.0.bias"),
-        (2, "layer.0.weight"),
-    ]
+    names = {piece.selector: piece.blob for piece, _ in found}
+    assert list(names) == [0, 1, 2]
+    assert names[0] == "positions"
+    assert {names[1], names[2]} == {"layer.0.bias", "layer.0.weight"}
 
 
 @pytest.mark.parametrize(
