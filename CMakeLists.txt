@@ -13,6 +13,7 @@ foreach(folder protos tensor serializers storage rpc server client)
     add_subdirectory(${folder})
   endif()
 endforeach()
+include(cmake/Install.cmake)
 
 if(TENSORKEEP_TESTS)
   enable_testing()

@@ -1,0 +1,31 @@
+set(server "$<TARGET_FILE:tensorkeep-server>")
+
+tensorkeep_test(client_test
+  SOURCES
+    faults_test.cc folders_test.cc harness.cc manage_test.cc proxy.cc
+    values_test.cc
+  LINK tensorkeep::client)
+target_compile_definitions(client_test PRIVATE
+  TENSORKEEP_SERVER_PROGRAM="${server}")
+add_dependencies(client_test tensorkeep-server)
+
+# Runs an example against a fresh server; it must print `expected`.
+function(tensorkeep_example_test name expected)
+  add_test(NAME example_${name}
+           COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/with_server.sh" "${server}"
+                   "$<TARGET_FILE:${name}>")
+  set_tests_properties(example_${name} PROPERTIES
+    PASS_REGULAR_EXPRESSION "${expected}" TIMEOUT 120)
+endfunction()
+
+tensorkeep_example_test(put_get "row 1: 4 5 6")
+tensorkeep_example_test(checkpoint "the weights are the same")
+tensorkeep_example_test(promote "prod is back on @1")
+
+# The flags matter where the libraries were built with sanitizers.
+add_test(NAME install_test
+  COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/install_test.sh" "${PROJECT_BINARY_DIR}"
+          -G "${CMAKE_GENERATOR}"
+          "-DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER}"
+          "-DCMAKE_CXX_FLAGS=${CMAKE_CXX_FLAGS} ${CMAKE_CXX_FLAGS_RELEASE}")
+set_tests_properties(install_test PROPERTIES TIMEOUT 600)
