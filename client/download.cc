@@ -140,7 +140,7 @@ absl::Status AppendBlobs(v1::GetManifestResponse& response,
 
 void Gather(Fragments data, char* out) {
   for (const std::string_view fragment : data) {
-    out = std::ranges::copy(fragment, out).out;
+    out += fragment.copy(out, fragment.size());
   }
 }
 

@@ -149,7 +149,7 @@ absl::StatusOr<BlobSpec> Client::GetIntoTarget(
   }
   if (small.spec) {
     TK_RETURN_IF_ERROR(CheckFits(*small.spec, target));
-    std::ranges::copy(small.data, target.out.begin());
+    small.data.copy(target.out.data(), target.out.size());
     return *std::move(small.spec);
   }
   TK_ASSIGN_OR_RETURN(Manifest manifest,

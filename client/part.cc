@@ -51,7 +51,7 @@ absl::Status CheckUnchanged(const Part& part) {
 absl::Status PartReader::Read(const Part& part, uint64_t offset,
                               std::span<char> out) {
   if (!part.local) {
-    std::ranges::copy(part.data.substr(offset, out.size()), out.begin());
+    part.data.copy(out.data(), out.size(), offset);
     return absl::OkStatus();
   }
   if (file_.path() != part.local->path) {

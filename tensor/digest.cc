@@ -44,7 +44,7 @@ Digest Digest::Of(std::string_view data) {
 std::optional<Digest> Digest::FromBytes(std::string_view bytes) {
   if (bytes.size() != kBytes) return std::nullopt;
   Digest digest;
-  std::ranges::copy(bytes, digest.bytes_.begin());
+  bytes.copy(digest.bytes_.data(), kBytes);
   return digest;
 }
 

@@ -46,7 +46,7 @@ class Host final : public Device {
   }
 
   absl::Status CopyIn(std::string_view from, void* to) override {
-    std::ranges::copy(from, static_cast<char*>(to));
+    from.copy(static_cast<char*>(to), from.size());
     return absl::OkStatus();
   }
 
