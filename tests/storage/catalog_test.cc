@@ -1,0 +1,174 @@
+// What every Catalog must do. To add an engine, add its opener at the end.
+
+#include <set>
+
+#include "tensorkeep/storage/sqlite_catalog.h"
+#include "tests/storage/support.h"
+
+namespace tensorkeep {
+namespace {
+
+struct CatalogKind {
+  const char* name;
+  // The same folder gives the same catalog.
+  absl::StatusOr<std::unique_ptr<Catalog>> (*open)(const TempFolder&, Clock);
+};
+
+class CatalogTest : public testing::TestWithParam<CatalogKind> {
+ protected:
+  void SetUp() override { Reopen(); }
+
+  void Reopen() {
+    catalog_.reset();
+    catalog_ = Must(GetParam().open(folder_, [this] { return clock_.Now(); }));
+  }
+
+  static absl::Status Insert(Transaction& txn, const std::string& name) {
+    txn.Run("INSERT INTO models VALUES (?1, 0)", {name});
+    return absl::OkStatus();
+  }
+
+  static int64_t Count(Transaction& txn) {
+    return txn.Int("SELECT count(*) FROM models").value_or(-1);
+  }
+
+  absl::Status Add(const std::string& name,
+                   Catalog::Sync sync = Catalog::Sync::kDurable) {
+    return catalog_->Write([&](Transaction& txn) { return Insert(txn, name); },
+                           sync);
+  }
+
+  int64_t Stored() { return Must(catalog_->Query<int64_t>(Count)); }
+
+  TempFolder folder_;
+  FakeClock clock_;
+  std::unique_ptr<Catalog> catalog_;
+};
+
+TEST_P(CatalogTest, KeepsValuesExactly) {
+  const Digest digest = Digest::Of("x");
+  const std::string binary("\0\xff'\0", 4);
+  ASSERT_OK(catalog_->Write([&](Transaction& txn) {
+    constexpr const char* kInsert =
+        "INSERT INTO receipts VALUES (?1, ?2, ?3, ?4)";
+    txn.Run(kInsert, {std::string_view{}, digest, Binary{}, kNever});
+    txn.Run(kInsert, {std::string("é'; --"), digest, Binary{binary}, ~0ULL});
+    return absl::OkStatus();
+  }));
+  Reopen();
+  using Values = std::tuple<std::string, std::string, uint64_t>;
+  std::vector<Values> rows;
+  ASSERT_OK(catalog_->Read([&](Transaction& txn) {
+    txn.Each("SELECT * FROM receipts ORDER BY key", {}, [&](const Row& row) {
+      EXPECT_EQ(row.Hash(1), digest);
+      rows.emplace_back(row.Text(0), row.Text(2), row.Uint(3));
+    });
+    return absl::OkStatus();
+  }));
+  EXPECT_THAT(rows, ElementsAre(Values("", "", kNever),
+                                Values("é'; --", binary, ~0ULL)));
+}
+
+TEST_P(CatalogTest, CountsRowsAndReadsNullAsZero) {
+  ASSERT_OK(Add("a"));
+  ASSERT_OK(Add("b", Catalog::Sync::kLazy));
+  EXPECT_OK(catalog_->Write([](Transaction& txn) {
+    EXPECT_EQ(txn.Run("UPDATE models SET last_number = 1"), 2);
+    EXPECT_EQ(txn.Run("DELETE FROM tags"), 0);
+    EXPECT_EQ(txn.Each("SELECT * FROM models", {}, [](const Row&) {}), 2);
+    EXPECT_EQ(txn.Int("SELECT sum(number) FROM tags"), 0);
+    EXPECT_EQ(txn.Int("SELECT number FROM tags"), std::nullopt);
+    return absl::OkStatus();
+  }));
+}
+
+TEST_P(CatalogTest, ComparesTextByBytes) {
+  for (const char* name : {"a/x", "B/x", "a-b/x", "é/x"}) ASSERT_OK(Add(name));
+  std::vector<std::string> names;
+  ASSERT_OK(catalog_->Read([&](Transaction& txn) {
+    txn.Each("SELECT name FROM models ORDER BY name", {},
+             [&](const Row& row) { names.push_back(row.Text(0)); });
+    return absl::OkStatus();
+  }));
+  EXPECT_THAT(names, ElementsAre("B/x", "a-b/x", "a/x", "é/x"));
+}
+
+TEST_P(CatalogTest, RollsBackABodyThatFails) {
+  EXPECT_THAT(catalog_->Write([](Transaction& txn) {
+    Insert(txn, "a").IgnoreError();
+    return MakeError(Reason::kTagConflict, "no");
+  }),
+              Fails(Reason::kTagConflict, "no"));
+  EXPECT_EQ(Stored(), 0);
+}
+
+TEST_P(CatalogTest, AFailedStatementFailsItsTransactionOnly) {
+  EXPECT_THAT(catalog_->Write([](Transaction& txn) {
+    Insert(txn, "a").IgnoreError();
+    Insert(txn, "a").IgnoreError();
+    EXPECT_EQ(Count(txn), -1);
+    return Insert(txn, "b");
+  }),
+              Fails(Reason::kIoError, "catalog"));
+  EXPECT_EQ(Stored(), 0);
+  EXPECT_OK(Add("a"));
+}
+
+TEST_P(CatalogTest, AReadCannotWrite) {
+  EXPECT_THAT(catalog_->Read([](Transaction& txn) { return Insert(txn, "a"); }),
+              Fails(Reason::kIoError, "catalog"));
+  EXPECT_EQ(Stored(), 0);
+}
+
+TEST_P(CatalogTest, AReadSeesOneMoment) {
+  const Micros start = absl::ToUnixMicros(clock_.Now());
+  EXPECT_OK(catalog_->Read([&](Transaction& txn) {
+    EXPECT_EQ(Count(txn), 0);
+    InParallel(1, [&](int) { EXPECT_OK(Add("a")); });
+    clock_.Advance(absl::Hours(1));
+    EXPECT_EQ(Count(txn), 0);
+    EXPECT_EQ(txn.now(), start);
+    return absl::OkStatus();
+  }));
+  EXPECT_EQ(Stored(), 1);
+}
+
+TEST_P(CatalogTest, NeverRepeatsAnId) {
+  std::set<int64_t> ids;
+  for (int i = 0; i < 6; ++i) {
+    ids.insert(Must(catalog_->Update<int64_t>(
+        [](Transaction& txn) { return txn.NextId(); })));
+    if (i % 2 == 0) Reopen();
+  }
+  EXPECT_THAT(ids, SizeIs(6));
+  EXPECT_GT(*ids.begin(), 0);
+}
+
+TEST_P(CatalogTest, ConcurrentWritesAreSerialAndFailAlone) {
+  constexpr int kThreads = 8;
+  constexpr int kRounds = 20;
+  InParallel(kThreads, [&](int) {
+    for (int round = 0; round < kRounds; ++round) {
+      const bool keep = round % 2 == 0;
+      const absl::Status status = catalog_->Write([&](Transaction& txn) {
+        // Two that saw the same count would clash on the name.
+        Insert(txn, std::to_string(Count(txn))).IgnoreError();
+        return keep ? absl::OkStatus() : MakeError(Reason::kCancelled, "no");
+      });
+      EXPECT_EQ(status.ok(), keep) << status;
+    }
+  });
+  EXPECT_EQ(Stored(), kThreads * kRounds / 2);
+}
+
+absl::StatusOr<std::unique_ptr<Catalog>> OpenSqlite(const TempFolder& folder,
+                                                    Clock clock) {
+  return OpenSqliteCatalog(folder / "catalog", std::move(clock));
+}
+
+INSTANTIATE_TEST_SUITE_P(Engines, CatalogTest,
+                         testing::Values(CatalogKind{"Sqlite", OpenSqlite}),
+                         [](const auto& test) { return test.param.name; });
+
+}  // namespace
+}  // namespace tensorkeep

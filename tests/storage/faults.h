@@ -1,0 +1,160 @@
+// A Catalog and a PackStore that report each call before they pass it on, so
+// that a test can fail it, or do something else at just that moment.
+
+#ifndef TENSORKEEP_TESTS_STORAGE_FAULTS_H_
+#define TENSORKEEP_TESTS_STORAGE_FAULTS_H_
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "tensorkeep/storage/catalog.h"
+#include "tensorkeep/storage/pack_store.h"
+#include "tensorkeep/tensor/error.h"
+
+namespace tensorkeep {
+
+// Those in the past tense come after the call has taken effect: an error there
+// is an answer that was lost.
+enum class Step : uint8_t {
+  kRead,
+  kWrite,
+  kWrote,
+  kWriteLazily,
+  kCreatePack,
+  kAppend,
+  kFinishPack,
+  kFinishedPack,
+  kReadPack,
+  kRemovePack,
+  kWriteMarker,
+};
+
+// Set these only while no other thread uses the store.
+struct Hooks {
+  // `pack` is empty for the catalog and the marker.
+  std::function<absl::Status(Step, const std::string& pack)> step;
+  std::function<void(const char* sql)> statement;
+
+  absl::Status At(Step which, const std::string& pack = "") const {
+    return step ? step(which, pack) : absl::OkStatus();
+  }
+};
+
+class HookedTransaction final : public Transaction {
+ public:
+  HookedTransaction(Transaction& inner, const Hooks& hooks)
+      : inner_(inner), hooks_(hooks) {}
+
+  int64_t Run(const char* sql, SqlArgs args) override {
+    if (hooks_.statement) hooks_.statement(sql);
+    return inner_.Run(sql, args);
+  }
+  int64_t Each(const char* sql, SqlArgs args, Visitor visit) override {
+    if (hooks_.statement) hooks_.statement(sql);
+    return inner_.Each(sql, args, visit);
+  }
+  int64_t NextId() override { return inner_.NextId(); }
+  Micros now() const override { return inner_.now(); }
+
+ private:
+  Transaction& inner_;
+  const Hooks& hooks_;
+};
+
+class HookedCatalog final : public Catalog {
+ public:
+  HookedCatalog(std::unique_ptr<Catalog> inner, const Hooks& hooks)
+      : inner_(std::move(inner)), hooks_(hooks) {}
+
+  absl::Status Read(Body body) override {
+    TK_RETURN_IF_ERROR(hooks_.At(Step::kRead));
+    return inner_->Read([&](Transaction& txn) { return Run(body, txn); });
+  }
+
+  absl::Status Write(Body body, Sync sync) override {
+    const bool durable = sync == Sync::kDurable;
+    TK_RETURN_IF_ERROR(hooks_.At(durable ? Step::kWrite : Step::kWriteLazily));
+    TK_RETURN_IF_ERROR(
+        inner_->Write([&](Transaction& txn) { return Run(body, txn); }, sync));
+    return durable ? hooks_.At(Step::kWrote) : absl::OkStatus();
+  }
+
+ private:
+  absl::Status Run(Body body, Transaction& txn) const {
+    HookedTransaction hooked(txn, hooks_);
+    return body(hooked);
+  }
+
+  std::unique_ptr<Catalog> inner_;
+  const Hooks& hooks_;
+};
+
+class HookedPackWriter final : public PackWriter {
+ public:
+  HookedPackWriter(std::unique_ptr<PackWriter> inner, std::string name,
+                   const Hooks& hooks)
+      : inner_(std::move(inner)), name_(std::move(name)), hooks_(hooks) {}
+
+  absl::StatusOr<uint64_t> Append(std::string_view bytes) override {
+    TK_RETURN_IF_ERROR(hooks_.At(Step::kAppend, name_));
+    return inner_->Append(bytes);
+  }
+
+  absl::StatusOr<uint64_t> Finish() override {
+    TK_RETURN_IF_ERROR(hooks_.At(Step::kFinishPack, name_));
+    TK_ASSIGN_OR_RETURN(const uint64_t size, inner_->Finish());
+    TK_RETURN_IF_ERROR(hooks_.At(Step::kFinishedPack, name_));
+    return size;
+  }
+
+ private:
+  std::unique_ptr<PackWriter> inner_;
+  std::string name_;
+  const Hooks& hooks_;
+};
+
+class HookedPackStore final : public PackStore {
+ public:
+  HookedPackStore(std::unique_ptr<PackStore> inner, const Hooks& hooks)
+      : inner_(std::move(inner)), hooks_(hooks) {}
+
+  absl::StatusOr<std::unique_ptr<PackWriter>> Create(
+      const std::string& name) override {
+    TK_RETURN_IF_ERROR(hooks_.At(Step::kCreatePack, name));
+    TK_ASSIGN_OR_RETURN(auto writer, inner_->Create(name));
+    return std::make_unique<HookedPackWriter>(std::move(writer), name, hooks_);
+  }
+  absl::StatusOr<Bytes> Read(const std::string& name, uint64_t offset,
+                             size_t size) override {
+    TK_RETURN_IF_ERROR(hooks_.At(Step::kReadPack, name));
+    return inner_->Read(name, offset, size);
+  }
+  absl::Status Remove(const std::string& name) override {
+    TK_RETURN_IF_ERROR(hooks_.At(Step::kRemovePack, name));
+    return inner_->Remove(name);
+  }
+  absl::StatusOr<std::vector<std::string>> List() override {
+    return inner_->List();
+  }
+  absl::StatusOr<std::optional<std::string>> ReadMarker() override {
+    return inner_->ReadMarker();
+  }
+  absl::Status WriteMarker(std::string_view contents) override {
+    TK_RETURN_IF_ERROR(hooks_.At(Step::kWriteMarker));
+    return inner_->WriteMarker(contents);
+  }
+
+ private:
+  std::unique_ptr<PackStore> inner_;
+  const Hooks& hooks_;
+};
+
+}  // namespace tensorkeep
+
+#endif  // TENSORKEEP_TESTS_STORAGE_FAULTS_H_

@@ -1,0 +1,112 @@
+// What every PackStore must do. To add a kind, add its opener at the end.
+
+#include "tensorkeep/storage/disk_pack_store.h"
+#include "tensorkeep/tensor/device.h"
+#include "tests/storage/support.h"
+
+namespace tensorkeep {
+namespace {
+
+struct PackStoreKind {
+  const char* name;
+  // The same folder gives the same packs.
+  absl::StatusOr<std::unique_ptr<PackStore>> (*open)(const TempFolder&);
+};
+
+class PackStoreTest : public testing::TestWithParam<PackStoreKind> {
+ protected:
+  void SetUp() override { Reopen(); }
+  void Reopen() { packs_ = Must(GetParam().open(folder_)); }
+
+  void Make(const std::string& name, std::string_view bytes) {
+    const auto writer = Must(packs_->Create(name));
+    EXPECT_EQ(Must(writer->Append(bytes)), 0);
+    EXPECT_EQ(Must(writer->Finish()), bytes.size());
+  }
+
+  absl::StatusOr<std::string> Range(const std::string& name, uint64_t offset,
+                                    size_t size) {
+    TK_ASSIGN_OR_RETURN(const Bytes bytes, packs_->Read(name, offset, size));
+    return std::string(bytes.view());
+  }
+
+  TempFolder folder_;
+  std::unique_ptr<PackStore> packs_;
+};
+
+TEST_P(PackStoreTest, ReadsBackWhatWasAppendedAtAnySizeAndAlignment) {
+  const std::string noise = Noise(kMiB + 1, 1);
+  const Buffer aligned = Must(HostDevice().Allocate(noise.size()));
+  noise.copy(aligned.data(), noise.size());
+
+  const auto writer = Must(packs_->Create("0a"));
+  std::vector<std::pair<uint64_t, std::string_view>> appended;
+  uint64_t end = 0;
+  for (const size_t size : {size_t{1}, kMiB, size_t{4095}, 256 * kKiB,
+                            256 * kKiB - 1, size_t{4096}, 300 * kKiB + 7}) {
+    for (const size_t skew : {0, 1}) {
+      const std::string_view bytes(aligned.data() + skew, size);
+      const uint64_t offset = Must(writer->Append(bytes));
+      EXPECT_GE(offset, std::exchange(end, offset + size));
+      appended.emplace_back(offset, bytes);
+    }
+  }
+  EXPECT_EQ(Must(writer->Finish()), end);
+  Reopen();
+  for (const auto& [offset, bytes] : appended) {
+    EXPECT_THAT(Range("0a", offset, bytes.size()), Gives(bytes)) << offset;
+  }
+}
+
+TEST_P(PackStoreTest, AMissingOrShortPackIsDamage) {
+  EXPECT_THAT(Range("0a", 0, 1), Fails(Reason::kDamagedData, "0a"));
+  for (const size_t size : {size_t{10}, 512 * kKiB, 512 * kKiB + 10}) {
+    const std::string name = ToHex(std::to_string(size));
+    Make(name, Noise(size, 1));
+    EXPECT_THAT(Range(name, 1, size), Fails(Reason::kDamagedData, name));
+    EXPECT_THAT(Range(name, size, size), Fails(Reason::kDamagedData, name));
+  }
+}
+
+TEST_P(PackStoreTest, ListsAndRemovesPacks) {
+  Make("0a", "first");
+  Make("0b", "second");
+  ASSERT_OK(packs_->WriteMarker("not a pack"));
+  EXPECT_THAT(Must(packs_->List()), UnorderedElementsAre("0a", "0b"));
+  EXPECT_OK(packs_->Remove("0a"));
+  EXPECT_OK(packs_->Remove("0a"));
+  EXPECT_THAT(Must(packs_->List()), ElementsAre("0b"));
+  EXPECT_THAT(Range("0b", 2, 3), Gives("con"));
+}
+
+TEST_P(PackStoreTest, AnUnfinishedPackCanBeRemoved) {
+  ASSERT_OK(Must(packs_->Create("0a"))->Append(Noise(kMiB, 1)));
+  EXPECT_OK(packs_->Remove("0a"));
+  EXPECT_THAT(Must(packs_->List()), IsEmpty());
+}
+
+TEST_P(PackStoreTest, WritesPacksInParallel) {
+  InParallel(4, [&](int i) { Make(fmt::format("0{}", i), Noise(kMiB, i)); });
+  InParallel(4, [&](int i) {
+    EXPECT_THAT(Range(fmt::format("0{}", i), 0, kMiB), Gives(Noise(kMiB, i)));
+  });
+}
+
+TEST_P(PackStoreTest, ReplacesTheMarker) {
+  EXPECT_EQ(Must(packs_->ReadMarker()), std::nullopt);
+  ASSERT_OK(packs_->WriteMarker("a longer one"));
+  ASSERT_OK(packs_->WriteMarker("two"));
+  Reopen();
+  EXPECT_EQ(Must(packs_->ReadMarker()), "two");
+}
+
+absl::StatusOr<std::unique_ptr<PackStore>> OpenDisk(const TempFolder& folder) {
+  return OpenDiskPackStore(folder / "packs");
+}
+
+INSTANTIATE_TEST_SUITE_P(Kinds, PackStoreTest,
+                         testing::Values(PackStoreKind{"Disk", OpenDisk}),
+                         [](const auto& test) { return test.param.name; });
+
+}  // namespace
+}  // namespace tensorkeep

@@ -1,0 +1,239 @@
+#include "tests/storage/rig.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "tensorkeep/storage/disk_pack_store.h"
+#include "tensorkeep/storage/put.h"
+#include "tensorkeep/storage/sqlite_catalog.h"
+#include "tensorkeep/storage/usage.h"
+#include "tensorkeep/storage/verify.h"
+#include "tensorkeep/storage/version_builder.h"
+#include "tensorkeep/storage/version_reader.h"
+
+namespace tensorkeep {
+namespace {
+
+absl::Status KeepGoing() { return absl::OkStatus(); }
+
+absl::StatusOr<HeadPlan> PlanToy(const v1::FileSpec& file,
+                                 std::string_view head) {
+  HeadPlan plan;
+  if (file.path().ends_with(".toy")) {
+    if (head.size() < kToyHeader) return HeadPlan{kToyHeader};
+    plan.cuts.ExtendTo(kToyHeader);
+    plan.cuts.ExtendTo(file.size() - kToyTrailer);
+  }
+  plan.cuts.ExtendTo(file.size());
+  return plan;
+}
+
+absl::Status DecodeToy(VersionBuilder& builder, size_t file) {
+  const std::string& path = builder.file(file).path();
+  const uint64_t size = builder.BeginFile().size();
+  if (!path.ends_with(".toy")) return builder.EndFile("", "");
+  TK_ASSIGN_OR_RETURN(BlobSpec body,
+                      BlobSpec::ForTensor("body", DType::kUint8,
+                                          {size - kToyHeader - kToyTrailer}));
+  TK_RETURN_IF_ERROR(builder.AddInPlace(std::move(body), kToyHeader));
+  TK_RETURN_IF_ERROR(builder.EndFile("toy", ""));
+  builder.AddSet(path, "toy", {{"maker", "rig"}}, {&file, 1});
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+v1::PutRequest PutOf(const std::string& ref, const std::string& data) {
+  v1::PutRequest request;
+  request.set_ref(ref);
+  v1::Blob& blob = *request.add_blobs();
+  blob.mutable_spec()->set_name("b");
+  blob.mutable_spec()->set_kind(v1::BLOB_KIND_BYTES);
+  blob.set_data(data);
+  return request;
+}
+
+absl::Status WritePiece(UploadWriter& writer, const std::string& part,
+                        uint64_t offset, std::string_view data) {
+  v1::Piece piece = Message(part);
+  piece.set_offset(offset);
+  if (!piece.has_xxh3()) piece.set_xxh3(Checksum(data));
+  // As from the network, in fragments.
+  const std::string_view fragments[] = {data.substr(0, data.size() / 3),
+                                        data.substr(data.size() / 3)};
+  return writer.Write(piece, fragments);
+}
+
+absl::Status Rig::Open() {
+  TK_ASSIGN_OR_RETURN(auto packs, OpenDiskPackStore(folder / "packs"));
+  TK_ASSIGN_OR_RETURN(auto catalog,
+                      OpenSqliteCatalog(folder / "catalog.sqlite",
+                                        [this] { return clock.Now(); }));
+  TK_ASSIGN_OR_RETURN(
+      store_,
+      Store::Open(std::make_unique<HookedCatalog>(std::move(catalog), hooks),
+                  std::make_unique<HookedPackStore>(std::move(packs), hooks),
+                  options));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<v1::Version> Rig::Put(const v1::PutRequest& request) {
+  const v1::PutRequest* const requests[] = {&request};
+  TK_ASSIGN_OR_RETURN(const auto responses, PutVersions(store(), requests));
+  return responses.front().version();
+}
+
+absl::StatusOr<std::string> Rig::Begin(const std::string& request) {
+  TK_ASSIGN_OR_RETURN(const auto begun, BeginUpload(store(), Message(request)));
+  return begun.upload_id();
+}
+
+absl::StatusOr<std::string> Rig::BeginBlob(const std::string& ref,
+                                           size_t size) {
+  return Begin(
+      fmt::format("ref: '{}' blobs {{ spec {{ name: 'b' kind: BLOB_KIND_BYTES "
+                  "size: {} }} }}",
+                  ref, size));
+}
+
+absl::StatusOr<std::unique_ptr<UploadWriter>> Rig::Writer(
+    const std::string& id) {
+  return UploadWriter::Open(store(), id, PlanToy);
+}
+
+absl::Status Rig::Send(const std::string& id, const std::string& part,
+                       uint64_t offset, std::string_view data) {
+  TK_ASSIGN_OR_RETURN(const auto writer, Writer(id));
+  TK_RETURN_IF_ERROR(WritePiece(*writer, part, offset, data));
+  return writer->Finish();
+}
+
+absl::StatusOr<v1::Version> Rig::Commit(const std::string& id) {
+  TK_ASSIGN_OR_RETURN(UploadRow upload, LookUpUpload(store(), id));
+  if (upload.result) return upload.result->version();
+  VersionBuilder builder(store(), std::move(upload), KeepGoing);
+  TK_RETURN_IF_ERROR(builder.Load());
+  for (size_t file = 0; file < builder.file_count(); ++file) {
+    TK_RETURN_IF_ERROR(DecodeToy(builder, file));
+  }
+  TK_ASSIGN_OR_RETURN(const auto response, builder.Commit({}));
+  return response.version();
+}
+
+absl::StatusOr<v1::Version> Rig::Upload(const std::string& ref,
+                                        std::string_view data) {
+  TK_ASSIGN_OR_RETURN(const std::string id, BeginBlob(ref, data.size()));
+  TK_RETURN_IF_ERROR(Send(id, "blob: 'b'", 0, data));
+  return Commit(id);
+}
+
+uint64_t Rig::NumberOf(const std::string& ref) {
+  return ResolveVersion(store(), ref).value_or(VersionRow()).number;
+}
+
+absl::StatusOr<std::shared_ptr<const Snapshot>> Rig::Load(
+    const std::string& ref) {
+  TK_ASSIGN_OR_RETURN(const VersionRow version, ResolveVersion(store(), ref));
+  return Snapshot::Load(store(), version);
+}
+
+absl::StatusOr<std::string> Rig::Read(const std::string& ref,
+                                      const std::string& blob,
+                                      const std::optional<Box>& box,
+                                      const std::string& set) {
+  TK_ASSIGN_OR_RETURN(const auto snapshot, Load(ref));
+  TK_ASSIGN_OR_RETURN(const SetEntry* found, snapshot->FindSet(set));
+  TK_ASSIGN_OR_RETURN(const BlobEntry* entry, snapshot->FindBlob(*found, blob));
+  ChunkReader chunks(store());
+  VersionReader reader(store(), chunks, snapshot);
+  TK_ASSIGN_OR_RETURN(
+      const auto source,
+      reader.OpenBlob(*entry, box.value_or(Box::Whole(entry->spec.shape))));
+  return source->ReadString(0, source->size());
+}
+
+absl::StatusOr<std::string> Rig::ReadFile(const std::string& ref,
+                                          const std::string& path) {
+  TK_ASSIGN_OR_RETURN(const auto snapshot, Load(ref));
+  const std::vector<FileEntry>& files = snapshot->manifest().files;
+  const auto file = std::ranges::find(files, path, &FileEntry::path);
+  if (file == files.end()) return MakeError(Reason::kFileNotFound, path);
+  ChunkReader chunks(store());
+  VersionReader reader(store(), chunks, snapshot);
+  return reader.OpenFile(*file)->ReadString(0, file->size);
+}
+
+absl::Status Rig::Delete(const std::string& ref, const std::string& flags) {
+  return DeleteVersions(store(), Message("ref: '" + ref + "' " + flags))
+      .status();
+}
+
+absl::Status Rig::CollectFully() {
+  TK_RETURN_IF_ERROR(Collect(store(), {}).status());
+  clock.Advance(absl::Minutes(5));
+  return Collect(store(), {}).status();
+}
+
+v1::StoreStats Rig::Stats() { return Must(GetStoreStats(store())); }
+
+v1::VerifyResponse Rig::VerifyAll() {
+  return Must(Verify(store(), {}, KeepGoing));
+}
+
+int64_t Rig::Sql(const char* sql) {
+  return Must(store().catalog().Update<int64_t>(
+      [&](Transaction& txn) { return txn.Int(sql).value_or(0); }));
+}
+
+std::vector<std::string> Rig::PackPaths() const {
+  std::vector<std::string> paths;
+  for (const auto& entry : fs::directory_iterator(folder / "packs")) {
+    if (entry.path().extension() == ".pack") paths.push_back(entry.path());
+  }
+  return paths;
+}
+
+void Rig::ExpectConsistent() {
+  if (store_ == nullptr) return;
+  // Each finds rows that should not exist.
+  constexpr const char* kChecks[] = {
+      "SELECT 1 FROM chunks WHERE id NOT IN (SELECT chunk FROM holds)",
+      "SELECT 1 FROM holds WHERE chunk NOT IN (SELECT id FROM chunks)",
+      ("SELECT 1 FROM holds WHERE holder NOT IN (SELECT id FROM versions "
+       "UNION SELECT id FROM uploads WHERE committed = 0)"),
+      ("SELECT 1 FROM chunks "
+       "WHERE (pack = 0) <> (id IN (SELECT chunk FROM inline_chunks))"),
+      "SELECT 1 FROM inline_chunks WHERE chunk NOT IN (SELECT id FROM chunks)",
+      ("SELECT 1 FROM chunks WHERE pack <> 0 "
+       "AND pack NOT IN (SELECT id FROM packs WHERE state = 'sealed')"),
+      ("SELECT 1 FROM packs p WHERE live_size <> "
+       "(SELECT total(stored_size) FROM chunks WHERE pack = p.id)"),
+      ("SELECT 1 FROM manifest_pages "
+       "WHERE version NOT IN (SELECT id FROM versions)"),
+      ("SELECT 1 FROM (SELECT upload FROM parts UNION SELECT upload FROM "
+       "pieces) "
+       "WHERE upload NOT IN (SELECT id FROM uploads WHERE committed = 0)"),
+      ("SELECT model, number FROM tags UNION SELECT model, number FROM pins "
+       "EXCEPT SELECT model, number FROM versions"),
+  };
+  EXPECT_OK(store().catalog().Read([&](Transaction& txn) {
+    for (const char* check : kChecks) EXPECT_FALSE(txn.Int(check)) << check;
+    if (!CollectionHold(txn).empty()) return absl::OkStatus();
+    for (const std::string& path : PackPaths()) {
+      EXPECT_TRUE(txn.Int("SELECT 1 FROM packs WHERE name = ?1",
+                          {fs::path(path).stem().string()}))
+          << path;
+    }
+    return absl::OkStatus();
+  }));
+}
+
+void Rig::Before(Step step, std::function<void()> action) {
+  hooks.step = [step, action = std::move(action)](Step now,
+                                                  const std::string&) mutable {
+    if (now == step && action) std::exchange(action, nullptr)();
+    return absl::OkStatus();
+  };
+}
+
+}  // namespace tensorkeep
