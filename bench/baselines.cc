@@ -23,6 +23,7 @@ namespace {
 // Sends `data` for each byte that it receives, until the peer hangs up.
 [[noreturn]] void RunTcpSender(int listener, std::span<const uint8_t> data) {
   const int peer = accept(listener, nullptr, nullptr);
+  if (peer < 0) _exit(1);
   char request = 0;
   while (recv(peer, &request, 1, 0) == 1) {
     for (auto rest = data; !rest.empty();) {

@@ -50,20 +50,29 @@ def memory(setup: Setup) -> list[Row]:
             push = cost(setup.cli(server, "push", file, MODEL))
             pull = cost(setup.cli(server, "pull", MODEL, out))
             check_copy(file, out)
-            cli_rss = max(push.peak_rss, pull.peak_rss)
-            return {"server": server.peak_rss() / MIB, "cli": cli_rss / MIB}
+            return {
+                "server": server.peak_rss() / MIB,
+                "push": push.peak_rss / MIB,
+                "pull": pull.peak_rss / MIB,
+            }
 
     with setup.scratch() as folder:
         file = folder / "model.safetensors"
         write_safetensors(file, tensor_count, tensor_size)
         got = interleave(setup.runs, [partial(trial, file)])
 
-    what = f"peak RSS, {tensor_count * tensor_size // MIB} MiB in and out"
+    def row(name: str, limit_name: str, limit: int) -> Row:
+        size = tensor_count * tensor_size // MIB
+        measure = f"Highest RSS of {name}, {size:,} MiB model"
+        return Row(
+            measure, "MiB", got[name], limit_name, [limit], at_most=1, summary=max
+        )
+
     budget = cache_size // MIB
-    server_row = partial(Row, f"Server's {what}", "MiB", got["server"])
     return [
-        server_row(f"Cache of {budget} MiB, plus 256", [budget + 256], at_most=1),
-        Row(f"CLI's {what}", "MiB", got["cli"], "Fixed limit", [128], at_most=1),
+        row("server", f"Cache of {budget:,} MiB, plus 256", budget + 256),
+        row("push", "Fixed limit", 128),
+        row("pull", "Fixed limit", 128),
     ]
 
 

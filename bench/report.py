@@ -40,19 +40,21 @@ class Row:
     theirs: Sequence[float]
     at_least: float | None = None
     at_most: float | None = None
+    # A limit must hold in every run, so its rows take the maximum instead.
+    summary: Callable[[Sequence[float]], float] = median
 
     def cells(self) -> list[str]:
         target = f"≥ {self.at_least}" if self.at_least else f"≤ {self.at_most}"
         ours = self._figure(self.ours)
         if not self.theirs:
             return [self.measure, ours, self.baseline, "", "", target, "not measured"]
-        ratio = median(self.ours) / median(self.theirs)
+        ratio = self.summary(self.ours) / self.summary(self.theirs)
         met = (self.at_least or 0) <= ratio <= (self.at_most or ratio)
         verdict = [f"{ratio:.2f}", target, "yes" if met else "**no**"]
         return [self.measure, ours, self.baseline, self._figure(self.theirs), *verdict]
 
     def _figure(self, samples: Sequence[float]) -> str:
-        text = f"{number(median(samples))} {self.unit}"
+        text = f"{number(self.summary(samples))} {self.unit}"
         if len(samples) == 1:
             return text
         return f"{text} ({number(min(samples))} to {number(max(samples))})"
