@@ -127,6 +127,7 @@ CREATE TABLE uploads (
   committed INTEGER NOT NULL,
   result BLOB NOT NULL
 ) STRICT;
+CREATE INDEX uploads_by_expiry ON uploads (expires);
 
 CREATE TABLE parts (
   upload INTEGER NOT NULL,
@@ -155,6 +156,7 @@ CREATE TABLE receipts (
   response BLOB NOT NULL,
   expires INTEGER NOT NULL
 ) STRICT, WITHOUT ROWID;
+CREATE INDEX receipts_by_expiry ON receipts (expires);
 )sql";
 
 }  // namespace tensorkeep
