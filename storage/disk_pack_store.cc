@@ -11,6 +11,7 @@
 #include <filesystem>
 #include <utility>
 
+#include "absl/synchronization/mutex.h"
 #include "tensorkeep/tensor/device.h"
 #include "tensorkeep/tensor/error.h"
 #include "tensorkeep/tensor/file.h"
@@ -181,11 +182,13 @@ class DiskPackStore final : public PackStore {
   }
 
   absl::Status WriteMarker(std::string_view contents) override {
+    const absl::MutexLock lock(&marker_mutex_);
     return folder_.Replace(kMarkerName, "store.new", contents);
   }
 
  private:
   const File folder_;
+  absl::Mutex marker_mutex_;  // Its writers share one temporary name.
 };
 
 }  // namespace

@@ -100,6 +100,15 @@ TEST_P(PackStoreTest, ReplacesTheMarker) {
   EXPECT_EQ(Must(packs_->ReadMarker()), "two");
 }
 
+TEST_P(PackStoreTest, RacingWritersLeaveAWholeMarker) {
+  InParallel(4, [&](int i) {
+    for (int round = 0; round < 25; ++round) {
+      ASSERT_OK(packs_->WriteMarker(fmt::format("marker {}", i)));
+      ASSERT_THAT(Must(packs_->ReadMarker()), testing::Optional(SizeIs(8)));
+    }
+  });
+}
+
 absl::StatusOr<std::unique_ptr<PackStore>> OpenDisk(const TempFolder& folder) {
   return OpenDiskPackStore(folder / "packs");
 }

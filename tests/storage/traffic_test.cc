@@ -69,7 +69,7 @@ class TrafficTest : public StoreTest,
 
 TEST_P(TrafficTest, LosesNothingAndLeavesNothing) {
   std::atomic<int> writing = kWriters;
-  InParallel(kWriters + 4, [&](int thread) {
+  InParallel(kWriters + 5, [&](int thread) {
     SCOPED_TRACE(fmt::format("seed {}, thread {}", GetParam(), thread));
     std::mt19937_64 random(GetParam() * 100 + thread);
     if (thread < kWriters) {
@@ -80,7 +80,7 @@ TEST_P(TrafficTest, LosesNothingAndLeavesNothing) {
     while (writing > 0) {
       if (thread == kWriters) {
         DeleteOne(random);
-      } else if (thread == kWriters + 1) {
+      } else if (thread <= kWriters + 2) {
         EXPECT_OK(Collect(store(), {}));
       } else {
         ReadOne(random);
