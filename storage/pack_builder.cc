@@ -78,9 +78,10 @@ absl::StatusOr<uint64_t> PackBuilder::Finish() {
   tail.Fixed(index_size);
   tail.Fixed(checksum);
   tail.Raw(kPackMagic);
-  const std::unique_ptr<PackWriter> writer = std::move(writer_);
-  TK_RETURN_IF_ERROR(writer->Append(tail.bytes()).status());
-  return writer->Finish();
+  TK_RETURN_IF_ERROR(writer_->Append(tail.bytes()).status());
+  TK_ASSIGN_OR_RETURN(const uint64_t size, writer_->Finish());
+  writer_.reset();
+  return size;
 }
 
 void PackBuilder::Abandon() {

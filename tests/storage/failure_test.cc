@@ -160,6 +160,12 @@ TEST_F(FullDiskTest, AnUploadGoesOnOnceThereIsSpace) {
   EXPECT_THAT(Read("m"), Gives(data_));
 }
 
+TEST_F(FullDiskTest, APackThatCannotBeFinishedGivesItsSpaceBack) {
+  FillAt(Step::kFinishPack, /*catalog_too=*/true);
+  EXPECT_THAT(Put("m", data_), Fails(Reason::kDiskFull, "full"));
+  EXPECT_THAT(PackPaths(), IsEmpty());
+}
+
 TEST_F(FullDiskTest, TheStoreOpensReadsAndFreesSpace) {
   ASSERT_OK(Put("both", Noise(kMiB, 2) + data_));
   ASSERT_OK(Put("kept", data_));
