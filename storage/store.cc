@@ -147,11 +147,15 @@ absl::StatusOr<std::unique_ptr<Store>> Store::Open(
 }
 
 absl::Status Store::AdvanceGeneration() {
+  bool held = false;
   TK_ASSIGN_OR_RETURN(const Identity identity,
-                      catalog_->Update<Identity>([](Transaction& txn) {
+                      catalog_->Update<Identity>([&](Transaction& txn) {
                         txn.Run("UPDATE store SET generation = generation + 1");
+                        held = !CollectionHold(txn).empty();
                         return IdentityOf(txn);
                       }));
+  // A catalog in doubt must not make the right one look old.
+  if (held) return absl::OkStatus();
   // A store on a full disk must still open, and collect.
   const absl::Status status = WriteMarker(*packs_, identity);
   return ReasonOf(status) == Reason::kDiskFull ? absl::OkStatus() : status;

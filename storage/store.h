@@ -43,7 +43,8 @@ class Store {
   const StoreOptions& options() const { return options_; }
 
   // Counts up in the catalog, then beside the packs, so that every copy of the
-  // catalog made before now is known to be old.
+  // catalog made before now is known to be old. While collection is held, the
+  // count beside the packs stays.
   absl::Status AdvanceGeneration();
 
  private:

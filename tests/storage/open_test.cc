@@ -64,6 +64,17 @@ TEST_F(OpenTest, AMissingCatalogHoldsCollectionUntilConfirmed) {
   EXPECT_THAT(Read("new"), Gives(Noise(kPacked, 2)));
 }
 
+TEST_F(OpenTest, PuttingTheRightCatalogBackEndsTheHold) {
+  const std::string right = Slurp(catalog_);
+  fs::remove(catalog_);
+  ExpectHeld("lost or restored");
+  Close();
+  Spit(catalog_, right);
+  ASSERT_OK(Open());
+  EXPECT_OK(Collect(store(), {}));
+  EXPECT_THAT(Read("m"), Gives(data_));
+}
+
 TEST_F(OpenTest, ARestoredCatalogSparesThePacksThatItLacks) {
   const std::string backup = Slurp(catalog_);
   ASSERT_OK(Open());
