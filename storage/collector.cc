@@ -48,6 +48,8 @@ class Collector {
           catalog().Read([&](Transaction& txn) { return Predict(txn); }));
       return report_;
     }
+    // Dates backups of the catalog even while no pack is made or removed.
+    TK_RETURN_IF_ERROR(store_.AdvanceGeneration());
     TK_RETURN_IF_ERROR(Repeat(&Collector::PurgeVersions));
     TK_RETURN_IF_ERROR(Repeat(&Collector::DropUploads));
     // Before repacking too, which needs space, and may fail for want of it.

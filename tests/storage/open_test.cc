@@ -98,6 +98,20 @@ TEST_F(OpenTest, ARestoredCatalogDoesNotTrustPacksRemovedSince) {
   EXPECT_THAT(Read("m"), Gives(data_));
 }
 
+TEST_F(OpenTest, NoticesABackupFromBeforeTheLastCollection) {
+  ASSERT_OK(Open());
+  ASSERT_OK(Delete("m@1"));
+  const std::string backup = Slurp(catalog_);
+  const std::string log = Slurp(catalog_ + "-wal");
+  ASSERT_OK(RestoreVersion(store(), Message("ref: 'm@1'")));
+  ASSERT_OK(Collect(store(), {}));
+  Close();
+  Spit(catalog_, backup);
+  Spit(catalog_ + "-wal", log);
+  clock.Advance(options.grace);
+  ExpectHeld("older than the packs");
+}
+
 TEST_F(OpenTest, RefusesAForeignCatalog) {
   const TempFolder other;
   ASSERT_OK(Store::OpenFolder(other.path(), {}));
