@@ -1,0 +1,197 @@
+// Data folders that earlier code wrote must keep opening. Never change one.
+//
+// For a new format, add a folder and a parameter. This writes format-N into the
+// current folder:
+//   storage_test --gtest_also_run_disabled_tests --gtest_filter='*MakeFolder'
+
+#include "tensorkeep/storage/pins.h"
+#include "tensorkeep/storage/sqlite_schema.h"
+#include "tensorkeep/storage/tags.h"
+#include "tests/storage/rig.h"
+
+namespace tensorkeep {
+namespace {
+
+// Just enough to make a pack, and easy for git to compress.
+std::string FixtureBody() {
+  std::string body;
+  for (int i = 0; i < 27000; ++i) body += "0123456789";
+  return body;
+}
+
+std::string FixtureFile() {
+  return "a toy's header.." + FixtureBody() + "tail";
+}
+
+v1::PutRequest FixturePut() {
+  return Message(R"(ref: 'team/small:prod' idempotency_key: 'first'
+      options { metadata { key: 'step' value: '100' }
+                metadata { key: 'by' value: 'é' } }
+      blobs { spec { name: 'words' dtype: 'string' shape: 2 }
+              data: '\002\003hiyou' }
+      blobs { spec { name: 'tokens' dtype: 'uint8' shape: [5, 1]
+                     lod { offsets: [0, 2, 5] }
+                     origin { type: 'cuda' id: 1 numa_node: 0 host: 'node' } }
+              data: '12345' }
+      blobs { spec { name: 'weights' dtype: 'int8' shape: [2, 2]
+                     quantization { scales: [0.5, 0.25] zero_points: [-3, 4]
+                                    axis: 0 } }
+              data: 'wxyz' })");
+}
+
+TEST_F(StoreTest, DISABLED_MakeFolder) {
+  ASSERT_OK(Put(FixturePut()));
+  v1::PutRequest brief = PutOf("team/small:prod", "second");
+  brief.mutable_options()->mutable_ttl()->set_seconds(7200);
+  ASSERT_OK(Put(brief));
+  ASSERT_OK(Put("team/small", "third"));
+  ASSERT_OK(Delete("team/small@3"));
+  ASSERT_OK(
+      AddPin(store(), {},
+             Message("ref: 'team/small@1' set: '.' device: 'cpu' size: 16")));
+
+  const std::string big = Must(Begin(R"(ref: 'team/big'
+      files { path: 'model.toy' size: 270020 }
+      files { path: 'config.json' size: 2 }
+      files { path: 'empty' }
+      blobs { spec { name: 'grid' dtype: 'uint8' shape: [2, 4] }
+              tile { start: [0, 2] shape: [2, 2] } }
+      blobs { spec { name: 'grid' dtype: 'uint8' shape: [2, 4] }
+              tile { start: [0, 0] shape: [2, 2] } })"));
+  ASSERT_OK(Send(big, "file: 'model.toy'", 0, FixtureFile()));
+  ASSERT_OK(Send(big, "file: 'config.json'", 0, "{}"));
+  ASSERT_OK(Send(big, "blob: 'grid' tile_start: [0, 2]", 0, "cdgh"));
+  ASSERT_OK(Send(big, "blob: 'grid'", 0, "abef"));
+  ASSERT_OK(Commit(big));
+
+  const std::string open = Must(Begin(R"(ref: 'team/big:next'
+      options { metadata { key: 'step' value: '200' } }
+      files { path: 'next.toy' size: 26 }
+      blobs { spec { name: 'b' dtype: 'int16' shape: 2 } })"));
+  ASSERT_OK(Send(open, "file: 'next.toy'", 0, "a toy's header..abc"));
+  ASSERT_OK(Send(open, "blob: 'b'", 0, "1234"));
+
+  Close();
+  fs::copy(folder.path(), fmt::format("format-{}", kCatalogFormat),
+           fs::copy_options::recursive);
+}
+
+class FormatTest : public StoreTest,
+                   public testing::WithParamInterface<const char*> {
+ protected:
+  void SetUp() override {
+    fs::copy(fs::path(TENSORKEEP_FORMATS_DIR) / GetParam(), folder.path(),
+             fs::copy_options::recursive);
+    clock.Advance(absl::Minutes(1));
+    StoreTest::SetUp();
+  }
+};
+
+TEST_P(FormatTest, IsSound) {
+  EXPECT_EQ(Must(Collect(store(), {})).DebugString(), "");
+  const v1::VerifyResponse report = VerifyAll();
+  EXPECT_EQ(report.version_count(), 4);
+  EXPECT_EQ(report.damage_count(), 0);
+  EXPECT_EQ(Stats().pack_count(), 1);
+}
+
+TEST_P(FormatTest, HasItsBlobs) {
+  const std::string ref =
+      "team/small@sha256:"
+      "64dbb137112c8d8ad812f6670d8624444f7327809d6ead2cb44b8218b126263a";
+  const auto snapshot = Must(Load(ref));
+  EXPECT_EQ(snapshot->version().number, 1);
+  EXPECT_EQ(snapshot->version().created, FakeClock::kStartSeconds * 1'000'000);
+  EXPECT_EQ(snapshot->version().size, 16);
+
+  const Manifest& manifest = snapshot->manifest();
+  EXPECT_EQ(manifest.metadata, (Metadata{{"by", "é"}, {"step", "100"}}));
+  ASSERT_THAT(manifest.blobs, SizeIs(3));
+  EXPECT_EQ(
+      manifest.blobs[0].spec,
+      (BlobSpec{
+          .name = "words", .bytes = 7, .dtype = DType::kString, .shape = {2}}));
+  EXPECT_EQ(manifest.blobs[1].spec,
+            (BlobSpec{.name = "tokens",
+                      .bytes = 5,
+                      .dtype = DType::kUint8,
+                      .shape = {5, 1},
+                      .lod = {{0, 2, 5}},
+                      .origin = Origin{"cuda", 1, 0, "node"}}));
+  EXPECT_EQ(manifest.blobs[2].spec,
+            (BlobSpec{.name = "weights",
+                      .bytes = 4,
+                      .dtype = DType::kInt8,
+                      .shape = {2, 2},
+                      .quantization = Quantization{{0.5, 0.25}, {-3, 4}, 0}}));
+  EXPECT_THAT(Read(ref, "words"), Gives("\x02\x03hiyou"));
+  EXPECT_THAT(Read(ref, "tokens"), Gives("12345"));
+  EXPECT_THAT(Read(ref, "weights"), Gives("wxyz"));
+}
+
+TEST_P(FormatTest, HasItsFilesAndTiles) {
+  const std::string ref =
+      "team/big@sha256:"
+      "9749fd575284fe51fc32ec6ae875e7fe51c6e2d92e5fb98303760c1f0499556d";
+  EXPECT_THAT(ReadFile(ref, "model.toy"), Gives(FixtureFile()));
+  EXPECT_THAT(ReadFile(ref, "config.json"), Gives("{}"));
+  EXPECT_THAT(ReadFile(ref, "empty"), Gives(""));
+  EXPECT_THAT(Read(ref, "body", {}, "model.toy"), Gives(FixtureBody()));
+  EXPECT_THAT(Read(ref, "grid"), Gives("abcdefgh"));
+  EXPECT_THAT(Read(ref, "grid", Box{{0, 1}, {2, 2}}), Gives("bcfg"));
+
+  const Manifest manifest = Must(Load(ref))->manifest();
+  EXPECT_EQ(manifest.files.at(2).format, "toy");
+  EXPECT_EQ(manifest.sets.at(1).format, "toy");
+  EXPECT_EQ(manifest.sets.at(1).metadata, (Metadata{{"maker", "rig"}}));
+  EXPECT_THAT(manifest.sets.at(1).files, ElementsAre(2));
+}
+
+TEST_P(FormatTest, HasItsTagHistoryAndPin) {
+  EXPECT_THAT(Read("team/small:prod"), Gives("second"));
+  ASSERT_OK(UndoTag(store(), Message("ref: 'team/small:prod'")));
+  EXPECT_EQ(NumberOf("team/small:prod"), 1);
+  EXPECT_EQ(Must(ListTagMoves(store(), Message("ref: 'team/small:prod'")))
+                .moves_size(),
+            3);
+
+  const std::vector<v1::PinInfo> pins = Must(ListPins(store()));
+  ASSERT_THAT(pins, SizeIs(1));
+  EXPECT_EQ(pins[0].ShortDebugString(),
+            R"(ref: "team/small@1" set: "." device: "cpu" size: 16)");
+}
+
+TEST_P(FormatTest, HasItsDeletedAndItsExpiringVersion) {
+  EXPECT_EQ(NumberOf("team/small"), 2);
+  clock.Advance(absl::Hours(2));
+  EXPECT_EQ(NumberOf("team/small"), 1);
+  ASSERT_OK(CollectFully());
+  ASSERT_OK(RestoreVersion(store(), Message("ref: 'team/small@3'")));
+  EXPECT_THAT(Read("team/small"), Gives("third"));
+  EXPECT_EQ(Must(Put("team/small", "fourth")).number(), 4);
+}
+
+TEST_P(FormatTest, ItsOpenUploadCanBeFinished) {
+  const v1::ListUploadsResponse open = Must(ListUploads(store(), {}));
+  ASSERT_EQ(open.uploads_size(), 1);
+  const std::string& id = open.uploads(0).id();
+  const auto state =
+      Must(GetUpload(store(), Message("upload_id: '" + id + "'")));
+  ASSERT_EQ(state.missing_size(), 1);
+  EXPECT_EQ(state.missing(0).ShortDebugString(),
+            R"(file: "next.toy" offset: 19 size: 7)");
+
+  ASSERT_OK(Send(id, "file: 'next.toy'", 19, "deftail"));
+  EXPECT_EQ(Must(Commit(id)).ref(), "team/big@2");
+  EXPECT_THAT(ReadFile("team/big:next", "next.toy"),
+              Gives("a toy's header..abcdeftail"));
+  EXPECT_THAT(Read("team/big:next", "body", {}, "next.toy"), Gives("abcdef"));
+  EXPECT_THAT(Read("team/big:next"), Gives("1234"));
+  EXPECT_EQ(Must(Load("team/big:next"))->manifest().metadata,
+            (Metadata{{"step", "200"}}));
+}
+
+INSTANTIATE_TEST_SUITE_P(Folders, FormatTest, testing::Values("format-1"));
+
+}  // namespace
+}  // namespace tensorkeep
