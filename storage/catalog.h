@@ -78,7 +78,8 @@ class Transaction {
   using Visitor = absl::FunctionRef<void(const Row&)>;
 
   // Returns the number of rows changed.
-  virtual int64_t Run(const char* sql, SqlArgs args = {}) = 0;
+  virtual int64_t Run(const char* sql, SqlArgs args) = 0;
+  int64_t Run(const char* sql) { return Run(sql, {}); }
 
   // Returns the number of rows visited. `visit` must not use the transaction.
   virtual int64_t Each(const char* sql, SqlArgs args, Visitor visit) = 0;
@@ -124,7 +125,7 @@ class Catalog {
   template <typename T, typename F>
   absl::StatusOr<T> Query(const F& body) {
     absl::StatusOr<T> result;
-    const absl::Status status =
+    absl::Status status =
         Read([&](Transaction& txn) { return (result = body(txn)).status(); });
     if (!status.ok()) return status;
     return result;
@@ -132,7 +133,7 @@ class Catalog {
   template <typename T, typename F>
   absl::StatusOr<T> Update(const F& body, Sync sync = Sync::kDurable) {
     absl::StatusOr<T> result;
-    const absl::Status status = Write(
+    absl::Status status = Write(
         [&](Transaction& txn) { return (result = body(txn)).status(); }, sync);
     if (!status.ok()) return status;
     return result;

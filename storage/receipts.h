@@ -31,7 +31,7 @@ absl::StatusOr<Response> WriteOnce(
     absl::FunctionRef<absl::Status(Transaction&, Response&)> body) {
   const Digest fingerprint = Digest::Of(CanonicalBytes(request));
   Response response;
-  const absl::Status status = store.catalog().Write([&](Transaction& txn) {
+  absl::Status status = store.catalog().Write([&](Transaction& txn) {
     return Once(txn, request.idempotency_key(), fingerprint, response,
                 [&] { return body(txn, response); });
   });

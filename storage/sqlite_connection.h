@@ -25,7 +25,8 @@ class SqliteConnection final : public Transaction {
   SqliteConnection& operator=(const SqliteConnection&) = delete;
   ~SqliteConnection();
 
-  int64_t Run(const char* sql, SqlArgs args = {}) override;
+  using Transaction::Run;
+  int64_t Run(const char* sql, SqlArgs args) override;
   int64_t Each(const char* sql, SqlArgs args, Visitor visit) override;
   int64_t NextId() override { return ++last_id; }
   Micros now() const override { return time; }

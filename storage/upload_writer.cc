@@ -75,8 +75,10 @@ absl::Status UploadWriter::Write(const v1::Piece& piece,
       TK_RETURN_IF_ERROR(Append(fragment));
   }
   // A flush also renews the lease.
-  const bool due = absl::Now() - flushed_ > std::min(kFlushInterval, store_.options().upload_lease / 3);
-  return due || pieces_.size() >= kMaxPendingPieces ? Flush() : absl::OkStatus();
+  const bool due = absl::Now() - flushed_ >
+                   std::min(kFlushInterval, store_.options().upload_lease / 3);
+  return due || pieces_.size() >= kMaxPendingPieces ? Flush()
+                                                    : absl::OkStatus();
 }
 
 absl::StatusOr<HeadPlan> UploadWriter::Plan(const std::string& path,

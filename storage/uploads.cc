@@ -203,7 +203,7 @@ absl::StatusOr<v1::ListUploadsResponse> ListUploads(
 absl::StatusOr<v1::AbortUploadResponse> AbortUpload(
     Store& store, const v1::AbortUploadRequest& request) {
   TK_RETURN_IF_ERROR(store.catalog().Write([&](Transaction& txn) {
-    const absl::Status open =
+    absl::Status open =
         RenewUpload(txn, request.upload_id(), absl::ZeroDuration());
     if (ReasonOf(open) == Reason::kUploadNotFound) return absl::OkStatus();
     txn.Run("UPDATE uploads SET expires = 0 WHERE token = ?1",

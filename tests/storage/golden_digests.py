@@ -92,7 +92,11 @@ def main():
         ),
     }
     body = blob(TENSOR, "uint8", [270000], b"0123456789" * 27000)
-    toy = [literal(b"a toy's header.."), in_blob(270000, "body", body), literal(b"tail")]
+    toy = [
+        literal(b"a toy's header.."),
+        in_blob(270000, "body", body),
+        literal(b"tail"),
+    ]
     small = {name: blobs[name] for name in ("tokens", "weights", "words")}
     files = {"model.toy": toy, "config.json": [literal(b"{}")], "empty": []}
     versions = {
