@@ -261,7 +261,7 @@ void TuneMallocForTransfers() {
 #ifdef __GLIBC__
   // NOLINTBEGIN(concurrency-mt-unsafe): the header says when to call this.
   mallopt(M_MMAP_THRESHOLD, 8 * kMiB);
-  mallopt(M_TRIM_THRESHOLD, 32 * kMiB);
+  mallopt(M_TRIM_THRESHOLD, 64 * kMiB);
   // NOLINTEND(concurrency-mt-unsafe)
 #endif
 }

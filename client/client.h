@@ -216,8 +216,8 @@ class Client {
 };
 
 // Makes glibc's malloc keep the buffers that gRPC frees, instead of faulting
-// them in again for each message; large reads can run twice as fast. It affects
-// the whole process, which may hold 32 MiB more for each malloc arena. Call it
+// them in again for each message. It affects
+// the whole process, which may hold 64 MiB more for each malloc arena. Call it
 // once, before starting threads.
 void TuneMallocForTransfers();
 

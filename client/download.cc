@@ -1,6 +1,7 @@
 #include "tensorkeep/client/download.h"
 
 #include <algorithm>
+#include <thread>
 #include <utility>
 
 #include "tensorkeep/client/call.h"
@@ -17,6 +18,11 @@ namespace {
 
 // This many of the longest names and slices still fit one message.
 constexpr size_t kMaxSelectorsPerRequest = 1000;
+
+// The most that all streams have asked for and not yet taken. gRPC cannot cap
+// its receive window without also pinning it near 1 MiB, and left alone it
+// buffers hundreds of MiB ahead of a slow sink: so the requests are the cap.
+constexpr uint64_t kWindowBytes = 48 * kMiB;
 
 using TakePieces = absl::FunctionRef<absl::Status(std::span<const InPiece>)>;
 
@@ -86,14 +92,21 @@ class JobDownload {
   Backoff backoff_{operation_};
 };
 
+// The window is shared, so streams beyond the cores only evict each other's
+// bytes from the cache.
+int ReadStreams(const ClientOptions& options) {
+  const auto cores = static_cast<int>(std::thread::hardware_concurrency());
+  return std::clamp(cores, 1, options.streams);
+}
+
 absl::Status Download(Operation& operation, std::span<const Extent> extents,
                       Order order, const Reader& reader) {
   const int streams =
-      order == Order::kAny ? operation.connection().options().streams : 1;
+      order == Order::kAny ? ReadStreams(operation.connection().options()) : 1;
   const uint64_t total = TotalBytes(extents);
   std::vector<Job> jobs = SplitIntoJobs(
-      extents, JobBytesFor(total, streams), kMaxSelectorsPerRequest,
-      [](size_t /*part*/, uint64_t offset) {
+      extents, JobBytesFor(total, streams, kWindowBytes / streams),
+      kMaxSelectorsPerRequest, [](size_t /*part*/, uint64_t offset) {
         return (offset / kMaxChunkBytes + 1) * kMaxChunkBytes;
       });
   operation.SetProgress({.total_bytes = total});
@@ -137,12 +150,6 @@ absl::Status AppendBlobs(v1::GetManifestResponse& response,
 }
 
 }  // namespace
-
-void Gather(Fragments data, char* out) {
-  for (const std::string_view fragment : data) {
-    out += fragment.copy(out, fragment.size());
-  }
-}
 
 absl::StatusOr<Manifest> FetchManifest(Operation& operation,
                                        std::string_view ref,

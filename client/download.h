@@ -12,13 +12,12 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "tensorkeep/client/gather.h"
 #include "tensorkeep/client/operation.h"
 #include "tensorkeep/client/types.h"
 #include "tensorkeep/v1/read.pb.h"
 
 namespace tensorkeep::client {
-
-using Fragments = std::span<const std::string_view>;
 
 // Takes each byte of each part once, after its checksum has passed. Unless the
 // order is kSequential, it is called from several threads. Its errors are
@@ -27,9 +26,6 @@ using PieceSink = absl::FunctionRef<absl::Status(size_t part, uint64_t offset,
                                                  Fragments data)>;
 
 enum class Order { kAny, kSequential };
-
-// Copies the fragments to `out`, one after another.
-void Gather(Fragments data, char* out);
 
 // With selectors, it lists exactly their blobs, and no files or sets.
 absl::StatusOr<Manifest> FetchManifest(Operation& operation,

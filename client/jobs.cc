@@ -8,7 +8,8 @@ namespace tensorkeep::client {
 namespace {
 
 constexpr uint64_t kMinJobBytes = 4 * kMiB;
-constexpr uint64_t kMaxJobBytes = 256 * kMiB;
+
+uint64_t DivideUp(uint64_t a, uint64_t b) { return (a + b - 1) / b; }
 
 }  // namespace
 
@@ -18,12 +19,10 @@ uint64_t TotalBytes(std::span<const Extent> extents) {
   return bytes;
 }
 
-uint64_t JobBytesFor(uint64_t total_bytes, int streams) {
+uint64_t JobBytesFor(uint64_t total_bytes, int streams, uint64_t max_bytes) {
   // Whole rounds of equal jobs, so that no stream is left to finish alone.
-  const uint64_t share = (total_bytes + streams - 1) / streams;
-  const uint64_t rounds =
-      std::max<uint64_t>(1, (share + kMaxJobBytes - 1) / kMaxJobBytes);
-  return std::max(kMinJobBytes, (share + rounds - 1) / rounds);
+  const uint64_t share = std::max(kMinJobBytes, DivideUp(total_bytes, streams));
+  return DivideUp(share, DivideUp(share, max_bytes));
 }
 
 std::vector<Job> SplitIntoJobs(

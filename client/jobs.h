@@ -25,7 +25,8 @@ using Job = std::vector<Extent>;
 uint64_t TotalBytes(std::span<const Extent> extents);
 
 // A size that keeps every stream busy, yet makes each RPC worth its cost.
-uint64_t JobBytesFor(uint64_t total_bytes, int streams);
+// `max_bytes` is not 0.
+uint64_t JobBytesFor(uint64_t total_bytes, int streams, uint64_t max_bytes);
 
 // The extents, in order, as jobs of about `job_bytes` and at most
 // `max_extents`. An extent is split only where `next_cut` says: at the first

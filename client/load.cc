@@ -6,6 +6,7 @@
 #include "tensorkeep/client/call.h"
 #include "tensorkeep/client/client.h"
 #include "tensorkeep/client/download.h"
+#include "tensorkeep/client/gather.h"
 #include "tensorkeep/client/messages.h"
 #include "tensorkeep/rpc/convert.h"
 #include "tensorkeep/tensor/digest.h"
@@ -103,13 +104,11 @@ absl::StatusOr<Manifest> LoadTargets(Operation& operation, std::string_view ref,
   return manifest;
 }
 
-// A PieceSink that hands each piece to `writer` whole.
 auto SinkInto(const Writer& writer) {
-  return [&writer, piece = std::make_shared<std::string>()](
-             size_t /*part*/, uint64_t /*offset*/, Fragments data) {
-    piece->clear();
-    for (const std::string_view fragment : data) *piece += fragment;
-    return writer(*piece);
+  return [&writer](size_t /*part*/, uint64_t /*offset*/,
+                   Fragments data) -> absl::Status {
+    for (const std::string_view bytes : data) TK_RETURN_IF_ERROR(writer(bytes));
+    return absl::OkStatus();
   };
 }
 

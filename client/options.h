@@ -18,7 +18,8 @@ namespace tensorkeep::client {
 inline constexpr int kMaxStreams = 64;
 
 struct ClientOptions {
-  // The connections that a large transfer is spread over, up to kMaxStreams.
+  // The connections that a large transfer is spread over, up to kMaxStreams. A
+  // read uses at most one for each core.
   int streams = 4;
 
   // How long to keep trying a server that has never answered.

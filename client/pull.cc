@@ -5,13 +5,12 @@
 //  3. Remove the stale files, and rename the staged ones.
 //  4. Record the new files, and the version.
 
-#include <fcntl.h>
-
 #include <set>
 #include <utility>
 
 #include "tensorkeep/client/client.h"
 #include "tensorkeep/client/download.h"
+#include "tensorkeep/client/gather.h"
 #include "tensorkeep/client/globs.h"
 #include "tensorkeep/client/messages.h"
 #include "tensorkeep/client/pull_folder.h"
@@ -48,16 +47,8 @@ absl::StatusOr<Listing> ListWanted(Operation& operation, std::string_view ref,
 
 absl::Status WritePiece(const PullFolder& folder, size_t number,
                         uint64_t offset, Fragments data) {
-  size_t size = 0;
-  for (const std::string_view fragment : data) size += fragment.size();
-  TK_ASSIGN_OR_RETURN(const Buffer piece, HostDevice().Allocate(size));
-  Gather(data, piece.data());
   TK_ASSIGN_OR_RETURN(const File file, folder.Staged(number));
-  TK_RETURN_IF_ERROR(file.WriteAt(offset, piece.bytes().view()));
-  // Only a hint: the disk works during the transfer, instead of after it.
-  sync_file_range(file.fd(), static_cast<off_t>(offset),
-                  static_cast<off_t>(size), SYNC_FILE_RANGE_WRITE);
-  return absl::OkStatus();
+  return GatherToFile(data, file, offset);
 }
 
 // Returns the stamp of each file.

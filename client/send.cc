@@ -17,6 +17,8 @@
 namespace tensorkeep::client {
 namespace {
 
+// Each job ends in a sync on the server.
+constexpr uint64_t kMaxJobBytes = 256 * kMiB;
 constexpr size_t kMaxExtentsPerJob = 16'384;
 constexpr size_t kPieceHeaderBytes = 40;  // Beside its name.
 
@@ -137,7 +139,7 @@ absl::Status SendParts(Operation& operation, const std::string& upload_id,
   }
   const uint64_t total = TotalBytes(missing);
   const int streams = operation.connection().options().streams;
-  uint64_t job_bytes = JobBytesFor(total, streams);
+  uint64_t job_bytes = JobBytesFor(total, streams, kMaxJobBytes);
 
   for (Backoff backoff(operation);;) {
     const uint64_t left = TotalBytes(missing);

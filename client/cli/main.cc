@@ -1,5 +1,7 @@
 // The `tensorkeep` program.
 
+#include <malloc.h>
+
 #include <cstdlib>
 #include <string>
 
@@ -40,6 +42,11 @@ absl::Status Run(const Arguments& args, Terminal& terminal) {
 
 int Main(int argc, char** argv) {
   client::TuneMallocForTransfers();
+#ifdef __GLIBC__
+  // Any thread may receive for all streams, so each arena would grow to the
+  // peak.
+  mallopt(M_ARENA_MAX, 1);  // NOLINT(concurrency-mt-unsafe)
+#endif
   // gRPC's own logging would add to the one line that a failure prints.
   setenv("GRPC_VERBOSITY", "NONE", 0);  // NOLINT(concurrency-mt-unsafe)
   CatchSignals();
