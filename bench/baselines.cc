@@ -15,7 +15,9 @@
 #include "absl/cleanup/cleanup.h"
 #include "bare.grpc.pb.h"
 #include "grpcpp/grpcpp.h"
+#include "tensorkeep/tensor/device.h"
 #include "tensorkeep/tensor/error.h"
+#include "tensorkeep/tensor/file.h"
 
 namespace tensorkeep::bench {
 namespace {
@@ -52,6 +54,23 @@ class BareServer final : public BareService::Service {
     return grpc::Status::OK;
   }
 };
+
+std::unique_ptr<BareService::Stub> Connect(const std::string& address) {
+  grpc::ChannelArguments arguments;
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  return BareService::NewStub(grpc::CreateCustomChannel(
+      address, grpc::InsecureChannelCredentials(), arguments));
+}
+
+absl::Status CallBare(BareService::Stub& stub, size_t count) {
+  for (; count > 0; --count) {
+    grpc::ClientContext context;
+    Nothing response;
+    const grpc::Status status = stub.Call(&context, Nothing(), &response);
+    if (!status.ok()) return absl::UnavailableError(status.error_message());
+  }
+  return absl::OkStatus();
+}
 
 }  // namespace
 
@@ -122,6 +141,19 @@ absl::Status MeasureFsync(const Settings& settings) {
   });
 }
 
+absl::Status MeasureDisk(const Settings& settings) {
+  TK_ASSIGN_OR_RETURN(const File file,
+                      File::Open(settings.file, O_WRONLY | O_CREAT | O_EXCL));
+  fcntl(file.fd(), F_SETFL, O_DIRECT);
+  TK_ASSIGN_OR_RETURN(const Buffer data,
+                      Buffer::CopyOf(AsChars(std::span<const uint8_t>(
+                          Noise(settings.size, FreshSeed())))));
+  return ReportGigabytesPerSecond("disk", data.size(), [&] {
+    TK_RETURN_IF_ERROR(file.WriteAt(0, data.bytes().view()));
+    return file.Sync();
+  });
+}
+
 absl::Status ServeBareCalls(const Settings& /*settings*/) {
   BareServer service;
   int port = 0;
@@ -137,14 +169,21 @@ absl::Status ServeBareCalls(const Settings& /*settings*/) {
 }
 
 absl::Status MeasureBareCall(const Settings& settings) {
-  const auto stub = BareService::NewStub(
-      grpc::CreateChannel(settings.server, grpc::InsecureChannelCredentials()));
-  return ReportMedianMicroseconds("bare-call", settings.count, [&] {
-    grpc::ClientContext context;
-    Nothing response;
-    const grpc::Status status = stub->Call(&context, Nothing(), &response);
-    return status.ok() ? absl::OkStatus()
-                       : absl::UnavailableError(status.error_message());
+  const auto stub = Connect(settings.server);
+  return ReportMedianMicroseconds("bare-call", settings.count,
+                                  [&] { return CallBare(*stub, 1); });
+}
+
+absl::Status MeasureBareCalls(const Settings& settings) {
+  std::vector<std::unique_ptr<BareService::Stub>> stubs;
+  while (stubs.size() < settings.clients) {
+    TK_RETURN_IF_ERROR(
+        CallBare(*stubs.emplace_back(Connect(settings.server)), 1));
+  }
+  return ReportRate("bare-calls", stubs.size() * settings.count, [&] {
+    return InParallel(stubs.size(), [&](size_t i) {
+      return CallBare(*stubs[i], settings.count);
+    });
   });
 }
 

@@ -18,11 +18,18 @@ absl::Status MeasureSha256(const Settings& settings);
 // Appends a small value to the new `file` and syncs it, `count` times.
 absl::Status MeasureFsync(const Settings& settings);
 
+// Writes `size` bytes to the new `file`, past the page cache if it can, and
+// syncs it once.
+absl::Status MeasureDisk(const Settings& settings);
+
 // Answers empty calls on loopback until the process is killed.
 absl::Status ServeBareCalls(const Settings& settings);
 
 // Makes `count` empty calls to such a `server`, one at a time.
 absl::Status MeasureBareCall(const Settings& settings);
+
+// The same from each of `clients` connections at once.
+absl::Status MeasureBareCalls(const Settings& settings);
 
 }  // namespace tensorkeep::bench
 

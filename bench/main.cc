@@ -29,8 +29,10 @@ int Main(int argc, char** argv) {
       {"tcp", MeasureTcp, {"--size"}},
       {"sha256", MeasureSha256, {"--size"}},
       {"fsync", MeasureFsync, {"--file", "--count"}},
+      {"disk", MeasureDisk, {"--file", "--size"}},
       {"bare-server", ServeBareCalls, {}},
       {"bare-call", MeasureBareCall, {"--server", "--count"}},
+      {"bare-calls", MeasureBareCalls, {"--server", "--count", "--clients"}},
   };
 
   Settings settings;

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstring>
 #include <random>
+#include <thread>
 
 #include "fmt/core.h"
 #include "tensorkeep/tensor/error.h"
@@ -23,6 +24,17 @@ std::vector<uint8_t> Noise(size_t size, uint64_t seed) {
 uint64_t FreshSeed() {
   std::random_device device;
   return std::uniform_int_distribution<uint64_t>()(device);
+}
+
+absl::Status InParallel(size_t threads,
+                        const std::function<absl::Status(size_t)>& work) {
+  std::vector<absl::Status> results(threads);
+  std::vector<std::jthread> running(threads);
+  for (size_t i = 0; i < threads; ++i)
+    running[i] = std::jthread([&, i] { results[i] = work(i); });
+  running.clear();
+  for (const absl::Status& result : results) TK_RETURN_IF_ERROR(result);
+  return absl::OkStatus();
 }
 
 absl::StatusOr<double> SecondsOf(const Work& work) {

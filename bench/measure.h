@@ -36,6 +36,10 @@ std::vector<uint8_t> Noise(size_t size, uint64_t seed);
 // A seed that no earlier run used, so that a store cannot deduplicate its data.
 uint64_t FreshSeed();
 
+// Runs work(0) to work(threads - 1) at once, and returns the first failure.
+absl::Status InParallel(size_t threads,
+                        const std::function<absl::Status(size_t)>& work);
+
 absl::StatusOr<double> SecondsOf(const Work& work);
 
 // Each of these times `work`, and prints the line "<name> <figure>".

@@ -51,6 +51,8 @@ class Row:
         ratio = self.summary(self.ours) / self.summary(self.theirs)
         met = (self.at_least or 0) <= ratio <= (self.at_most or ratio)
         verdict = [f"{ratio:.2f}", target, "yes" if met else "**no**"]
+        if self.at_least is None and self.at_most is None:
+            verdict[1:] = "", ""
         return [self.measure, ours, self.baseline, self._figure(self.theirs), *verdict]
 
     def _figure(self, samples: Sequence[float]) -> str:

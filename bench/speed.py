@@ -68,8 +68,14 @@ def write(setup: Setup) -> list[Row]:
             args = server.address, size, streams, part_size
             return figures(peer("minio_peer.py", *args))
 
+    def disk() -> Mapping[str, float]:
+        with setup.scratch() as folder:
+            args = "--file", folder / "data", "--size", size
+            return figures(setup.driver("disk", *args))
+
     trials: list[Trial] = [
         ours,
+        disk,
         partial(figures, setup.driver("sha256", "--size", size)),
     ]
     setting = "not installed"
@@ -82,6 +88,7 @@ def write(setup: Setup) -> list[Row]:
     return [
         row(f"MinIO ({setting})", got["minio"], at_least=2),
         row("One core's SHA-256", got["sha256"], at_least=0.6),
+        row("One write and sync of a file", got["disk"]),
     ]
 
 
@@ -110,6 +117,14 @@ def puts(setup: Setup) -> list[Row]:
             args = "--file", folder / "log", "--count", 4 * count
             return figures(setup.driver("fsync", *args))
 
-    got = interleave(setup.runs, [ours, disk])
+    def bare() -> Mapping[str, float]:
+        with serving(setup.driver("bare-server")) as server:
+            args = "--server", server.address, "--clients", CLIENTS, "--count", count
+            return figures(setup.driver("bare-calls", *args))
+
+    got = interleave(setup.runs, [ours, disk, bare])
     row = partial(Row, f"Durable 4 KiB puts, {CLIENTS} clients", "/s", got["puts"])
-    return [row("Append and fsync to one file", got["fsync"], at_least=2)]
+    return [
+        row("Append and fsync to one file", got["fsync"], at_least=2),
+        row(f"Empty unary gRPC calls, {CLIENTS} clients", got["bare-calls"]),
+    ]

@@ -1,7 +1,6 @@
 #include "bench/workloads.h"
 
 #include <algorithm>
-#include <thread>
 
 #include "fmt/core.h"
 #include "tensorkeep/client/client.h"
@@ -28,18 +27,10 @@ absl::Status PutEach(const Client& client, std::string_view model,
 absl::Status PutInParallel(std::span<const Client> clients,
                            std::span<const uint8_t> data) {
   const size_t share = data.size() / clients.size();
-  std::vector<absl::Status> results(clients.size());
-  std::vector<std::thread> threads;
-  threads.reserve(clients.size());
-  for (size_t i = 0; i < clients.size(); ++i) {
-    threads.emplace_back([&, i] {
-      results[i] = PutEach(clients[i], fmt::format("bench/puts-{}", i),
-                           data.subspan(i * share, share));
-    });
-  }
-  for (std::thread& thread : threads) thread.join();
-  for (const absl::Status& result : results) TK_RETURN_IF_ERROR(result);
-  return absl::OkStatus();
+  return InParallel(clients.size(), [&](size_t i) {
+    return PutEach(clients[i], fmt::format("bench/puts-{}", i),
+                   data.subspan(i * share, share));
+  });
 }
 
 }  // namespace
