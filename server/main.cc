@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <variant>
 
+#include "absl/synchronization/mutex.h"
 #include "google/protobuf/stubs/logging.h"
 #include "grpc/support/log.h"
 #include "spdlog/sinks/stdout_sinks.h"
@@ -22,6 +23,9 @@ void PrepareProcess() {
   // pages in again halves the throughput.
   mallopt(M_MMAP_THRESHOLD, 8 * kMiB);
   mallopt(M_TRIM_THRESHOLD, 32 * kMiB);
+
+  // Debian's Abseil is built to record the order of all locks, at some cost.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
 
   // Each client takes a few connections.
   if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
