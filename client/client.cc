@@ -5,6 +5,7 @@
 #include <malloc.h>
 
 #include <cstdlib>
+#include <utility>
 
 #include "tensorkeep/client/call.h"
 #include "tensorkeep/client/connection.h"

@@ -11,7 +11,6 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -56,13 +55,13 @@ class Client {
   }
   template <std::ranges::contiguous_range Values>
   absl::StatusOr<Commit> Put(std::string_view ref, const Values& values,
-                             Shape shape,
+                             const Shape& shape,
                              const WriteOptions& options = {}) const {
     const std::string_view data = AsChars(std::span(values));
     const BlobView blob{{.name = std::string(kValueName),
                          .bytes = data.size(),
                          .dtype = kDTypeOf<std::ranges::range_value_t<Values>>,
-                         .shape = std::move(shape)},
+                         .shape = shape},
                         data};
     return Save(ref, {&blob, 1}, {}, options);
   }

@@ -143,6 +143,7 @@ Options AddCommand(CLI::App& app, Arguments& args, const char* name,
 void AddTransferCommands(CLI::App& app, Arguments& args) {
   Options push = AddCommand(app, args, "push", Push,
                             "Store files or folders as a version");
+  push->footer("Example: tensorkeep push ./bert team/bert:prod");
   // CLI11 cannot take a list that is followed by one more positional.
   push->add_option("PATH", args.paths,
                    "Files or folders, then the REF: team/bert, or "

@@ -30,8 +30,12 @@ absl::Status OutputFile::Open() {
     const std::string real = std::filesystem::canonical(path_, error);
     if (!error) path_ = real;
   }
-  const std::string temporary = fmt::format(
-      "{}{}{}", FolderOf(path_), kReservedFilePrefix, ToHex(RandomBytes(8)));
+  const std::string folder(FolderOf(path_));
+  if (!folder.empty() && access(folder.c_str(), W_OK) != 0) {
+    return ErrnoError("write", path_);
+  }
+  const std::string temporary =
+      fmt::format("{}{}{}", folder, kReservedFilePrefix, ToHex(RandomBytes(8)));
   TK_ASSIGN_OR_RETURN(
       file_, About("output", path_,
                    File::Open(temporary, O_WRONLY | O_CREAT | O_EXCL)));

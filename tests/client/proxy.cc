@@ -102,11 +102,10 @@ bool Proxy::Admit(const Link& link, Direction direction, std::span<char> data) {
   const std::lock_guard lock(mutex_);
   if (link.stalled[direction]) return false;
   bytes_[direction] += data.size();
-  if (!fault_ || fault_->direction != direction ||
-      strikes_ == fault_->strikes ||
-      (counted_ += data.size()) <= fault_->after_bytes) {
+  if (!fault_ || fault_->direction != direction) return true;
+  counted_ += data.size();
+  if (strikes_ == fault_->strikes || counted_ <= fault_->after_bytes)
     return true;
-  }
   if (fault_->kind == Fault::kReplace) {
     const size_t at =
         std::string_view(data.data(), data.size()).find(fault_->from);

@@ -11,8 +11,6 @@
 namespace tensorkeep {
 namespace {
 
-using std::string_literals::operator""s;
-
 class Wire : public testing::Test {
  protected:
   static grpc::ByteBuffer Fragmented(const std::string& bytes, size_t step) {
@@ -51,6 +49,8 @@ class Wire : public testing::Test {
       }
     }
   }
+
+  static std::string Hex(std::string_view hex) { return FromHex(hex).value(); }
 
   static std::string Field15(const std::string& value) {
     return std::string{0x7A, static_cast<char>(value.size())} + value;
@@ -120,16 +120,16 @@ TEST_F(Wire, SharesLargeDataUntilTheLastUserIsGone) {
 TEST_F(Wire, ReadsAnyValidEncoding) {
   const std::string id = "\x0A\x01z";
   const std::string offset = "\x18\x07";
-  const std::string group = "\x4B" + Field15("no piece") + "\x4C";
-  for (const std::string& bytes : {
-           Field15(Field15("data") + offset) + id,
-           Field15(Field15("first") + offset + Field15("last")),
-           Field15(Field15("first") + Field15("")) + Field15(""),
-           group + Field15(group + Field15("data")),
-           "\x78\x01" + Field15("\x7D"
-                                "four"),  // Field 15, of other types.
-           "\xFA\x00\x82\x00"s + offset,  // Varints longer than need be.
-       }) {
+  const std::string group = Hex("4b") + Field15("no piece") + Hex("4c");
+  const std::vector<std::string> encodings = {
+      Field15(Field15("data") + offset) + id,
+      Field15(Field15("first") + offset + Field15("last")),
+      Field15(Field15("first") + Field15("")) + Field15(""),
+      group + Field15(group + Field15("data")),
+      Hex("7801") + Field15(Hex("7d01020304")),  // Field 15, of other types.
+      Hex("fa008200") + offset,                  // Varints longer than need be.
+  };
+  for (const std::string& bytes : encodings) {
     ASSERT_THAT(Read(bytes, 1), IsOk()) << ToHex(bytes);
     ExpectAsProtobufDoes(bytes);
   }
@@ -146,7 +146,7 @@ TEST_F(Wire, AgreesWithProtobufOnDamagedMessages) {
     bytes[random() % bytes.size()] = static_cast<char>(random());
     ExpectAsProtobufDoes(bytes);
   }
-  ExpectAsProtobufDoes("\x7A" + std::string(9, '\xFF') + "\x01");
+  ExpectAsProtobufDoes(Hex("7affffffffffffffffff01"));
 }
 
 TEST_F(Wire, LimitsThePiecesOfAMessage) {
