@@ -30,8 +30,9 @@ absl::Status InParallel(size_t threads,
                         const std::function<absl::Status(size_t)>& work) {
   std::vector<absl::Status> results(threads);
   std::vector<std::jthread> running(threads);
-  for (size_t i = 0; i < threads; ++i)
+  for (size_t i = 0; i < threads; ++i) {
     running[i] = std::jthread([&, i] { results[i] = work(i); });
+  }
   running.clear();
   for (const absl::Status& result : results) TK_RETURN_IF_ERROR(result);
   return absl::OkStatus();

@@ -205,6 +205,12 @@ absl::StatusOr<std::vector<UploadInfo>> Client::ListUploads(
 
 absl::Status Client::AbortUpload(std::string_view id,
                                  const CallOptions& call) const {
+  // The server takes an unknown id for a repeated abort, and would not say so.
+  v1::GetUploadRequest lookup;
+  lookup.set_upload_id(std::string(id));
+  TK_RETURN_IF_ERROR(
+      Ask<v1::GetUploadResponse>(*connection_, call, "GetUpload", lookup)
+          .status());
   v1::AbortUploadRequest request;
   request.set_upload_id(std::string(id));
   return Ask<v1::AbortUploadResponse>(*connection_, call, "AbortUpload",

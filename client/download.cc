@@ -164,8 +164,9 @@ absl::StatusOr<Manifest> FetchManifest(Operation& operation,
     request.clear_blobs();
     const size_t end =
         std::min(selectors.size(), asked + kMaxSelectorsPerRequest);
-    for (; asked < end; ++asked)
+    for (; asked < end; ++asked) {
       *request.add_blobs() = ProtoOf(selectors[asked]);
+    }
     TK_ASSIGN_OR_RETURN(auto response, ReadMerged<v1::GetManifestResponse>(
                                            operation, "GetManifest", request));
     request.set_ref(response.version().ref());

@@ -35,9 +35,10 @@ Method Unary(Lane lane, Handler handler, Args&... args) {
                 return std::invoke(handler, args..., request, checkpoint);
               }
             }();
-            if (response.ok())
+            if (response.ok()) {
               static_cast<typename decltype(response)::value_type&>(out) =
                   *std::move(response);
+            }
             return response.status();
           })};
 }
@@ -104,7 +105,7 @@ absl::StatusOr<v1::ListFormatsResponse> ListFormats(
 
 Methods BindApi(const Backends& backends) {
   using enum Lane;
-  const auto& [store, registry, residency, writes, committer, upkeep] =
+  const auto& [store, registry, residency, views, writes, committer, upkeep] =
       backends;
   return {
       {"Put", Unary<v1::PutRequest>(kWrite, &Writes::Put, writes)},
@@ -130,10 +131,8 @@ Methods BindApi(const Backends& backends) {
       {"Resolve", Unary<v1::ResolveRequest>(kRead, Resolve, store)},
       {"GetManifest", Produce<v1::GetManifestRequest>(GetManifest, residency)},
       {"ReadBlobs", Produce<v1::ReadBlobsRequest>(ReadBlobs, residency)},
-      {"ListFiles",
-       Produce<v1::ListFilesRequest>(ListFiles, residency, registry)},
-      {"ReadFiles",
-       Produce<v1::ReadFilesRequest>(ReadFiles, residency, registry)},
+      {"ListFiles", Produce<v1::ListFilesRequest>(ListFiles, residency, views)},
+      {"ReadFiles", Produce<v1::ReadFilesRequest>(ReadFiles, residency, views)},
 
       {"ListModels", Unary<v1::ListModelsRequest>(kRead, ListModels, store)},
       {"ListVersions",

@@ -5,6 +5,7 @@
 
 #include "tensorkeep/serializers/registry.h"
 #include "tensorkeep/server/committer.h"
+#include "tensorkeep/server/file_view.h"
 #include "tensorkeep/server/method.h"
 #include "tensorkeep/server/residency.h"
 #include "tensorkeep/server/upkeep.h"
@@ -17,6 +18,7 @@ struct Backends {
   Store& store;
   const Registry& registry;
   Residency& residency;
+  FileViews& views;
   Writes& writes;
   Committer& committer;
   Upkeep& upkeep;

@@ -36,9 +36,10 @@ class PieceProducer : public Producer {
  public:
   absl::StatusOr<bool> Next(google::protobuf::Message& head,
                             std::vector<OutPiece>& pieces) final {
-    if (version_)
+    if (version_) {
       *static_cast<Response&>(head).mutable_version() =
           *std::exchange(version_, {});
+    }
     for (size_t size = 0; size < kMessageBytes && index_ < ranges_.size();) {
       OutPiece& piece = pieces.emplace_back();
       TK_RETURN_IF_ERROR(Fill(piece));
@@ -123,7 +124,7 @@ class BlobProducer final : public PieceProducer<v1::ReadBlobsResponse> {
 
 class FileProducer final : public PieceProducer<v1::ReadFilesResponse> {
  public:
-  FileProducer(Residency::Opened opened, std::unique_ptr<FileView> view,
+  FileProducer(Residency::Opened opened, std::shared_ptr<const FileView> view,
                std::vector<const FileView::File*> files,
                std::vector<ByteRange> ranges)
       : PieceProducer(std::move(opened.version), std::move(ranges)),
@@ -135,11 +136,11 @@ class FileProducer final : public PieceProducer<v1::ReadFilesResponse> {
   absl::StatusOr<std::unique_ptr<Source>> Open(size_t index,
                                                v1::Piece& first) override {
     first.set_file(files_[index]->info.path());
-    return view_->Open(*files_[index]);
+    return view_->Open(*files_[index], *reader_);
   }
 
   const std::unique_ptr<VersionReader> reader_;
-  const std::unique_ptr<FileView> view_;
+  const std::shared_ptr<const FileView> view_;
   const std::vector<const FileView::File*> files_;
 };
 
@@ -155,19 +156,19 @@ absl::StatusOr<std::unique_ptr<Producer>> ReadBlobs(
   TK_ASSIGN_OR_RETURN(std::vector<Selected> blobs,
                       Select(snapshot, *set, request.blobs(), globs));
   std::vector<ByteRange> ranges;
-  for (const v1::BlobSelector& selector : request.blobs())
+  for (const v1::BlobSelector& selector : request.blobs()) {
     ranges.push_back(ByteRange::Of(selector));
+  }
   ranges.resize(blobs.size());
   return std::make_unique<BlobProducer>(std::move(opened), std::move(blobs),
                                         std::move(ranges));
 }
 
 absl::StatusOr<std::unique_ptr<Producer>> ReadFiles(
-    Residency& residency, const Registry& registry,
+    Residency& residency, FileViews& views,
     const v1::ReadFilesRequest& request) {
   TK_ASSIGN_OR_RETURN(Residency::Opened opened, residency.Open(request.ref()));
-  TK_ASSIGN_OR_RETURN(
-      auto view, FileView::Create(*opened.reader, registry, request.view()));
+  TK_ASSIGN_OR_RETURN(auto view, views.Get(*opened.reader, request.view()));
   std::vector<const FileView::File*> files;
   std::vector<ByteRange> ranges;
   for (const v1::FileSelector& selector : request.files()) {

@@ -6,7 +6,7 @@
 
 #include <memory>
 
-#include "tensorkeep/serializers/registry.h"
+#include "tensorkeep/server/file_view.h"
 #include "tensorkeep/server/method.h"
 #include "tensorkeep/server/residency.h"
 #include "tensorkeep/v1/read.pb.h"
@@ -17,7 +17,7 @@ absl::StatusOr<std::unique_ptr<Producer>> ReadBlobs(
     Residency& residency, const v1::ReadBlobsRequest& request);
 
 absl::StatusOr<std::unique_ptr<Producer>> ReadFiles(
-    Residency& residency, const Registry& registry,
+    Residency& residency, FileViews& views,
     const v1::ReadFilesRequest& request);
 
 }  // namespace tensorkeep

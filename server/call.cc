@@ -91,8 +91,9 @@ absl::Status Call::Begin() {
 }
 
 absl::Status Call::Hold(size_t message_bytes) {
-  if (message_bytes <= kSmallMessageBytes || memory_.Grow(message_bytes))
+  if (message_bytes <= kSmallMessageBytes || memory_.Grow(message_bytes)) {
     return absl::OkStatus();
+  }
   return Error(Reason::kOverloaded,
                "the server holds its limit of {} in unary messages; try again",
                FormatBytes(kLargeMessagesBytes));

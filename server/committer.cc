@@ -43,8 +43,9 @@ absl::StatusOr<std::shared_ptr<Committer::Run>> Committer::Join(
     return entry.second->done.HasBeenNotified() &&
            absl::Now() - entry.second->ended > kOutcomeLifetime;
   });
-  if (const auto found = runs_.find(upload_id); found != runs_.end())
+  if (const auto found = runs_.find(upload_id); found != runs_.end()) {
     return found->second;
+  }
   if (runs_.size() >= kMaxRuns) {
     return Error(Reason::kOverloaded,
                  "the server is at its limit of {} commits; try again",
@@ -62,8 +63,9 @@ absl::StatusOr<std::shared_ptr<Committer::Run>> Committer::Join(
 void Committer::Forget(const std::string& upload_id, const Run& run) {
   const absl::MutexLock lock(&mutex_);
   if (const auto found = runs_.find(upload_id);
-      found != runs_.end() && found->second.get() == &run)
+      found != runs_.end() && found->second.get() == &run) {
     runs_.erase(found);
+  }
 }
 
 absl::StatusOr<v1::CommitUploadResponse> Committer::Execute(
@@ -90,9 +92,10 @@ void PlaceNewVersion(Residency& residency, const v1::WriteOptions& options,
   if (options.device().empty()) return;
   const absl::Status status =
       residency.Place(version.ref(), options.device(), checkpoint);
-  if (!status.ok())
+  if (!status.ok()) {
     notices.Add(fmt::format("stored, but not placed on {}: {}",
                             Quote(options.device()), MessageOf(status)));
+  }
 }
 
 }  // namespace tensorkeep

@@ -92,16 +92,18 @@ absl::StatusOr<v1::CommitUploadResponse> Decoder::Commit(
     }
   }
 
-  for (size_t i = 0; i < entries.size(); ++i)
+  for (size_t i = 0; i < entries.size(); ++i) {
     entries[i].blob_names = builder.BlobNames(i);
+  }
   TK_ASSIGN_OR_RETURN(const std::vector<SetPlan> sets,
                       registry_.GroupSets(entries, [&](size_t entry) {
                         return builder.OpenFile(entry);
                       }));
   for (const SetPlan& set : sets) {
     Metadata merged;
-    for (const size_t file : set.files)
+    for (const size_t file : set.files) {
       merged.insert(metadata[file].begin(), metadata[file].end());
+    }
     builder.AddSet(set.name, set.format, std::move(merged), set.files);
   }
   return builder.Commit(notices);

@@ -32,8 +32,9 @@ RpcMethod::RpcType TypeOf(const google::protobuf::MethodDescriptor& method) {
 }
 
 RpcMethod::RpcType TypeOf(const Method& method) {
-  if (std::holds_alternative<Method::Consume>(method.handler))
+  if (std::holds_alternative<Method::Consume>(method.handler)) {
     return RpcMethod::CLIENT_STREAMING;
+  }
   return std::holds_alternative<Method::Produce>(method.handler)
              ? RpcMethod::SERVER_STREAMING
              : RpcMethod::NORMAL_RPC;
@@ -56,8 +57,9 @@ absl::Status RunUnary(const Route& route, Call& call, ByteBuffer& buffer) {
       *request, *response, [&] { return call.CheckCancelled(); }));
   buffer = Serialize(*response);
   // A write that has happened must be reported, whatever that takes.
-  if (route.method.lane == Lane::kRead)
+  if (route.method.lane == Lane::kRead) {
     TK_RETURN_IF_ERROR(call.Hold(buffer.Length()));
+  }
   route.metrics->Sent(buffer.Length());
   return absl::OkStatus();
 }

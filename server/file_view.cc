@@ -4,9 +4,13 @@
 #include <utility>
 
 #include "tensorkeep/tensor/error.h"
+#include "tensorkeep/tensor/limits.h"
 
 namespace tensorkeep {
 namespace {
+
+// A single view that is larger is kept too, alone.
+constexpr uint64_t kViewCacheBytes = 32 * kMiB;
 
 const std::string& PathOf(const FileView::File& file) {
   return file.info.path();
@@ -16,25 +20,30 @@ const std::string& PathOf(const FileView::File& file) {
 bool Clashes(const std::vector<FileView::File>& files,
              const std::string& path) {
   const auto below = std::ranges::lower_bound(files, path + '/', {}, PathOf);
-  if (below != files.end() && PathOf(*below).starts_with(path + '/'))
+  if (below != files.end() && PathOf(*below).starts_with(path + '/')) {
     return true;
+  }
   for (size_t end = path.find('/');; end = path.find('/', end + 1)) {
-    if (std::ranges::binary_search(files, path.substr(0, end), {}, PathOf))
+    if (std::ranges::binary_search(files, path.substr(0, end), {}, PathOf)) {
       return true;
+    }
     if (end == std::string::npos) return false;
   }
 }
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<FileView>> FileView::Create(
-    VersionReader& reader, const Registry& registry, const v1::Export& view) {
-  const Snapshot& snapshot = reader.snapshot();
+absl::StatusOr<std::shared_ptr<const FileView>> FileView::Create(
+    std::shared_ptr<const Snapshot> version, const Registry& registry,
+    const v1::Export& view) {
+  const std::shared_ptr<FileView> out(new FileView(std::move(version)));
+  const Snapshot& snapshot = out->snapshot();
   TK_ASSIGN_OR_RETURN(const SetEntry* set, snapshot.FindSet(view.set()));
-  std::unique_ptr<FileView> out(new FileView(reader));
+
   const bool converts = !view.format().empty();
-  if (view.blobs().empty())
+  if (view.blobs().empty()) {
     out->AddStored(converts || !view.set().empty() ? set : nullptr, !converts);
+  }
   if (!converts && view.blobs().empty() && set->name != kDirectSet) return out;
 
   TK_ASSIGN_OR_RETURN(out->blobs_, Select(snapshot, *set, view.blobs()));
@@ -60,11 +69,12 @@ absl::StatusOr<const FileView::File*> FileView::Find(
   const auto file = std::ranges::lower_bound(files_, path, {}, PathOf);
   if (file != files_.end() && PathOf(*file) == path) return &*file;
   return Error(Reason::kFileNotFound, "{} has no file {}",
-               Quote(reader_.snapshot().version().ref()), Quote(path));
+               Quote(snapshot_->version().ref()), Quote(path));
 }
 
-std::unique_ptr<Source> FileView::Open(const File& file) {
-  if (file.stored != nullptr) return reader_.OpenFile(*file.stored);
+std::unique_ptr<Source> FileView::Open(const File& file,
+                                       VersionReader& reader) const {
+  if (file.stored != nullptr) return reader.OpenFile(*file.stored);
   // Each part is two links: its literal, and its blob.
   std::vector<uint64_t> ends;
   uint64_t end = 0;
@@ -74,29 +84,30 @@ std::unique_ptr<Source> FileView::Open(const File& file) {
   }
   return std::make_unique<ChainSource>(
       std::move(ends),
-      [this, &file](size_t link) -> absl::StatusOr<ChainSource::Link> {
+      [this, &file, &reader](size_t link) -> absl::StatusOr<ChainSource::Link> {
         const EncodedFile::Part& part = file.parts[link / 2];
-        if (link % 2 == 0)
-          return ChainSource::Link{
-              std::make_unique<MemorySource>(Bytes(part.literal))};
+        if (link % 2 == 0) {
+          return ChainSource::Link{std::make_unique<MemorySource>(
+              Bytes(shared_from_this(), part.literal))};
+        }
         const Selected& blob = blobs_[*part.blob];
-        TK_ASSIGN_OR_RETURN(auto source,
-                            reader_.OpenBlob(*blob.blob, blob.box));
+        TK_ASSIGN_OR_RETURN(auto source, reader.OpenBlob(*blob.blob, blob.box));
         return ChainSource::Link{std::move(source)};
       });
 }
 
 // With `only`, the files of all other sets are left out.
 void FileView::AddStored(const SetEntry* only, bool with_set_files) {
-  const Manifest& manifest = reader_.snapshot().manifest();
+  const Manifest& manifest = snapshot_->manifest();
   std::vector<bool> left_out(manifest.files.size());
   for (const SetEntry& set : manifest.sets) {
     if (only == nullptr || (&set == only && with_set_files)) continue;
     for (const uint32_t file : set.files) left_out[file] = true;
   }
   for (size_t i = 0; i < manifest.files.size(); ++i) {
-    if (!left_out[i])
+    if (!left_out[i]) {
       files_.push_back({InfoOf(manifest.files[i]), &manifest.files[i]});
+    }
   }
 }
 
@@ -107,19 +118,40 @@ void FileView::AddEncoded(std::vector<EncodedFile> encoded,
   const auto clashes = [&](const EncodedFile& file) {
     return Clashes(files_, folder + file.path);
   };
-  for (int attempt = 1; std::ranges::any_of(encoded, clashes); ++attempt)
+  for (int attempt = 1; std::ranges::any_of(encoded, clashes); ++attempt) {
     folder = fmt::format("blobs-{}/", attempt);
+  }
 
   for (EncodedFile& file : encoded) {
     uint64_t size = 0;
-    for (const EncodedFile::Part& part : file.parts)
+    for (const EncodedFile::Part& part : file.parts) {
       size += part.literal.size() + (part.blob ? specs_[*part.blob].bytes : 0);
+    }
     File& added = files_.emplace_back(File{.parts = std::move(file.parts)});
     added.info.set_path(folder + file.path);
     added.info.set_size(size);
     added.info.set_format(format);
   }
   std::ranges::sort(files_, {}, PathOf);
+}
+
+absl::StatusOr<std::shared_ptr<const FileView>> FileViews::Get(
+    const VersionReader& reader, const v1::Export& view) {
+  const std::pair key(reader.snapshot().version().id,
+                      Digest::Of(view.SerializeAsString()));
+  if (const absl::MutexLock lock(&mutex_);
+      const auto* found = views_.Find(key)) {
+    return *found;
+  }
+  TK_ASSIGN_OR_RETURN(
+      auto made, FileView::Create(reader.shared_snapshot(), registry_, view));
+  // It keeps its snapshot alive, and takes about as much again.
+  const uint64_t cost =
+      2 * reader.snapshot().memory_bytes() + view.blobs_size() * kKiB;
+  const absl::MutexLock lock(&mutex_);
+  views_.Put(key, made, cost);
+  views_.Trim(std::max(kViewCacheBytes, cost));
+  return made;
 }
 
 v1::FileInfo InfoOf(const FileEntry& file) {

@@ -16,8 +16,9 @@ namespace {
 constexpr int kUsageExitCode = 2;
 
 absl::StatusOr<std::string> ParseFolder(std::string_view text) {
-  if (text.empty())
+  if (text.empty()) {
     return Error(Reason::kInvalidRequest, "the folder's name is empty");
+  }
   return std::string(text);
 }
 
@@ -38,9 +39,10 @@ absl::StatusOr<std::string> ParseApiAddress(std::string_view text) {
 absl::StatusOr<std::string> ParseMetricsAddress(std::string_view text) {
   if (text == "off") return "";
   // The HTTP library resolves no names.
-  if (text.starts_with("localhost:"))
+  if (text.starts_with("localhost:")) {
     return ParseAddress(
         fmt::format("127.0.0.1{}", text.substr(text.find(':'))));
+  }
   return ParseAddress(text);
 }
 
@@ -66,8 +68,9 @@ CLI::Option* AddFlag(CLI::App& app, const std::string& name,
   std::ranges::replace(variable, '-', '_');
   const auto set = [&value, parse, name](const std::string& text) {
     const absl::StatusOr<T> parsed = parse(text);
-    if (!parsed.ok())
+    if (!parsed.ok()) {
       throw CLI::ValidationError("--" + name, MessageOf(parsed.status()));
+    }
     value = *parsed;
   };
   return app.add_option_function<std::string>("--" + name, set, help)

@@ -79,8 +79,9 @@ class ManifestPager final : public Pager<v1::GetManifestResponse> {
     out.set_format(set.format);
     out.set_blob_count(set.blobs.size());
     out.set_size(manifest_.SizeOf(set));
-    if (ValidateMetadata(set.metadata).ok())
+    if (ValidateMetadata(set.metadata).ok()) {
       out.mutable_metadata()->insert(set.metadata.begin(), set.metadata.end());
+    }
   }
 
   void AddBlob(const Selected& blob) {
@@ -99,7 +100,7 @@ class ManifestPager final : public Pager<v1::GetManifestResponse> {
 
 class FilePager final : public Pager<v1::ListFilesResponse> {
  public:
-  FilePager(Residency::Opened opened, std::unique_ptr<FileView> view)
+  FilePager(Residency::Opened opened, std::shared_ptr<const FileView> view)
       : reader_(std::move(opened.reader)), view_(std::move(view)) {
     *AddEntry().mutable_version() = std::move(opened.version);
   }
@@ -112,7 +113,7 @@ class FilePager final : public Pager<v1::ListFilesResponse> {
   }
 
   const std::unique_ptr<VersionReader> reader_;
-  const std::unique_ptr<FileView> view_;
+  const std::shared_ptr<const FileView> view_;
   size_t file_ = 0;
 };
 
@@ -130,11 +131,10 @@ absl::StatusOr<std::unique_ptr<Producer>> GetManifest(
 }
 
 absl::StatusOr<std::unique_ptr<Producer>> ListFiles(
-    Residency& residency, const Registry& registry,
+    Residency& residency, FileViews& views,
     const v1::ListFilesRequest& request) {
   TK_ASSIGN_OR_RETURN(Residency::Opened opened, residency.Open(request.ref()));
-  TK_ASSIGN_OR_RETURN(
-      auto view, FileView::Create(*opened.reader, registry, request.view()));
+  TK_ASSIGN_OR_RETURN(auto view, views.Get(*opened.reader, request.view()));
   return std::make_unique<FilePager>(std::move(opened), std::move(view));
 }
 

@@ -5,7 +5,7 @@
 
 #include <memory>
 
-#include "tensorkeep/serializers/registry.h"
+#include "tensorkeep/server/file_view.h"
 #include "tensorkeep/server/method.h"
 #include "tensorkeep/server/residency.h"
 #include "tensorkeep/v1/read.pb.h"
@@ -16,7 +16,7 @@ absl::StatusOr<std::unique_ptr<Producer>> GetManifest(
     Residency& residency, const v1::GetManifestRequest& request);
 
 absl::StatusOr<std::unique_ptr<Producer>> ListFiles(
-    Residency& residency, const Registry& registry,
+    Residency& residency, FileViews& views,
     const v1::ListFilesRequest& request);
 
 }  // namespace tensorkeep

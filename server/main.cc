@@ -63,8 +63,9 @@ int Main(int argc, const char* const* argv) {
       RunServer(*options, [&](const Addresses& addresses) {
         // Unlike fmt::print, this does not throw if nobody reads it.
         std::string lines = fmt::format("listening on {}\n", addresses.api);
-        if (!addresses.metrics.empty())
+        if (!addresses.metrics.empty()) {
           lines += fmt::format("metrics on {}\n", addresses.metrics);
+        }
         static_cast<void>(std::fputs(lines.c_str(), stdout));
         static_cast<void>(std::fflush(stdout));
         int signal = 0;

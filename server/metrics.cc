@@ -97,9 +97,10 @@ class MethodSeries final : public MethodMetrics {
  private:
   Counter& CallsWith(absl::StatusCode code) {
     std::atomic<Counter*>& counter = by_code_.at(static_cast<size_t>(code));
-    if (counter == nullptr)
+    if (counter == nullptr) {
       counter = &calls_.Add(
           {{"method", name_}, {"code", absl::StatusCodeToString(code)}});
+    }
     return *counter;
   }
 

@@ -75,8 +75,9 @@ absl::Status Residency::LoadPins(const Checkpoint& checkpoint) {
   absl::Status status;
   for (v1::PinInfo& info : wanted) {
     if (const absl::MutexLock lock(&pins_mutex_);
-        pins_.contains({info.ref(), info.set()}))
+        pins_.contains({info.ref(), info.set()})) {
       continue;
+    }
     auto pin = Load(info, checkpoint);
     status.Update(About("cannot pin", info.ref(), pin.status()));
     if (pin.ok()) Keep(info, *std::move(pin));
@@ -108,9 +109,10 @@ absl::StatusOr<std::unique_ptr<HostCache::Pin>> Residency::Load(
   TK_ASSIGN_OR_RETURN(const Opened opened, Open(info.ref()));
   const Snapshot& snapshot = opened.reader->snapshot();
   TK_ASSIGN_OR_RETURN(const SetEntry* set, snapshot.FindSet(info.set()));
-  if (set->name.empty())
+  if (set->name.empty()) {
     return Error(Reason::kSetNotFound, "{} has no weight set",
                  Quote(opened.version.ref()));
+  }
   info.set_ref(opened.version.ref());
   info.set_set(set->name);
   info.set_size(snapshot.manifest().SizeOf(*set));

@@ -16,8 +16,9 @@ absl::StatusOr<const BlobEntry*> FindBlob(const Snapshot& snapshot,
                                           const v1::BlobSelector& selector) {
   if (selector.has_name()) return snapshot.FindBlob(set, selector.name());
   const std::string ref = Quote(snapshot.version().ref());
-  if (set.blobs.empty())
+  if (set.blobs.empty()) {
     return Error(Reason::kBlobNotFound, "{} has no blobs, only files", ref);
+  }
   const BlobEntry& first = snapshot.manifest().blobs[set.blobs.front()];
   if (set.blobs.size() == 1) return &first;
   return Error(Reason::kInvalidRequest, "{} has {} blobs: name one, such as {}",
@@ -47,9 +48,10 @@ absl::StatusOr<Selected> SelectOne(const Snapshot& snapshot,
 absl::StatusOr<std::vector<Selected>> Select(
     const Snapshot& snapshot, const SetEntry& set, const Selectors& selectors,
     std::span<const std::string> globs) {
-  if (globs.size() > kMaxGlobs)
+  if (globs.size() > kMaxGlobs) {
     return Error(Reason::kLimitExceeded, "a read takes at most {} globs",
                  kMaxGlobs);
+  }
   std::vector<Selected> selected;
   for (const v1::BlobSelector& selector : selectors) {
     TK_ASSIGN_OR_RETURN(selected.emplace_back(),
@@ -61,8 +63,9 @@ absl::StatusOr<std::vector<Selected>> Select(
     const auto matches = [&](const std::string& glob) {
       return GlobMatches(glob, blob.spec.name);
     };
-    if (globs.empty() || std::ranges::any_of(globs, matches))
+    if (globs.empty() || std::ranges::any_of(globs, matches)) {
       selected.push_back(Selected::Whole(blob));
+    }
   }
   return selected;
 }

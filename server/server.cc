@@ -18,15 +18,17 @@ absl::Status RunServer(const ServerOptions& options,
       Metrics::Start(options.metrics_listen,
                      {.cache = [&] { return residency.Stats(); },
                       .store = [&] { return GetStoreStats(*store); }}));
+  FileViews views(registry);
   Decoder decoder(*store, registry, options.decode_bytes);
   Writes writes(*store, decoder, residency);
   Committer committer(*store, decoder, residency);
   Upkeep upkeep(*store, residency, *metrics, options.collect_interval);
-  TK_ASSIGN_OR_RETURN(const auto transport,
-                      Transport::Start(options.transport,
-                                       BindApi({*store, registry, residency,
-                                                writes, committer, upkeep}),
-                                       *metrics));
+  TK_ASSIGN_OR_RETURN(
+      const auto transport,
+      Transport::Start(options.transport,
+                       BindApi({*store, registry, residency, views, writes,
+                                committer, upkeep}),
+                       *metrics));
   serve({transport->address(), metrics->address()});
   transport->Drain(options.drain_timeout);
   return absl::OkStatus();

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/synchronization/notification.h"
+#include "grpc/grpc.h"
 #include "grpcpp/ext/proto_server_reflection_plugin.h"
 #include "grpcpp/grpcpp.h"
 #include "grpcpp/health_check_service_interface.h"
@@ -16,6 +17,9 @@ namespace tensorkeep {
 namespace {
 
 constexpr size_t kBufferBytesPerStream = 16 * kMiB;
+
+// Time for the last answers to leave before their connections close.
+constexpr absl::Duration kLinger = absl::Milliseconds(500);
 
 void Tune(const TransportOptions& options, grpc::ServerBuilder& builder) {
   // Otherwise a second server would silently share the port.
@@ -40,7 +44,6 @@ class GrpcTransport final : public Transport {
 
   ~GrpcTransport() override {
     Drain(absl::ZeroDuration());
-    calls_.AwaitNone();
     stopped_.Notify();
     if (queue_ != nullptr) queue_->Shutdown();
     for (std::thread& thread : threads_) thread.join();
@@ -59,8 +62,9 @@ class GrpcTransport final : public Transport {
     server_ = builder.BuildAndStart();
     const unsigned pollers =
         std::clamp(std::thread::hardware_concurrency() / 2, 1U, 16U);
-    for (unsigned i = 0; i < pollers; ++i)
+    for (unsigned i = 0; i < pollers; ++i) {
       threads_.emplace_back([this] { Poll(); });
+    }
     if (server_ == nullptr) {
       return Error(
           Reason::kIoError,
@@ -73,8 +77,9 @@ class GrpcTransport final : public Transport {
     threads_.emplace_back([this] {
       const absl::Duration period =
           std::min(options_.stall_timeout / 4, absl::Seconds(1));
-      while (!stopped_.WaitForNotificationWithTimeout(period))
+      while (!stopped_.WaitForNotificationWithTimeout(period)) {
         calls_.CancelStalled();
+      }
     });
     return absl::OkStatus();
   }
@@ -88,7 +93,17 @@ class GrpcTransport final : public Transport {
   void Drain(absl::Duration timeout) override {
     if (server_ == nullptr) return;
     server_->GetHealthCheckService()->Shutdown();
+    // gRPC also waits for idle clients to answer its farewell, which they may
+    // not do for many seconds. Once our calls have ended, they are cut off.
+    absl::Notification closed;
+    const std::jthread closer([&] {
+      calls_.AwaitNone();
+      if (!closed.WaitForNotificationWithTimeout(kLinger)) {
+        grpc_server_cancel_all_calls(server_->c_server());
+      }
+    });
     server_->Shutdown(absl::ToChronoTime(absl::Now() + timeout));
+    closed.Notify();
   }
 
  private:

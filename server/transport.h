@@ -29,7 +29,8 @@ class Transport {
   // With the port that was chosen.
   virtual std::string address() const = 0;
 
-  // Takes no more calls, and cancels those that outlast `timeout`.
+  // Takes no more calls, and cancels those that outlast `timeout`. Returns once
+  // all have ended.
   virtual void Drain(absl::Duration timeout) = 0;
 };
 

@@ -72,19 +72,22 @@ class DeclarationConsumer final : public Consumer {
   absl::Status Declare(const v1::ExtendUploadRequest& request) {
     TK_RETURN_IF_ERROR(
         KeepUploadId(request.upload_id(), *pending_.mutable_upload_id()));
-    for (const v1::FileSpec& file : request.files())
+    for (const v1::FileSpec& file : request.files()) {
       TK_RETURN_IF_ERROR(decoder_.CheckDeclaration(file));
+    }
     for (const v1::BlobInfo& blob : request.blobs()) {
-      if (blob.continues_lod())
+      if (blob.continues_lod()) {
         TK_RETURN_IF_ERROR(decoder_.Reserve(share_, 3 * blob.SpaceUsedLong()));
+      }
     }
     *pending_.mutable_files() = request.files();
     TK_RETURN_IF_ERROR(JoinLod(request.blobs(), *pending_.mutable_blobs()));
 
     // The last blob waits, since the next message may continue its LoD.
     BlobInfos last;
-    if (!pending_.blobs().empty())
+    if (!pending_.blobs().empty()) {
       last.AddAllocated(pending_.mutable_blobs()->ReleaseLast());
+    }
     TK_RETURN_IF_ERROR(ExtendUpload(store_, pending_));
     pending_.clear_files();
     *pending_.mutable_blobs() = std::move(last);
@@ -109,8 +112,9 @@ class PieceConsumer final : public Consumer {
     if (writer_ == nullptr) {
       TK_ASSIGN_OR_RETURN(writer_, OpenWriter(store_, decoder_, upload_id_));
     }
-    for (const InPiece& piece : pieces)
+    for (const InPiece& piece : pieces) {
       TK_RETURN_IF_ERROR(writer_->Write(piece.header, piece.data));
+    }
     return absl::OkStatus();
   }
 
@@ -145,8 +149,9 @@ absl::StatusOr<v1::BatchPutResponse> Writes::BatchPut(
                       PutAll({request.puts().data(),
                               static_cast<size_t>(request.puts_size())}));
   v1::BatchPutResponse out;
-  for (v1::PutResponse& response : responses)
+  for (v1::PutResponse& response : responses) {
     *out.add_results() = std::move(response);
+  }
   return out;
 }
 
@@ -156,17 +161,20 @@ absl::StatusOr<v1::BeginUploadResponse> Writes::BeginUpload(
   uint64_t size = 0;
   for (const v1::BlobInfo& blob : request.blobs()) {
     if (request.options().device().empty() || blob.has_tile() ||
-        blob.continues_lod())
+        blob.continues_lod()) {
       continue;
+    }
     TK_ASSIGN_OR_RETURN(const BlobSpec spec, FromProto(blob.spec()));
     size += spec.bytes;
   }
-  if (request.files_size() == 1 && request.blobs().empty())
+  if (request.files_size() == 1 && request.blobs().empty()) {
     size = request.files(0).size();
+  }
   TK_RETURN_IF_ERROR(
       residency_.CheckPlacement(request.options().device(), size));
-  for (const v1::FileSpec& file : request.files())
+  for (const v1::FileSpec& file : request.files()) {
     TK_RETURN_IF_ERROR(decoder_.CheckDeclaration(file));
+  }
 
   v1::BeginUploadRequest joined = request;
   joined.clear_blobs();

@@ -17,9 +17,10 @@ struct Located {
 absl::StatusOr<Located> Locate(Transaction& txn, std::string_view space,
                                const Digest& hash) {
   const std::optional<ChunkRow> row = FindChunk(txn, space, hash);
-  if (!row)
+  if (!row) {
     return Error(Reason::kChunkNotFound, "chunk {} is not in the catalog",
                  hash.ToString());
+  }
   if (row->codec != kPlainCodec) {
     return Error(
         Reason::kNewerFormat,

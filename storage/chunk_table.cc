@@ -62,8 +62,9 @@ void AddChunk(Transaction& txn, int64_t holder, std::string_view space,
   txn.Run("INSERT INTO chunks VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?4, 0)",
           {id, space, ref.hash, ref.size, ref.checksum, kPlainCodec, place.pack,
            place.offset});
-  if (place.pack == 0)
+  if (place.pack == 0) {
     txn.Run("INSERT INTO inline_chunks VALUES (?1, ?2)", {id, Binary{bytes}});
+  }
   AddLiveSize(txn, place.pack, ref.size);
 }
 

@@ -101,8 +101,9 @@ class Collector {
     txn.Each("SELECT chunk FROM holds WHERE holder = ?1 LIMIT ?2",
              {holder, rows_left_},
              [&](const Row& row) { chunks.push_back(row.Int(0)); });
-    for (const int64_t chunk : chunks)
+    for (const int64_t chunk : chunks) {
       ReleaseChunk(txn, holder, chunk, removed_);
+    }
     rows_left_ -= std::ssize(chunks);
     return rows_left_ > 0;
   }
@@ -177,8 +178,9 @@ class Collector {
           {pack}, [&](const Row& row) {
             live.emplace_back(row.Text(0), ChunkRow{.ref = {row.Hash(1)}});
           });
-      for (auto& [space, row] : live)
+      for (auto& [space, row] : live) {
         row = FindChunk(txn, space, row.ref.hash).value_or(row);
+      }
       return absl::OkStatus();
     }));
     for (const auto& [space, row] : live) {
@@ -186,8 +188,9 @@ class Collector {
           ChunkReader(store_).Read(space, row.ref);
       // A damaged chunk keeps its pack, in case the bytes can be recovered.
       const Reason reason = ReasonOf(bytes.status());
-      if (reason == Reason::kDamagedData || reason == Reason::kChunkNotFound)
+      if (reason == Reason::kDamagedData || reason == Reason::kChunkNotFound) {
         continue;
+      }
       TK_RETURN_IF_ERROR(bytes.status());
       TK_ASSIGN_OR_RETURN(const ChunkPlace place,
                           pack_.Append(space, row.ref, bytes->view()));
@@ -197,8 +200,9 @@ class Collector {
         TK_RETURN_IF_ERROR(CommitMoves());
       }
     }
-    if (!live.empty())
+    if (!live.empty()) {
       report_.set_repacked_pack_count(report_.repacked_pack_count() + 1);
+    }
     return absl::OkStatus();
   }
 
@@ -288,8 +292,9 @@ class Collector {
           const uint64_t live = row.Uint(5) - dying[row.Int(0)];
           if (live > 0) {
             if ((row.Uint(4) - live) * 100 <
-                row.Uint(4) * options_.dead_percent)
+                row.Uint(4) * options_.dead_percent) {
               return;
+            }
             report_.set_repacked_pack_count(report_.repacked_pack_count() + 1);
           }
           const Micros due = row.View(1) == "retired"

@@ -166,8 +166,9 @@ uint64_t Manifest::SizeOf(const SetEntry& set) const {
 void Manifest::ForEachChunk(
     absl::FunctionRef<void(const ChunkRef&)> visit) const {
   for (const BlobEntry& blob : blobs) {
-    for (const Tile& tile : blob.tiles)
+    for (const Tile& tile : blob.tiles) {
       std::ranges::for_each(tile.chunks, visit);
+    }
   }
   for (const FileEntry& file : files) {
     for (const Extent& extent : file.extents) {
@@ -194,8 +195,9 @@ Digest DigestOf(const Manifest& manifest) {
   // Sorted, so that the order in which writers declared them does not count.
   std::vector<std::pair<std::string_view, uint32_t>> direct;
   if (const SetEntry* set = manifest.direct_set()) {
-    for (const uint32_t blob : set->blobs)
+    for (const uint32_t blob : set->blobs) {
       direct.emplace_back(manifest.blobs[blob].spec.name, blob);
+    }
   }
   std::ranges::sort(direct);
 
@@ -294,8 +296,9 @@ absl::StatusOr<Manifest> DecodeManifest(std::string_view bytes) {
     ReadList(in, set.blobs);
     ReadList(in, set.files);
   }
-  if (!in.done())
+  if (!in.done()) {
     return Error(Reason::kDamagedData, "its manifest is malformed");
+  }
   return manifest;
 }
 

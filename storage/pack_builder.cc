@@ -97,8 +97,9 @@ void PackBuilder::Abandon() {
             "WHERE id = ?1 AND state = 'pending'",
             {id_});
       });
-  if (!finished || retired.value_or(0) == 1)
+  if (!finished || retired.value_or(0) == 1) {
     store_.packs().Remove(name_).IgnoreError();
+  }
 }
 
 }  // namespace tensorkeep

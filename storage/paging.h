@@ -42,8 +42,9 @@ inline absl::Status BadPageToken(const std::string& token) {
 inline absl::StatusOr<int64_t> DescendingToken(const std::string& token) {
   constexpr uint64_t kFirst = std::numeric_limits<int64_t>::max();
   if (token.empty()) return kFirst;
-  if (const auto number = ParseUint(token); number && *number <= kFirst)
+  if (const auto number = ParseUint(token); number && *number <= kFirst) {
     return *number;
+  }
   return BadPageToken(token);
 }
 

@@ -46,9 +46,10 @@ absl::StatusOr<StagedPut> StagePut(const v1::PutRequest& request,
                                    ChunkBatch& batch) {
   TK_ASSIGN_OR_RETURN(const WriteTarget target,
                       WriteTarget::Parse(request.ref(), request.options()));
-  if (request.blobs().empty())
+  if (request.blobs().empty()) {
     return Error(Reason::kInvalidRequest,
                  "a version needs at least one blob or file");
+  }
   StagedPut put{.manifest = {.metadata = target.metadata}};
   SetEntry& set =
       put.manifest.sets.emplace_back(SetEntry{.name = std::string(kDirectSet)});

@@ -30,9 +30,10 @@ absl::StatusOr<std::shared_ptr<const Snapshot>> Snapshot::Load(
                       }));
   if (bytes.empty()) {
     TK_ASSIGN_OR_RETURN(const bool retained, IsRetained(store, version));
-    if (!retained)
+    if (!retained) {
       return Error(Reason::kVersionNotFound, "version {} not found",
                    Quote(version.ref()));
+    }
   }
   TK_ASSIGN_OR_RETURN(Manifest manifest,
                       About("version", version.ref(), DecodeManifest(bytes)));
@@ -48,8 +49,9 @@ Snapshot::Snapshot(VersionRow version, Manifest manifest, size_t encoded_bytes)
                         (2 + manifest_.blobs.size() + manifest_.files.size())) {
   blobs_.reserve(manifest_.blobs.size());
   for (const SetEntry& set : manifest_.sets) {
-    for (const uint32_t blob : set.blobs)
+    for (const uint32_t blob : set.blobs) {
       blobs_[{&set, manifest_.blobs[blob].spec.name}] = blob;
+    }
   }
 }
 

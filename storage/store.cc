@@ -62,8 +62,9 @@ size_t ComparePacks(Transaction& txn, const std::vector<std::string>& names) {
   absl::flat_hash_set<std::string> unknown(names.begin(), names.end());
   std::vector<int64_t> missing;
   txn.Each("SELECT id, name, live_size FROM packs", {}, [&](const Row& row) {
-    if (unknown.erase(row.Text(1)) == 0 && row.Int(2) > 0)
+    if (unknown.erase(row.Text(1)) == 0 && row.Int(2) > 0) {
       missing.push_back(row.Int(0));
+    }
   });
   for (const int64_t pack : missing) {
     txn.Run("UPDATE chunks SET damaged = 1 WHERE pack = ?1 AND pack <> 0",
@@ -95,8 +96,9 @@ absl::Status Reconcile(Transaction& txn, const std::optional<Identity>& marker,
   } else if (marker && marker->generation > ours.generation) {
     hold = "the catalog was lost or restored: it is older than the packs";
   }
-  if (ours.id.empty())
+  if (ours.id.empty()) {
     ours.id = marker ? marker->id : ToHex(RandomBytes(kStoreIdBytes));
+  }
   if (marker) ours.generation = std::max(ours.generation, marker->generation);
   txn.Run("UPDATE store SET id = ?1, generation = ?2, collection_held = ?3",
           {ours.id, ours.generation, hold});

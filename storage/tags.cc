@@ -33,8 +33,9 @@ template <typename Request>
 absl::Status CheckExpected(Transaction& txn, const Ref& tag,
                            const Request& request) {
   const uint64_t actual = TaggedNumber(txn, tag);
-  if (!request.has_expected_version() || request.expected_version() == actual)
+  if (!request.has_expected_version() || request.expected_version() == actual) {
     return absl::OkStatus();
+  }
   const auto place = [](uint64_t number) {
     return number == 0 ? "absent" : fmt::format("on @{}", number);
   };
@@ -57,8 +58,9 @@ v1::TagMove Move(Transaction& txn, const Ref& tag, uint64_t to, bool undoable) {
   const uint64_t from = TaggedNumber(txn, tag);
   txn.Run("DELETE FROM tags WHERE model = ?1 AND name = ?2",
           {tag.model, tag.tag});
-  if (to != 0)
+  if (to != 0) {
     txn.Run("INSERT INTO tags VALUES (?1, ?2, ?3)", {tag.model, tag.tag, to});
+  }
   if (from != to) {
     txn.Run("INSERT INTO tag_moves VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)",
             {tag.model, tag.tag, txn.NextId(), from, to, txn.now(), undoable});
@@ -113,9 +115,10 @@ absl::StatusOr<v1::UndoTagResponse> UndoTag(Store& store,
             "undoable = 1 ORDER BY id DESC LIMIT 1) "
             "RETURNING from_number",
             {tag.model, tag.tag});
-        if (!from)
+        if (!from) {
           return Error(Reason::kTagNotFound, "tag {} has no move to undo",
                        Quote(tag.ToString()));
+        }
         const Ref back{.model = tag.model,
                        .number = static_cast<uint64_t>(*from)};
         if (back.number != 0) {

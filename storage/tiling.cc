@@ -11,8 +11,9 @@ namespace {
 bool Overlap(const Box& a, const Box& b) {
   for (size_t d = 0; d < a.start.size(); ++d) {
     if (a.start[d] >= b.start[d] + b.shape[d] ||
-        b.start[d] >= a.start[d] + a.shape[d])
+        b.start[d] >= a.start[d] + a.shape[d]) {
       return false;
+    }
   }
   return true;
 }

@@ -144,8 +144,9 @@ absl::StatusOr<Part> Part::From(const Row& row) {
     part.blob = ReadSpec(declaration);
     part.tile = {declaration.Uints(), declaration.Uints()};
   }
-  if (!declaration.done())
+  if (!declaration.done()) {
     return Error(Reason::kDamagedData, "the record of an upload is damaged");
+  }
   for (RecordReader plan(row.View(5)); plan.ok() && !plan.done();) {
     const uint64_t end = std::min(plan.Uint(), part.size);
     part.cuts.ExtendTo(end,

@@ -42,9 +42,10 @@ absl::Status UploadWriter::Write(const v1::Piece& piece,
                  part_.Label(), part_.size, size, piece.offset());
   }
   if (!piece.chunk_sha256().empty()) {
-    if (size > 0)
+    if (size > 0) {
       return Error(Reason::kInvalidRequest,
                    "a piece of {} has both bytes and a hash", part_.Label());
+    }
     TK_RETURN_IF_ERROR(Cite(piece));
   } else if (piece.has_xxh3() && piece.xxh3() != Checksum(data)) {
     return Error(Reason::kChecksumMismatch,
@@ -56,23 +57,26 @@ absl::Status UploadWriter::Write(const v1::Piece& piece,
     TK_RETURN_IF_ERROR(EndRun());
     offset_ = piece.offset();
   }
-  if (size > 0 && piece.offset() == 0 && part_.file && !part_.has_saved_cuts)
+  if (size > 0 && piece.offset() == 0 && part_.file && !part_.has_saved_cuts) {
     head_bytes_needed_ = 1;
+  }
   if (head_bytes_needed_ > 0) {
     for (const std::string_view fragment : data) head_ += fragment;
     if (head_.size() >= head_bytes_needed_) {
       TK_ASSIGN_OR_RETURN(const HeadPlan plan, PlanSelected(head_));
       head_bytes_needed_ = plan.head_bytes_needed;
-      if (head_bytes_needed_ == 0 || head_bytes_needed_ > kMaxHeadBytes)
+      if (head_bytes_needed_ == 0 || head_bytes_needed_ > kMaxHeadBytes) {
         TK_RETURN_IF_ERROR(ReleaseHead());
+      }
     }
   } else {
     if (size > 0 && filled_ == 0 && piece.has_xxh3() &&
         part_.cuts.NextCut(offset_) == offset_ + size) {
       chunk_checksum_ = piece.xxh3();
     }
-    for (const std::string_view fragment : data)
+    for (const std::string_view fragment : data) {
       TK_RETURN_IF_ERROR(Append(fragment));
+    }
   }
   // A flush also renews the lease.
   const bool due = absl::Now() - flushed_ >
@@ -116,9 +120,10 @@ absl::Status UploadWriter::Select(const v1::Piece& piece) {
   if (!part) {
     TK_ASSIGN_OR_RETURN(const UploadRow upload,
                         LookUpUpload(store_, upload_.token));
-    if (upload.result)
+    if (upload.result) {
       return Error(Reason::kUploadClosed, "upload {} is already committed",
                    Quote(upload.token));
+    }
     return Error(
         Reason::kInvalidRequest, "the upload did not declare {} {}",
         piece.has_file()
@@ -134,9 +139,10 @@ absl::Status UploadWriter::Select(const v1::Piece& piece) {
 
 absl::Status UploadWriter::Cite(const v1::Piece& piece) {
   const std::optional<Digest> hash = Digest::FromBytes(piece.chunk_sha256());
-  if (!hash)
+  if (!hash) {
     return Error(Reason::kInvalidRequest, "a chunk's SHA-256 has {} bytes",
                  Digest::kBytes);
+  }
   TK_ASSIGN_OR_RETURN(
       const ChunkRef chunk,
       store_.catalog().Update<ChunkRef>(
@@ -166,8 +172,9 @@ absl::StatusOr<HeadPlan> UploadWriter::PlanSelected(std::string_view head) {
   if (plan.head_bytes_needed > 0) return plan;
   part_.cuts = plan.cuts;
   part_.has_saved_cuts = true;
-  if (head.size() == part_.size && part_.cuts.segments().size() <= 1)
+  if (head.size() == part_.size && part_.cuts.segments().size() <= 1) {
     return plan;
+  }
   TK_RETURN_IF_ERROR(store_.catalog().Write(
       [&](Transaction& txn) {
         SaveCuts(txn, upload_.id, part_.number, part_.cuts);
@@ -206,8 +213,9 @@ absl::Status UploadWriter::EndChunk() {
   // A scrap must not keep a whole chunk's buffer alive while it waits.
   if (!whole) bytes = Bytes(std::string(bytes.view()));
   if (const auto checksum = std::exchange(chunk_checksum_, {});
-      checksum && whole)
+      checksum && whole) {
     bytes.set_checksum(*checksum);
+  }
   TK_ASSIGN_OR_RETURN(const ChunkRef chunk,
                       batch_.Add(upload_.space(), std::move(bytes)));
   pieces_.emplace_back(part_.number, Piece{offset_ - chunk.size, chunk});
@@ -223,8 +231,9 @@ absl::Status UploadWriter::Flush() {
   flushed_ = absl::Now();
   return batch_.Commit(
       [this, pieces = std::exchange(pieces_, {})](Transaction& txn) {
-        for (const auto& [part, piece] : pieces)
+        for (const auto& [part, piece] : pieces) {
           AddPiece(txn, upload_.id, part, piece);
+        }
         return absl::OkStatus();
       });
 }

@@ -95,9 +95,10 @@ void AddMissing(const Part& part, uint64_t start, uint64_t end,
     range.set_file(part.file->path());
   } else {
     range.set_blob(part.blob.name);
-    if (part.tile.shape != part.blob.shape)
+    if (part.tile.shape != part.blob.shape) {
       range.mutable_tile_start()->Add(part.tile.start.begin(),
                                       part.tile.start.end());
+    }
   }
   range.set_offset(start);
   range.set_size(end - start);
@@ -114,10 +115,12 @@ absl::Status ListMissing(Transaction& txn, const UploadRow& upload,
     TK_RETURN_IF_ERROR(part.status());
     ForEachGap(PiecesOf(txn, upload.id, part->number), part->size,
                [&](uint64_t start, uint64_t end) {
-                 if (end <= cursor.offset || !out.next_page_token().empty())
+                 if (end <= cursor.offset || !out.next_page_token().empty()) {
                    return;
-                 if (out.missing_size() < kMaxPageSize)
+                 }
+                 if (out.missing_size() < kMaxPageSize) {
                    return AddMissing(*part, start, end, out);
+                 }
                  out.set_next_page_token(fmt::format(
                      "{}.{}.{}", cursor.part, start, cursor.durable_size));
                });
@@ -191,8 +194,9 @@ absl::StatusOr<v1::ListUploadsResponse> ListUploads(
               &uploads.back().options);  // Frees its metadata.
         });
     v1::ListUploadsResponse out;
-    for (const UploadRow& upload : uploads)
+    for (const UploadRow& upload : uploads) {
       *out.add_uploads() = ToProto(upload, DurableSize(txn, upload));
+    }
     out.set_next_page_token(
         EndPage(*out.mutable_uploads(), limit,
                 [](const v1::Upload& upload) { return upload.id(); }));

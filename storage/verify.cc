@@ -25,8 +25,9 @@ class Verifier final : private ChunkSource {
 
   absl::Status Check(const VersionRow& version) {
     if (space_ != NamespaceOf(version.model) ||
-        sound_.size() > kMaxRememberedChunks)
+        sound_.size() > kMaxRememberedChunks) {
       sound_.clear();
+    }
     space_ = NamespaceOf(version.model);
     const absl::Status status = CheckContents(version);
     if (ReasonOf(status) == Reason::kVersionNotFound) return absl::OkStatus();
@@ -53,16 +54,18 @@ class Verifier final : private ChunkSource {
     for (const BlobEntry& blob : manifest.blobs) {
       absl::Status first;
       for (const Tile& tile : blob.tiles) {
-        for (const ChunkRef& chunk : tile.chunks)
+        for (const ChunkRef& chunk : tile.chunks) {
           TK_RETURN_IF_ERROR(CheckChunk(reader, chunk, first));
+        }
       }
       TK_RETURN_IF_ERROR(Note(version, About("blob", blob.spec.name, first)));
     }
     for (const FileEntry& file : manifest.files) {
       absl::Status first;
       for (const Extent& extent : file.extents) {
-        if (!extent.blob)
+        if (!extent.blob) {
           TK_RETURN_IF_ERROR(CheckChunk(reader, extent.literal, first));
+        }
       }
       TK_RETURN_IF_ERROR(Note(version, About("file", file.path, first)));
     }
@@ -124,8 +127,9 @@ absl::StatusOr<v1::VerifyResponse> Verify(
       return absl::OkStatus();
     }));
     if (page.empty()) return verifier.report;
-    for (const VersionRow& version : page)
+    for (const VersionRow& version : page) {
       TK_RETURN_IF_ERROR(verifier.Check(version));
+    }
     last = page.back();
   }
 }

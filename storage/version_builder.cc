@@ -66,9 +66,10 @@ absl::Status VersionBuilder::Load() {
       Catalog::Sync::kLazy));
   TK_RETURN_IF_ERROR(
       store_.catalog().Read([&](Transaction& txn) { return ReadParts(txn); }));
-  if (parts_.empty())
+  if (parts_.empty()) {
     return Error(Reason::kInvalidRequest,
                  "a version needs at least one blob or file");
+  }
   for (const Staged& staged : parts_) {
     absl::Status complete;
     ForEachGap(
@@ -133,8 +134,9 @@ absl::Status VersionBuilder::EndFile(std::string format, std::string notice) {
   const auto keep_literal = [&](uint64_t end) {
     TK_ASSIGN_OR_RETURN(const auto chunks,
                         Cut(*current_, done, end - done, kMaxChunkBytes));
-    for (const ChunkRef& chunk : chunks)
+    for (const ChunkRef& chunk : chunks) {
       entry.extents.push_back({.literal = chunk, .size = chunk.size});
+    }
     return absl::OkStatus();
   };
   std::ranges::sort(in_place_);
@@ -167,8 +169,9 @@ void VersionBuilder::AddSet(std::string name, std::string format,
   for (const size_t file : files) {
     set.files.push_back(file);
     for (uint32_t blob = first_blobs_[file]; blob < first_blobs_[file + 1];
-         ++blob)
+         ++blob) {
       set.blobs.push_back(blob);
+    }
   }
   manifest_.sets.push_back(std::move(set));
 }
@@ -216,8 +219,9 @@ absl::Status VersionBuilder::ReadParts(Transaction& txn) {
              status.Update(part.status());
              if (part.ok()) parts_.push_back({*std::move(part)});
            });
-  for (Staged& staged : parts_)
+  for (Staged& staged : parts_) {
     staged.pieces = PiecesOf(txn, upload_.id, staged.part.number);
+  }
   return status;
 }
 
@@ -245,8 +249,9 @@ absl::Status VersionBuilder::AddDirectBlobs() {
                         CutBlob(*Open(staged), part.blob, 0, part.size));
     blob.tiles.push_back({part.tile, std::move(chunks)});
   }
-  for (BlobEntry& blob : manifest_.blobs)
+  for (BlobEntry& blob : manifest_.blobs) {
     TK_RETURN_IF_ERROR(FinishTiling(blob));
+  }
   if (!set.blobs.empty()) manifest_.sets.push_back(std::move(set));
   return absl::OkStatus();
 }
@@ -283,9 +288,10 @@ absl::StatusOr<ChunkRef> VersionBuilder::Keep(Bytes chunk) {
   TK_RETURN_IF_ERROR(checkpoint_());
   TK_ASSIGN_OR_RETURN(const ChunkRef ref,
                       batch_.Add(upload_.space(), std::move(chunk)));
-  if (batch_.full())
+  if (batch_.full()) {
     TK_RETURN_IF_ERROR(
         batch_.Commit([](Transaction&) { return absl::OkStatus(); }));
+  }
   return ref;
 }
 
@@ -323,8 +329,9 @@ absl::Status VersionBuilder::SettleHolds(Transaction& txn) const {
         needed.begin()->ToString());
   }
   ChunkTotals removed;
-  for (const int64_t chunk : spare)
+  for (const int64_t chunk : spare) {
     ReleaseChunk(txn, upload_.id, chunk, removed);
+  }
   return absl::OkStatus();
 }
 

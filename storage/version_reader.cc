@@ -105,8 +105,9 @@ absl::StatusOr<std::unique_ptr<Source>> VersionReader::OpenBlob(
 std::unique_ptr<Source> VersionReader::OpenFile(const FileEntry& file) {
   std::vector<uint64_t> ends;
   ends.reserve(file.extents.size());
-  for (const Extent& extent : file.extents)
+  for (const Extent& extent : file.extents) {
     ends.push_back((ends.empty() ? 0 : ends.back()) + extent.size);
+  }
   return std::make_unique<ChainSource>(
       std::move(ends),
       [this, &file](size_t index) -> absl::StatusOr<ChainSource::Link> {
@@ -130,8 +131,9 @@ absl::StatusOr<Bytes> VersionReader::ReadChunk(const ChunkRef& ref) {
   if (ReasonOf(chunk.status()) == Reason::kChunkNotFound) {
     TK_ASSIGN_OR_RETURN(const bool retained,
                         IsRetained(store_, snapshot_->version()));
-    if (retained)
+    if (retained) {
       return MakeError(Reason::kDamagedData, MessageOf(chunk.status()));
+    }
     return Error(Reason::kVersionNotFound,
                  "{} was purged while it was being read",
                  Quote(snapshot_->version().ref()));

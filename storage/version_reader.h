@@ -25,6 +25,7 @@ class VersionReader {
       : store_(store), chunks_(chunks), snapshot_(std::move(snapshot)) {}
 
   const Snapshot& snapshot() const { return *snapshot_; }
+  std::shared_ptr<const Snapshot> shared_snapshot() const { return snapshot_; }
 
   // The row-major bytes of a box, which BlobSpec::OfBox has accepted.
   // kInvalidSlice if it cuts through a block.

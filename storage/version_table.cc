@@ -64,11 +64,13 @@ v1::Version VersionRow::ToProto() const {
   out.set_ref(ref());
   out.set_digest(digest.ToString());
   tensorkeep::ToProto(absl::FromUnixMicros(created), out.mutable_create_time());
-  if (expires != kNever)
+  if (expires != kNever) {
     tensorkeep::ToProto(absl::FromUnixMicros(expires),
                         out.mutable_expire_time());
-  if (deleted)
+  }
+  if (deleted) {
     tensorkeep::ToProto(absl::FromUnixMicros(ends), out.mutable_purge_time());
+  }
   out.set_blob_count(blob_count);
   out.set_file_count(file_count);
   out.set_size(size);

@@ -25,8 +25,9 @@ absl::StatusOr<NumberRange> RangeToDelete(Transaction& txn, const Ref& ref,
   absl::StatusOr<VersionRow> row = FindVersion(txn, ref);
   if (!row.ok() && purge) {
     if (auto deleted = FindVersion(txn, ref, VersionState::kDeleted);
-        deleted.ok())
+        deleted.ok()) {
       row = std::move(deleted);
+    }
   }
   TK_RETURN_IF_ERROR(row.status());
   const auto number = static_cast<int64_t>(row->number);
@@ -126,8 +127,9 @@ absl::StatusOr<v1::DeleteResponse> DeleteVersions(
       store, request, [&](Transaction& txn, v1::DeleteResponse& out) {
         TK_ASSIGN_OR_RETURN(const NumberRange range,
                             RangeToDelete(txn, ref, request.purge()));
-        if (!request.force())
+        if (!request.force()) {
           TK_RETURN_IF_ERROR(RefuseTagged(txn, ref.model, range));
+        }
         // A purge is dated to the epoch, so that no step of the clock undoes
         // it.
         const Micros ends =
@@ -147,8 +149,9 @@ absl::StatusOr<v1::DeleteResponse> DeleteVersions(
         txn.Run(
             "DELETE FROM pins WHERE model = ?1 AND number BETWEEN ?2 AND ?3",
             {ref.model, range.first, range.last});
-        if (last_end != 0)
+        if (last_end != 0) {
           ToProto(absl::FromUnixMicros(last_end), out.mutable_purge_time());
+        }
         return absl::OkStatus();
       });
 }

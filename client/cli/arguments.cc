@@ -97,8 +97,9 @@ class Options {
 
 absl::StatusOr<int> ParseStreams(std::string_view text) {
   const uint64_t count = ParseUint(text).value_or(0);
-  if (count >= 1 && count <= client::kMaxStreams)
+  if (count >= 1 && count <= client::kMaxStreams) {
     return static_cast<int>(count);
+  }
   return Error(Reason::kInvalidRequest, "{} is not a number from 1 to {}",
                Quote(text), client::kMaxStreams);
 }

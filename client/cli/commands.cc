@@ -22,8 +22,9 @@ template <typename Result>
 absl::Status PrintWithNotices(Context& context,
                               const absl::StatusOr<Result>& result) {
   if (!result.ok()) return result.status();
-  for (const std::string& notice : result->notices)
+  for (const std::string& notice : result->notices) {
     context.terminal.Say(notice);
+  }
   return context.Print(*result);
 }
 
@@ -204,8 +205,9 @@ absl::Status Formats(Context& context) {
 
 absl::Status Uploads(Context& context) {
   const std::string& id = context.args.abort;
-  if (id.empty())
+  if (id.empty()) {
     return context.Print(context.client.ListUploads(context.call));
+  }
   TK_RETURN_IF_ERROR(context.client.AbortUpload(id, context.call));
   return context.Print(Aborted{id});
 }

@@ -39,8 +39,9 @@ std::string Table::ToString() const {
   for (const Row& row : rows_) {
     size_t padding = 0;  // Owed, but written only if more follows.
     for (size_t i = 0; i < row.size(); ++i) {
-      if (!row[i].empty())
+      if (!row[i].empty()) {
         text.append(std::exchange(padding, 0), ' ') += row[i];
+      }
       padding +=
           kGap + widths_[i] - std::min(widths_[i], CountCharacters(row[i]));
     }

@@ -250,8 +250,9 @@ absl::StatusOr<Header> ReadHeader(Source& source, uint64_t file_size,
       CheckTiling(header.entries, file_size - header.data_offset));
   for (const Entry& entry : header.entries) {
     const absl::Status name = ValidateBlobName(entry.name);
-    if (!name.ok())
+    if (!name.ok()) {
       return MakeError(Reason::kUnsupportedContent, MessageOf(name));
+    }
   }
   ShrinkToLimit(header.metadata);
   return header;

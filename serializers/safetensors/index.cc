@@ -83,8 +83,9 @@ class IndexChecker {
   Paths::const_iterator Resolve(std::string_view relative) const {
     if (relative.size() > kMaxPathBytes) return paths_.end();
     const std::string path = folder_ + std::string(relative);
-    if (const auto found = paths_.find(path); found != paths_.end())
+    if (const auto found = paths_.find(path); found != paths_.end()) {
       return found;
+    }
     return paths_.find(std::filesystem::path(path).lexically_normal().native());
   }
 

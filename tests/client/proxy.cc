@@ -104,8 +104,9 @@ bool Proxy::Admit(const Link& link, Direction direction, std::span<char> data) {
   bytes_[direction] += data.size();
   if (!fault_ || fault_->direction != direction) return true;
   counted_ += data.size();
-  if (strikes_ == fault_->strikes || counted_ <= fault_->after_bytes)
+  if (strikes_ == fault_->strikes || counted_ <= fault_->after_bytes) {
     return true;
+  }
   if (fault_->kind == Fault::kReplace) {
     const size_t at =
         std::string_view(data.data(), data.size()).find(fault_->from);

@@ -104,3 +104,7 @@ def test_a_failed_get_writes_no_file(server, model, tmp_path, args, mention):
     calls.put(server.stub, model, weights())
     assert mention in server.cli_error("get", model, *args, "-o", tmp_path / "w.npy")
     assert list(tmp_path.iterdir()) == []
+
+
+def test_aborting_an_unknown_upload_says_so(server):
+    assert "'nope' not found" in server.cli_error("uploads", "--abort", "nope")

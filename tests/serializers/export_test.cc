@@ -167,8 +167,9 @@ TEST(ExportTest, RandomTensorsSurviveARoundTrip) {
       const auto spec =
           BlobSpec::ForTensor("t" + std::to_string(left), dtype, shape);
       if (!spec.ok() ||
-          !Registry::Default().Encode(format, {&*spec, 1}, {}).ok())
+          !Registry::Default().Encode(format, {&*spec, 1}, {}).ok()) {
         continue;
+      }
       blobs.push_back(*spec);
       contents.push_back(Pattern(spec->bytes, random()));
       expected[spec->name] = {*spec, contents.back()};

@@ -150,8 +150,9 @@ inline BlobSpec TensorSpec(std::string name, DType dtype, Shape shape) {
 // Bytes in which a misplaced one shows.
 inline std::string Pattern(size_t size, size_t first = 0) {
   std::string bytes(size, '\0');
-  for (size_t i = 0; i < size; ++i)
+  for (size_t i = 0; i < size; ++i) {
     bytes[i] = static_cast<char>((first + i) % 251);
+  }
   return bytes;
 }
 

@@ -26,8 +26,9 @@ std::string FormatOf(const InputFile& file, const std::string& bytes) {
 
 TEST(RegistryTest, ListsItsFormatsInPrimaryOrder) {
   std::vector<std::string> names;
-  for (const FormatInfo& info : Registry::Default().Formats())
+  for (const FormatInfo& info : Registry::Default().Formats()) {
     names.push_back(info.name);
+  }
   EXPECT_THAT(names, ElementsAre("safetensors", "npy", "raw", "bytes"));
 }
 
@@ -70,8 +71,9 @@ TEST(RegistryTest, AFailingSourceIsNotADamagedFile) {
    public:
     uint64_t size() const override { return bytes_.size(); }
     absl::StatusOr<Bytes> ReadAt(uint64_t offset) override {
-      if (offset >= kProbeBytes)
+      if (offset >= kProbeBytes) {
         return Error(Reason::kDamagedData, "bad chunk");
+      }
       return bytes_.Sub(offset, kProbeBytes - offset);
     }
 

@@ -78,8 +78,9 @@ TEST_F(WeightSetsTest, AnIndexRanksAsItsSingleFileWould) {
   AddIndex("model.safetensors.index.fp16.json", R"("t":"1")");
   AddIndex("model.safetensors.bf16.index.json", R"("t":"2")");
   AddIndex("model.safetensors.index.json", R"("t":"3")");
-  for (const char* path : {"1", "2", "3", "model.int8.safetensors"})
+  for (const char* path : {"1", "2", "3", "model.int8.safetensors"}) {
     AddWeights(path);
+  }
   EXPECT_THAT(Names(), ElementsAre("model.safetensors.index.json",
                                    "model.int8.safetensors",
                                    "model.safetensors.bf16.index.json",

@@ -96,8 +96,9 @@ TEST(CutPlanTest, EachSegmentIsCutFromItsOwnStart) {
   plan.ExtendTo(5, 1);
   plan.ExtendTo(12, 3);
   std::vector<uint64_t> cuts;
-  for (uint64_t offset = 0; offset <= 12; ++offset)
+  for (uint64_t offset = 0; offset <= 12; ++offset) {
     cuts.push_back(plan.NextCut(offset));
+  }
   EXPECT_THAT(cuts,
               testing::ElementsAre(4, 4, 4, 4, 5, 8, 8, 8, 11, 11, 11, 12, 12));
   EXPECT_EQ(CutPlan(0).NextCut(0), 0);
