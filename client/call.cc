@@ -246,7 +246,11 @@ absl::Status WriteStream::Close() {
   return state_->ReadAnswer();
 }
 
-std::string NewIdempotencyKey() { return ToHex(RandomBytes(kKeyBytes)); }
+// The time comes first, so that the server's receipts share pages of its index.
+std::string NewIdempotencyKey() {
+  return fmt::format("{:012x}{}", absl::ToUnixMillis(absl::Now()),
+                     ToHex(RandomBytes(kKeyBytes)));
+}
 
 absl::Status BadAnswer(std::string_view what) {
   return absl::InternalError(fmt::format("the server {}", what));

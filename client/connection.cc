@@ -53,6 +53,8 @@ Connection::Connection(std::string address, const ClientOptions& options)
       options_(WithinLimits(options)),
       channels_(options_.streams + 1) {}
 
+bool Connection::is_loopback() const { return IsLoopback(address_); }
+
 std::shared_ptr<grpc::Channel> Connection::ChannelOf(int lane) {
   const absl::MutexLock lock(&mutex_);
   std::shared_ptr<grpc::Channel>& channel = channels_[lane];

@@ -27,6 +27,7 @@ class Connection {
   Connection(std::string address, const ClientOptions& options);
 
   const std::string& address() const { return address_; }
+  bool is_loopback() const;
   const ClientOptions& options() const { return options_; }
 
   // Made on first use.

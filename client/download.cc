@@ -92,17 +92,18 @@ class JobDownload {
   Backoff backoff_{operation_};
 };
 
-// The window is shared, so streams beyond the cores only evict each other's
-// bytes from the cache.
-int ReadStreams(const ClientOptions& options) {
+// A stream keeps a core busy at each end. More streams than cores only push
+// each other's bytes out of the CPU's caches.
+int ReadStreams(const Connection& connection) {
   const auto cores = static_cast<int>(std::thread::hardware_concurrency());
-  return std::clamp(cores, 1, options.streams);
+  return std::clamp(connection.is_loopback() ? cores / 2 : cores, 1,
+                    connection.options().streams);
 }
 
 absl::Status Download(Operation& operation, std::span<const Extent> extents,
                       Order order, const Reader& reader) {
   const int streams =
-      order == Order::kAny ? ReadStreams(operation.connection().options()) : 1;
+      order == Order::kAny ? ReadStreams(operation.connection()) : 1;
   const uint64_t total = TotalBytes(extents);
   std::vector<Job> jobs = SplitIntoJobs(
       extents, JobBytesFor(total, streams, kWindowBytes / streams),

@@ -34,7 +34,7 @@ struct ByteRange {
 template <typename Response>
 class PieceProducer : public Producer {
  public:
-  absl::StatusOr<bool> Next(google::protobuf::Message& head,
+  absl::StatusOr<Step> Next(google::protobuf::Message& head,
                             std::vector<OutPiece>& pieces) final {
     if (version_) {
       *static_cast<Response&>(head).mutable_version() =
@@ -46,7 +46,7 @@ class PieceProducer : public Producer {
       size +=
           piece.data.size() + piece.header.ByteSizeLong() + kPieceOverheadBytes;
     }
-    return index_ < ranges_.size();
+    return index_ < ranges_.size() ? Step::kMore : Step::kLast;
   }
 
  protected:

@@ -14,6 +14,7 @@ namespace tensorkeep {
 namespace {
 
 constexpr uint64_t kMaxCallsPerLane = 1024;
+constexpr uint64_t kMaxHealthCalls = 16'384;
 constexpr size_t kSmallMessageBytes = 64 * kKiB;
 constexpr uint64_t kLargeMessagesBytes = 128 * kMiB;
 
@@ -31,7 +32,8 @@ CallRegistry::CallRegistry(const TransportOptions& options)
               {64, kMaxCallsPerLane},
               {BlockingThreads(), static_cast<uint64_t>(options.max_streams)},
               {32, kMaxCallsPerLane},
-              {8, kMaxCallsPerLane}}} {}
+              {8, kMaxCallsPerLane},
+              {1, kMaxHealthCalls}}} {}
 
 void CallRegistry::CancelStalled() {
   const int64_t limit = absl::ToUnixNanos(absl::Now() - stall_timeout_);
@@ -56,8 +58,7 @@ void CallRegistry::AwaitNone() {
 std::shared_ptr<Call> Call::Create(CallRegistry& registry, const Route& route) {
   auto call = std::make_shared<Call>(registry, route);
   // The notice is one more event, which only long calls are worth.
-  if (route.method.lane == Lane::kCommit ||
-      route.method.lane == Lane::kUpkeep) {
+  if (route.method.lane >= Lane::kCommit) {
     call->until_done_ = call;
     call->context_.AsyncNotifyWhenDone(static_cast<Completion*>(call.get()));
   }

@@ -23,12 +23,12 @@ class Call;
 
 // A method, as the transport serves it.
 struct Route {
-  int index = 0;
   std::string name;
   Method method;
   const google::protobuf::Message* request_type = nullptr;
   const google::protobuf::Message* response_type = nullptr;
   std::unique_ptr<MethodMetrics> metrics;
+  int index = 0;
 };
 
 // Thread-safe. It outlives its calls.
@@ -57,7 +57,7 @@ class CallRegistry {
   Budget large_messages_;
   absl::Mutex mutex_;
   absl::flat_hash_set<Call*> calls_ ABSL_GUARDED_BY(mutex_);
-  std::array<LaneState, 5> lanes_;  // By Lane.
+  std::array<LaneState, 6> lanes_;  // By Lane.
 };
 
 // Used by one coroutine. It exists from when a call is asked for.

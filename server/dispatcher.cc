@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "grpcpp/alarm.h"
 #include "grpcpp/grpcpp.h"
 #include "grpcpp/support/async_stream.h"
 #include "grpcpp/support/async_unary_call.h"
@@ -16,6 +17,8 @@ namespace {
 using google::protobuf::Message;
 using grpc::ByteBuffer;
 using grpc::internal::RpcMethod;
+
+constexpr absl::Duration kIdlePause = absl::Milliseconds(250);
 
 const google::protobuf::ServiceDescriptor& Descriptor() {
   // No message is defined beside the service, so nothing else links it in.
@@ -66,7 +69,7 @@ absl::Status RunUnary(const Route& route, Call& call, ByteBuffer& buffer) {
 
 // Opens the producer first, if need be, from the request in `buffer`.
 absl::Status Produce(const Route& route, std::unique_ptr<Producer>& producer,
-                     ByteBuffer& buffer, bool& more) {
+                     ByteBuffer& buffer, Producer::Step& step) {
   if (producer == nullptr) {
     TK_ASSIGN_OR_RETURN(const auto request, ParseRequest(route, buffer));
     TK_ASSIGN_OR_RETURN(
@@ -74,7 +77,7 @@ absl::Status Produce(const Route& route, std::unique_ptr<Producer>& producer,
   }
   const std::unique_ptr<Message> head(route.response_type->New());
   std::vector<OutPiece> pieces;
-  TK_ASSIGN_OR_RETURN(more, producer->Next(*head, pieces));
+  TK_ASSIGN_OR_RETURN(step, producer->Next(*head, pieces));
   buffer = SerializePieces(*head, pieces);
   route.metrics->Sent(buffer.Length());
   return absl::OkStatus();
@@ -91,6 +94,9 @@ absl::Status Consume(const Route& route, Consumer& consumer,
 
 }  // namespace
 
+Dispatcher::Dispatcher(CallRegistry& calls)
+    : calls_(calls), health_(Descriptor().full_name()) {}
+
 absl::Status Dispatcher::AddRoutes(const Methods& methods, Metrics& metrics) {
   const google::protobuf::ServiceDescriptor& service = Descriptor();
   google::protobuf::MessageFactory& factory =
@@ -101,16 +107,29 @@ absl::Status Dispatcher::AddRoutes(const Methods& methods, Metrics& metrics) {
     if (found == methods.end() || TypeOf(found->second) != TypeOf(method)) {
       return absl::InternalError("no handler fits " + method.full_name());
     }
-    routes_.push_back({index, method.name(), found->second,
-                       factory.GetPrototype(method.input_type()),
-                       factory.GetPrototype(method.output_type()),
-                       metrics.ForMethod(method.name())});
-    paths_.push_back(fmt::format("/{}/{}", service.full_name(), method.name()));
-    AddMethod(new grpc::internal::RpcServiceMethod(paths_.back().c_str(),
-                                                   TypeOf(method), nullptr));
-    MarkMethodRaw(index);
+    AddRoute(fmt::format("/{}/{}", service.full_name(), method.name()),
+             {method.name(), found->second,
+              factory.GetPrototype(method.input_type()),
+              factory.GetPrototype(method.output_type())},
+             metrics);
   }
+  const Message* request = &Health::Request::default_instance();
+  const Message* response = &Health::Response::default_instance();
+  AddRoute("/grpc.health.v1.Health/Check",
+           {"Health.Check", health_.Check(), request, response}, metrics);
+  AddRoute("/grpc.health.v1.Health/Watch",
+           {"Health.Watch", health_.Watch(), request, response}, metrics);
   return absl::OkStatus();
+}
+
+void Dispatcher::AddRoute(std::string path, Route route, Metrics& metrics) {
+  route.index = static_cast<int>(routes_.size());
+  route.metrics = metrics.ForMethod(route.name);
+  AddMethod(new grpc::internal::RpcServiceMethod(
+      paths_.emplace_back(std::move(path)).c_str(), TypeOf(route.method),
+      nullptr));
+  MarkMethodRaw(route.index);
+  routes_.push_back(std::move(route));
 }
 
 void Dispatcher::Accept(grpc::ServerCompletionQueue& queue) {
@@ -164,10 +183,19 @@ Detached Dispatcher::ServeProducer(const Route& route,
 
   absl::Status status = call->Begin();
   std::unique_ptr<Producer> producer;
-  for (bool more = true; more && status.ok();) {
+  for (auto step = Producer::Step::kMore;
+       step != Producer::Step::kLast && status.ok();) {
     co_await call->Work();
-    status = Produce(route, producer, buffer, more);
+    status = Produce(route, producer, buffer, step);
     if (!status.ok()) break;
+    if (step == Producer::Step::kIdle) {
+      grpc::Alarm alarm;
+      co_await Operation([&](void* tag) {
+        alarm.Set(&queue, absl::ToChronoTime(absl::Now() + kIdlePause), tag);
+      });
+      status = call->CheckCancelled();
+      continue;
+    }
     const bool sent =
         co_await call->OnPeer([&](void* tag) { stream.Write(buffer, tag); });
     if (!sent) status = Error(Reason::kCancelled, "the call was cancelled");

@@ -10,6 +10,7 @@
 #include "grpcpp/completion_queue.h"
 #include "grpcpp/impl/service_type.h"
 #include "tensorkeep/server/call.h"
+#include "tensorkeep/server/health.h"
 
 namespace tensorkeep {
 
@@ -17,7 +18,7 @@ namespace tensorkeep {
 // copies.
 class Dispatcher final : public grpc::Service {
  public:
-  explicit Dispatcher(CallRegistry& calls) : calls_(calls) {}
+  explicit Dispatcher(CallRegistry& calls);
 
   // Before the server is built. Fails if a method has no fitting handler.
   absl::Status AddRoutes(const Methods& methods, Metrics& metrics);
@@ -25,7 +26,11 @@ class Dispatcher final : public grpc::Service {
   // After it is built: takes calls on `queue` until the server shuts down.
   void Accept(grpc::ServerCompletionQueue& queue);
 
+  // Tells probes that the server is going away.
+  void StopServing() { health_.Stop(); }
+
  private:
+  void AddRoute(std::string path, Route route, Metrics& metrics);
   void Accept(const Route& route, grpc::ServerCompletionQueue& queue);
 
   // NOLINTBEGIN(*-reference-coroutine-parameters): both outlive every call.
@@ -37,6 +42,7 @@ class Dispatcher final : public grpc::Service {
   // NOLINTEND(*-reference-coroutine-parameters)
 
   CallRegistry& calls_;
+  Health health_;
   std::deque<std::string> paths_;  // gRPC keeps pointers to them.
   std::deque<Route> routes_;
 };

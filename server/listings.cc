@@ -21,16 +21,16 @@ constexpr size_t kFramingBytes = 8;
 template <typename Response>
 class Pager : public Producer {
  public:
-  absl::StatusOr<bool> Next(google::protobuf::Message& head,
+  absl::StatusOr<Step> Next(google::protobuf::Message& head,
                             std::vector<OutPiece>& /*pieces*/) final {
     auto& page = static_cast<Response&>(head);
     for (size_t size = 0; !entries_.empty() || Refill(); entries_.pop_front()) {
       const size_t entry_size = entries_.front().ByteSizeLong() + kFramingBytes;
-      if (size > 0 && size + entry_size > kPageBytes) return true;
+      if (size > 0 && size + entry_size > kPageBytes) return Step::kMore;
       size += entry_size;
       page.MergeFrom(entries_.front());
     }
-    return false;
+    return Step::kLast;
   }
 
  protected:

@@ -25,18 +25,25 @@ enum class Lane : uint8_t {
   kStream,  // One step of a stream.
   kCommit,  // Waiting for commits.
   kUpkeep,  // Scans, and loading pins.
+  kHealth,  // Probes and their watches.
 };
 
-// Fails once the caller has gone. Only kCommit and kUpkeep are told so.
+// Fails once the caller has gone. Only lanes from kCommit on are told so.
 using Checkpoint = std::function<absl::Status()>;
 
 // The server's side of a streamed answer.
 class Producer {
  public:
+  enum class Step : uint8_t {
+    kMore,
+    kLast,
+    kIdle,  // There is no message yet: ask again in a while.
+  };
+
   virtual ~Producer() = default;
 
-  // Fills the next message, which starts empty. Returns whether more follow.
-  virtual absl::StatusOr<bool> Next(google::protobuf::Message& head,
+  // Fills the next message, which starts empty.
+  virtual absl::StatusOr<Step> Next(google::protobuf::Message& head,
                                     std::vector<OutPiece>& pieces) = 0;
 };
 

@@ -8,7 +8,6 @@
 #include "grpc/grpc.h"
 #include "grpcpp/ext/proto_server_reflection_plugin.h"
 #include "grpcpp/grpcpp.h"
-#include "grpcpp/health_check_service_interface.h"
 #include "grpcpp/resource_quota.h"
 #include "tensorkeep/server/dispatcher.h"
 #include "tensorkeep/tensor/error.h"
@@ -51,7 +50,6 @@ class GrpcTransport final : public Transport {
 
   absl::Status Listen(const Methods& methods, Metrics& metrics) {
     TK_RETURN_IF_ERROR(dispatcher_.AddRoutes(methods, metrics));
-    grpc::EnableDefaultHealthCheckService(true);
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ServerBuilder builder;
     Tune(options_, builder);
@@ -71,8 +69,6 @@ class GrpcTransport final : public Transport {
           "cannot listen on {}: it is in use, or not an address of this host",
           Quote(options_.listen));
     }
-    server_->GetHealthCheckService()->SetServingStatus(
-        "tensorkeep.v1.TensorkeepService", true);
     dispatcher_.Accept(*queue_);
     threads_.emplace_back([this] {
       const absl::Duration period =
@@ -92,7 +88,7 @@ class GrpcTransport final : public Transport {
 
   void Drain(absl::Duration timeout) override {
     if (server_ == nullptr) return;
-    server_->GetHealthCheckService()->Shutdown();
+    dispatcher_.StopServing();
     // gRPC also waits for idle clients to answer its farewell, which they may
     // not do for many seconds. Once our calls have ended, they are cut off.
     absl::Notification closed;

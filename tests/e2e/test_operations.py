@@ -5,10 +5,11 @@ import json
 import re
 import shutil
 
+import grpc
 import pytest
 
 import calls
-from harness import run, wait_until
+from harness import run, wait_until, wait_until
 from samples import floats, safetensors_file
 from stubs import MODULES
 
@@ -63,6 +64,29 @@ def test_health_says_serving(server):
     check = server.channel.unary_unary("/grpc.health.v1.Health/Check")
     # An empty request; the answer's field 1 is SERVING (1).
     assert check(b"") == b"\x08\x01"
+
+
+def test_health_knows_our_service_and_no_other(server):
+    check = server.channel.unary_unary("/grpc.health.v1.Health/Check")
+    assert check(bytes([0x0A, len(SERVICE)]) + SERVICE.encode()) == b"\x08\x01"
+    with pytest.raises(grpc.RpcError) as caught:
+        check(b"\x0a\x01x")
+    assert caught.value.code() == grpc.StatusCode.NOT_FOUND
+
+
+def test_a_health_watch_hears_of_the_drain_and_does_not_hold_it_up(start_server):
+    server = start_server("--drain-timeout", "1h")
+    watch = server.channel.unary_stream("/grpc.health.v1.Health/Watch")
+    kept, dropped = watch(b""), watch(b"")
+    assert next(kept) == next(dropped) == b"\x08\x01"
+    dropped.cancel()
+    one_left = 'tensorkeep_active_calls{method="Health.Watch"} 1'
+    wait_until(lambda: one_left in server.metrics(), "a dropped watch ends")
+
+    server.process.terminate()
+
+    assert list(kept) == [b"\x08\x02"]
+    server.expect_clean_exit()
 
 
 def samples(text):
