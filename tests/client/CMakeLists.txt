@@ -2,8 +2,8 @@ set(server "$<TARGET_FILE:tensorkeep-server>")
 
 tensorkeep_test(client_test
   SOURCES
-    faults_test.cc folders_test.cc harness.cc manage_test.cc proxy.cc
-    values_test.cc
+    faults_test.cc folders_test.cc gather_test.cc harness.cc manage_test.cc
+    proxy.cc values_test.cc
   LINK tensorkeep::client)
 target_compile_definitions(client_test PRIVATE
   TENSORKEEP_SERVER_PROGRAM="${server}")
