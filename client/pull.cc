@@ -5,6 +5,7 @@
 //  3. Remove the stale files, and rename the staged ones.
 //  4. Record the new files, and the version.
 
+#include <algorithm>
 #include <set>
 #include <utility>
 
@@ -54,9 +55,16 @@ absl::Status WritePiece(const PullFolder& folder, size_t number,
 // Returns the stamp of each file.
 absl::StatusOr<std::vector<FileStamp>> Stage(Operation& operation,
                                              const Listing& listing,
-                                             const PullFolder& folder) {
+                                             const PullFolder& folder,
+                                             const PullRecord& old) {
+  const auto is_stale = [&](const std::string& path) {
+    const auto [first, last] = old.files.equal_range(path);
+    return std::any_of(first, last, [&](const auto& file) {
+      return file.second == folder.StampOf(path);
+    });
+  };
   for (const FileInfo& file : listing.files) {
-    TK_RETURN_IF_ERROR(folder.CheckWay(file.path));
+    TK_RETURN_IF_ERROR(folder.CheckWay(file.path, is_stale));
   }
   TK_RETURN_IF_ERROR(
       DownloadFiles(operation, listing, Order::kAny,
@@ -123,8 +131,9 @@ absl::StatusOr<Pulled> Client::Pull(std::string_view ref,
                       ListWanted(operation, ref, options));
   TK_ASSIGN_OR_RETURN(const std::unique_ptr<PullFolder> into,
                       PullFolder::Open(operation, folder));
+  const PullRecord old = PullRecord::Read(into->root());
   TK_ASSIGN_OR_RETURN(const std::vector<FileStamp> stamps,
-                      Stage(operation, listing, *into));
+                      Stage(operation, listing, *into, old));
 
   PullRecord next{.ref = listing.version.ref,
                   .version = listing.version.number,
@@ -133,7 +142,6 @@ absl::StatusOr<Pulled> Client::Pull(std::string_view ref,
   for (size_t i = 0; i < stamps.size(); ++i) {
     next.files.emplace(listing.files[i].path, stamps[i]);
   }
-  const PullRecord old = PullRecord::Read(into->root());
   PullRecord both{.files = old.files};
   both.files.insert(next.files.begin(), next.files.end());
   TK_RETURN_IF_ERROR(both.Write(into->root()));

@@ -83,12 +83,39 @@ absl::StatusOr<File> PullFolder::Walk(std::string_view folder,
   return here;
 }
 
-absl::Status PullFolder::CheckWay(std::string_view path) const {
-  // What else is in the way may be stale, and gone before the file is
-  // published.
-  absl::Status status = Walk(FolderOf(path), Missing::kFail).status();
-  if (ReasonOf(status) == Reason::kInvalidRequest) return status;
-  return absl::OkStatus();
+absl::Status PullFolder::CheckWay(std::string_view path,
+                                  IsStale is_stale) const {
+  absl::Status walked = Walk(FolderOf(path), Missing::kFail).status();
+  if (ReasonOf(walked) == Reason::kInvalidRequest) return walked;
+  const auto blocked = [&](std::string_view by) {
+    return Error(Reason::kInvalidRequest,
+                 "cannot write {} in {}: {} is in the way", Quote(path),
+                 Quote(root_.path()), Quote(by));
+  };
+  for (std::string_view folder = FolderOf(path); !folder.empty();
+       folder = Above(folder)) {
+    const std::string name(folder.substr(0, folder.size() - 1));
+    const std::optional<struct stat> info = Look(root_, name);
+    if (info && !S_ISDIR(info->st_mode) && !is_stale(name))
+      return blocked(name);
+  }
+  const std::optional<struct stat> info = Look(root_, std::string(path));
+  if (!info || !S_ISDIR(info->st_mode)) return absl::OkStatus();
+
+  // A folder goes with its last stale file.
+  namespace fs = std::filesystem;
+  const fs::path folder = fs::path(root_.path()) / path;
+  std::error_code error;
+  if (fs::is_empty(folder, error)) return blocked(path);
+  for (fs::recursive_directory_iterator entry(folder, error), end;
+       !error && entry != end; entry.increment(error)) {
+    const std::string name = path / entry->path().lexically_relative(folder);
+    const bool goes = fs::is_directory(entry->symlink_status(error))
+                          ? !fs::is_empty(*entry, error)
+                          : is_stale(name);
+    if (!goes) return blocked(name);
+  }
+  return error ? blocked(path) : absl::OkStatus();
 }
 
 absl::StatusOr<File> PullFolder::Staged(size_t number) const {

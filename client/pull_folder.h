@@ -32,8 +32,11 @@ class PullFolder {
 
   const File& root() const { return root_; }
 
-  // kInvalidRequest if a folder above `path` is a symbolic link.
-  absl::Status CheckWay(std::string_view path) const;
+  // kInvalidRequest if a folder above `path` is a symbolic link, or if
+  // something would keep the file from its place once the stale files are
+  // removed.
+  using IsStale = absl::FunctionRef<bool(const std::string& path)>;
+  absl::Status CheckWay(std::string_view path, IsStale is_stale) const;
 
   // Opens a staged file for writing, making it if need be.
   absl::StatusOr<File> Staged(size_t number) const;

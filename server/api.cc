@@ -35,11 +35,10 @@ Method Unary(Lane lane, Handler handler, Args&... args) {
                 return std::invoke(handler, args..., request, checkpoint);
               }
             }();
-            if (response.ok()) {
-              static_cast<typename decltype(response)::value_type&>(out) =
-                  *std::move(response);
-            }
-            return response.status();
+            if (!response.ok()) return response.status();
+            static_cast<typename decltype(response)::value_type&>(out) =
+                *std::move(response);
+            return absl::OkStatus();
           })};
 }
 

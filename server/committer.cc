@@ -11,6 +11,7 @@ namespace tensorkeep {
 namespace {
 
 constexpr size_t kMaxRuns = 1024;
+constexpr absl::Duration kMemoryPause = absl::Milliseconds(500);
 constexpr absl::Duration kCancelCheckPeriod = absl::Milliseconds(200);
 
 // How long an outcome waits for a poll. Successes are in the catalog as well.
@@ -40,8 +41,11 @@ absl::StatusOr<std::shared_ptr<Committer::Run>> Committer::Join(
     const std::string& upload_id) {
   const absl::MutexLock lock(&mutex_);
   absl::erase_if(runs_, [](const auto& entry) {
-    return entry.second->done.HasBeenNotified() &&
-           absl::Now() - entry.second->ended > kOutcomeLifetime;
+    const Run& run = *entry.second;
+    // The missing bytes may have arrived since, and checking again is quick.
+    return run.done.HasBeenNotified() &&
+           (absl::Now() - run.ended > kOutcomeLifetime ||
+            ReasonOf(run.result.status()) == Reason::kUploadIncomplete);
   });
   if (const auto found = runs_.find(upload_id); found != runs_.end()) {
     return found->second;
@@ -51,7 +55,7 @@ absl::StatusOr<std::shared_ptr<Committer::Run>> Committer::Join(
                  "the server is at its limit of {} commits; try again",
                  kMaxRuns);
   }
-  const auto run = runs_[upload_id] = std::make_shared<Run>();
+  auto run = runs_[upload_id] = std::make_shared<Run>();
   pool_.Run([this, run, upload_id] {
     run->result = Execute(upload_id);
     run->ended = absl::Now();
@@ -77,8 +81,14 @@ absl::StatusOr<v1::CommitUploadResponse> Committer::Execute(
   TK_RETURN_IF_ERROR(checkpoint());
   TK_ASSIGN_OR_RETURN(const UploadRow upload, LookUpUpload(store_, upload_id));
   if (upload.result) return *upload.result;
-  TK_ASSIGN_OR_RETURN(v1::CommitUploadResponse response,
-                      decoder_.Commit(upload, checkpoint));
+  auto result = decoder_.Commit(upload, checkpoint);
+  // Other commits hold the memory. Waiting spares the caller its upload.
+  while (ReasonOf(result.status()) == Reason::kOverloaded) {
+    absl::SleepFor(kMemoryPause);
+    TK_RETURN_IF_ERROR(checkpoint());
+    result = decoder_.Commit(upload, checkpoint);
+  }
+  TK_ASSIGN_OR_RETURN(v1::CommitUploadResponse response, std::move(result));
   spdlog::info("committed {} ({})", Quote(response.version().ref()),
                FormatBytes(response.version().size()));
   PlaceNewVersion(residency_, upload.options, response.version(), checkpoint,

@@ -98,6 +98,14 @@ Dispatcher::Dispatcher(CallRegistry& calls)
     : calls_(calls), health_(Descriptor().full_name()) {}
 
 absl::Status Dispatcher::AddRoutes(const Methods& methods, Metrics& metrics) {
+  // These go first, since reflection lists the service of the last method.
+  const Message* request = &Health::Request::default_instance();
+  const Message* response = &Health::Response::default_instance();
+  AddRoute("/grpc.health.v1.Health/Check",
+           {"Health.Check", health_.Check(), request, response}, metrics);
+  AddRoute("/grpc.health.v1.Health/Watch",
+           {"Health.Watch", health_.Watch(), request, response}, metrics);
+
   const google::protobuf::ServiceDescriptor& service = Descriptor();
   google::protobuf::MessageFactory& factory =
       *google::protobuf::MessageFactory::generated_factory();
@@ -113,12 +121,6 @@ absl::Status Dispatcher::AddRoutes(const Methods& methods, Metrics& metrics) {
               factory.GetPrototype(method.output_type())},
              metrics);
   }
-  const Message* request = &Health::Request::default_instance();
-  const Message* response = &Health::Response::default_instance();
-  AddRoute("/grpc.health.v1.Health/Check",
-           {"Health.Check", health_.Check(), request, response}, metrics);
-  AddRoute("/grpc.health.v1.Health/Watch",
-           {"Health.Watch", health_.Watch(), request, response}, metrics);
   return absl::OkStatus();
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/container/flat_hash_set.h"
 #include "tensorkeep/tensor/error.h"
 #include "tensorkeep/tensor/limits.h"
 
@@ -36,11 +37,15 @@ bool Clashes(const std::vector<FileView::File>& files,
 absl::StatusOr<std::shared_ptr<const FileView>> FileView::Create(
     std::shared_ptr<const Snapshot> version, const Registry& registry,
     const v1::Export& view) {
-  const std::shared_ptr<FileView> out(new FileView(std::move(version)));
+  std::shared_ptr<FileView> out(new FileView(std::move(version)));
   const Snapshot& snapshot = out->snapshot();
   TK_ASSIGN_OR_RETURN(const SetEntry* set, snapshot.FindSet(view.set()));
 
   const bool converts = !view.format().empty();
+  if (!converts && !view.drop().empty()) {
+    return Error(Reason::kInvalidRequest,
+                 "--drop needs a format to convert to");
+  }
   if (view.blobs().empty()) {
     out->AddStored(converts || !view.set().empty() ? set : nullptr, !converts);
   }
@@ -52,7 +57,15 @@ absl::StatusOr<std::shared_ptr<const FileView>> FileView::Create(
                  "{} has no weight set to export, only files",
                  Quote(snapshot.version().ref()));
   }
-  for (const Selected& blob : out->blobs_) out->specs_.push_back(blob.Spec());
+  absl::flat_hash_set<const BlobEntry*> seen;
+  for (const Selected& blob : out->blobs_) {
+    // Before the copy, which may be large.
+    if (!seen.insert(blob.blob).second) {
+      return Error(Reason::kInvalidRequest, "an export names blob {} twice",
+                   Quote(blob.blob->spec.name));
+    }
+    out->specs_.push_back(blob.Spec());
+  }
   const EncodeOptions options{set->metadata,
                               {view.drop().begin(), view.drop().end()},
                               view.shard_size()};

@@ -29,7 +29,7 @@ class FileView : public std::enable_shared_from_this<FileView> {
 
   // As the API's Export. Fails as Select and Registry::Encode do.
   static absl::StatusOr<std::shared_ptr<const FileView>> Create(
-      std::shared_ptr<const Snapshot> snapshot, const Registry& registry,
+      std::shared_ptr<const Snapshot> version, const Registry& registry,
       const v1::Export& view);
 
   // In order of path.

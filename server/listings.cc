@@ -15,7 +15,7 @@ namespace {
 
 // A page ends before the entry that would take it past this.
 constexpr size_t kPageBytes = kMiB;
-constexpr size_t kFramingBytes = 8;
+constexpr size_t kEntryFramingBytes = 8;
 
 // Packs entries into messages. An entry is a message with one item in it.
 template <typename Response>
@@ -25,7 +25,8 @@ class Pager : public Producer {
                             std::vector<OutPiece>& /*pieces*/) final {
     auto& page = static_cast<Response&>(head);
     for (size_t size = 0; !entries_.empty() || Refill(); entries_.pop_front()) {
-      const size_t entry_size = entries_.front().ByteSizeLong() + kFramingBytes;
+      const size_t entry_size =
+          entries_.front().ByteSizeLong() + kEntryFramingBytes;
       if (size > 0 && size + entry_size > kPageBytes) return Step::kMore;
       size += entry_size;
       page.MergeFrom(entries_.front());

@@ -30,6 +30,7 @@ absl::Status RunServer(const ServerOptions& options,
                                 committer, upkeep}),
                        *metrics));
   serve({transport->address(), metrics->address()});
+  upkeep.Stop();
   transport->Drain(options.drain_timeout);
   return absl::OkStatus();
 }

@@ -1,9 +1,14 @@
 #include "tensorkeep/server/transport.h"
 
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <thread>
 #include <vector>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/synchronization/notification.h"
 #include "grpc/grpc.h"
 #include "grpcpp/ext/proto_server_reflection_plugin.h"
@@ -36,6 +41,19 @@ void Tune(const TransportOptions& options, grpc::ServerBuilder& builder) {
   builder.SetResourceQuota(quota);
 }
 
+// gRPC would unlink the socket of a server that is still running.
+bool IsLiveUnixSocket(std::string_view address) {
+  if (!address.starts_with("unix:")) return false;
+  sockaddr_un name{.sun_family = AF_UNIX};
+  address.substr(address.starts_with("unix://") ? 7 : 5)
+      .copy(name.sun_path, sizeof(name.sun_path) - 1);
+  const int probe =
+      socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+  if (probe < 0) return false;
+  const absl::Cleanup close_probe = [probe] { close(probe); };
+  return connect(probe, reinterpret_cast<sockaddr*>(&name), sizeof(name)) == 0;
+}
+
 class GrpcTransport final : public Transport {
  public:
   explicit GrpcTransport(const TransportOptions& options)
@@ -49,6 +67,10 @@ class GrpcTransport final : public Transport {
   }
 
   absl::Status Listen(const Methods& methods, Metrics& metrics) {
+    if (IsLiveUnixSocket(options_.listen)) {
+      return Error(Reason::kIoError, "cannot listen on {}: it is in use",
+                   Quote(options_.listen));
+    }
     TK_RETURN_IF_ERROR(dispatcher_.AddRoutes(methods, metrics));
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ServerBuilder builder;

@@ -28,7 +28,10 @@ Upkeep::Upkeep(Store& store, Residency& residency, Metrics& metrics,
       metrics_(metrics),
       thread_([this, interval] { Loop(interval); }) {}
 
-Upkeep::~Upkeep() {
+Upkeep::~Upkeep() { Stop(); }
+
+void Upkeep::Stop() {
+  if (!thread_.joinable()) return;
   stopping_.Notify();
   thread_.join();
 }
@@ -48,8 +51,11 @@ void Upkeep::Loop(absl::Duration interval) {
   };
   absl::Status pins;
   absl::Status collection;
-  Report(Run({.dry_run = true}).status(),
-         collection);  // Says if it is held.
+  if (const auto hold = store_.catalog().Query<std::string>(CollectionHold);
+      hold.ok() && !hold->empty()) {
+    // Reported now, rather than after the first interval.
+    Report(Run({.dry_run = true}).status(), collection);
+  }
   while (true) {
     Report(residency_.LoadPins(checkpoint), pins);
     if (stopping_.WaitForNotificationWithTimeout(interval)) return;

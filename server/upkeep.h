@@ -14,12 +14,16 @@
 
 namespace tensorkeep {
 
-// Thread-safe. Its thread loads the pins at once, then collects at intervals.
+// Thread-safe, but for Stop. Its thread loads the pins at once, then collects
+// at intervals.
 class Upkeep {
  public:
   Upkeep(Store& store, Residency& residency, Metrics& metrics,
          absl::Duration interval);
   ~Upkeep();
+
+  // Ends the background work, and waits for it.
+  void Stop();
 
   // As the API's Collect. It waits for a run that is under way.
   absl::StatusOr<v1::CollectResponse> Collect(const v1::CollectRequest& request,

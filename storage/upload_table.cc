@@ -190,6 +190,15 @@ absl::Status AddPart(Transaction& txn, UploadRow& upload, const Part& part) {
                 {upload.id, Binary{key}, Binary{declaration}})) {
       return absl::OkStatus();
     }
+    // A stream that broke between a blob and its LoD left the blob without it.
+    Part bare = part;
+    bare.blob.lod.clear();
+    if (txn.Run("UPDATE parts SET declaration = ?4 WHERE upload = ?1 AND key = "
+                "?2 AND declaration = ?3",
+                {upload.id, Binary{key}, Binary{DeclarationOf(bare)},
+                 Binary{declaration}}) == 1) {
+      return absl::OkStatus();
+    }
     return Error(Reason::kInvalidRequest, "{} is declared twice, differently",
                  part.Label());
   }

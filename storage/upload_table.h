@@ -69,7 +69,7 @@ std::string FileKey(std::string_view path);
 std::string BlobKey(std::string_view name, const Shape& tile_start);
 
 // Counts it into `upload`. Repeating a declaration does nothing, and changing
-// one is kInvalidRequest.
+// one, other than to give it a LoD, is kInvalidRequest.
 absl::Status AddPart(Transaction& txn, UploadRow& upload, const Part& part);
 
 // nullopt if it was not declared.

@@ -35,7 +35,7 @@ struct Arguments {
   std::string set;
   std::string format;
   std::string device;
-  std::string expect;
+  std::optional<std::string> expect;
   std::string abort;
   Slice slice;
   std::optional<absl::Duration> ttl;

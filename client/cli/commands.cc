@@ -28,9 +28,11 @@ absl::Status PrintWithNotices(Context& context,
   return context.Print(*result);
 }
 
-// "@7" or "7"; nullopt for "".
-absl::StatusOr<std::optional<uint64_t>> ParseExpected(std::string_view text) {
-  if (text.empty()) return std::nullopt;
+// "@7" or "7". An empty one, as from an unset variable, is an error.
+absl::StatusOr<std::optional<uint64_t>> ParseExpected(
+    const std::optional<std::string>& flag) {
+  if (!flag) return std::nullopt;
+  const std::string_view text = *flag;
   const auto number = ParseUint(text.substr(text.starts_with('@') ? 1 : 0));
   if (number) return number;
   return Error(Reason::kInvalidRequest,
@@ -91,10 +93,16 @@ absl::Status Get(Context& context) {
     fetched.bytes += bytes.size();
     return output.Append(bytes);
   };
-  TK_ASSIGN_OR_RETURN(
-      fetched.version,
+  auto version =
       context.client.ReadBlob(args.ref, {args.blob, args.slice}, encoding,
-                              write, ReadOptionsOf(context)));
+                              write, ReadOptionsOf(context));
+  if (const std::string message = MessageOf(version.status());
+      ReasonOf(version.status()) == Reason::kCannotExport &&
+      message.find("--raw") == std::string::npos) {
+    return Error(Reason::kCannotExport, "{}; --raw writes its bare bytes",
+                 message);
+  }
+  TK_ASSIGN_OR_RETURN(fetched.version, std::move(version));
   TK_RETURN_IF_ERROR(output.Commit());
   return output.is_stdout() ? absl::OkStatus() : context.Print(fetched);
 }

@@ -145,3 +145,23 @@ def test_blob_names_cannot_lead_an_export_out_of_the_folder(
     server.cli("pull", model, out, "--format", "npy")
     assert sorted(int(np.load(path)) for path in out.rglob("*.npy")) == [0, 1, 2, 3]
     assert sorted(path.name for path in out.parent.iterdir()) == ["out", "outside"]
+
+
+@pytest.mark.parametrize(("mine", "theirs"), [("z/notes", "z"), ("z", "z/weights")])
+def test_a_pull_that_is_blocked_changes_nothing(server, model, out, mine, theirs):
+    calls.upload(server.stub, model, {"a": b"1", "old": b"1"})
+    server.cli("pull", model, out)
+    (out / mine).parent.mkdir(exist_ok=True)
+    (out / mine).write_bytes(b"mine")
+    before = folder_hashes(out)
+    calls.upload(server.stub, model, {"a": b"2", theirs: b"2"})
+
+    assert f"'{mine}' is in the way" in server.cli_error("pull", model, out)
+    assert folder_hashes(out) == before
+
+
+def test_a_stale_file_and_a_stale_folder_can_swap_places(server, model, out):
+    for files in {"x": b"1", "y/a/b": b"1"}, {"x/a/b": b"2", "y": b"2"}:
+        calls.upload(server.stub, model, files)
+        server.cli("pull", model, out)
+        assert {path: (out / path).read_bytes() for path in files} == files

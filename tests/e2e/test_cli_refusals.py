@@ -17,6 +17,7 @@ from samples import (
     with_header,
     write_folder,
 )
+from stubs import pb
 
 PATH = "model.safetensors"
 GOOD = safetensors_file(weights())
@@ -108,3 +109,22 @@ def test_a_failed_get_writes_no_file(server, model, tmp_path, args, mention):
 
 def test_aborting_an_unknown_upload_says_so(server):
     assert "'nope' not found" in server.cli_error("uploads", "--abort", "nope")
+
+
+def test_an_empty_expectation_moves_no_tag(server, model):
+    calls.put_number(server.stub, f"{model}:prod", 1)
+    calls.put_number(server.stub, model, 2)
+
+    assert "--expect" in server.cli_error("tag", model, "prod", "--expect", "")
+    assert calls.get_number(server.stub, f"{model}:prod") == 1
+
+
+def test_drop_without_a_format_is_refused(server, model, tmp_path):
+    calls.put_number(server.stub, model, 1)
+    assert "--drop" in server.cli_error("pull", model, tmp_path, "--drop", "lod")
+
+
+def test_get_of_bytes_suggests_raw(server, model, tmp_path):
+    blob = {"spec": {"kind": "BLOB_KIND_BYTES"}, "data": b"text"}
+    server.stub.Put(pb.PutRequest(ref=model, blobs=[blob]))
+    assert "--raw" in server.cli_error("get", model, "-o", tmp_path / "x.npy")

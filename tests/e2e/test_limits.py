@@ -2,13 +2,14 @@
 
 import queue
 import resource
+import subprocess
 
 import numpy as np
 import pytest
 
 import calls
 from calls import begin, commit, cut, fails, write
-from harness import ENV, run, server_command, wait_until
+from harness import BIN, ENV, run, server_command, wait_until
 from samples import MIB, assert_same, floats, noise, safetensors_file, weights
 from stubs import pb
 
@@ -153,3 +154,28 @@ def test_a_bad_setting_is_named_and_nothing_starts(tmp_path, flag, value, as_var
     assert flag in line
     assert value in line
     assert not (tmp_path / "data").exists()
+
+
+def test_an_export_of_one_blob_many_times_is_refused(stub, model):
+    calls.put(stub, model, {"w": floats(3)})
+    view = pb.Export(format="npy", blobs=[calls.selector("w")] * 2)
+    with fails("INVALID_ARGUMENT", "INVALID_REQUEST") as failure:
+        calls.read_files(stub, model, view=view)
+    assert "'w' twice" in failure.message
+
+
+def test_a_second_server_on_a_unix_socket_is_refused(tmp_path):
+    address = "unix:socket"
+    command = server_command(tmp_path / "first", address)
+    with subprocess.Popen(
+        command, cwd=tmp_path, env=ENV, stdout=subprocess.PIPE, text=True
+    ) as first:
+        try:
+            assert first.stdout.readline() == f"listening on {address}\n"
+            second = run(server_command(tmp_path / "second", address), cwd=tmp_path)
+            listing = run([BIN / "tensorkeep", "--server", address, "ls"], cwd=tmp_path)
+        finally:
+            first.kill()
+    assert second.returncode == 1
+    assert "in use" in second.stderr
+    assert listing.returncode == 0, listing.stderr

@@ -9,7 +9,7 @@ import grpc
 import pytest
 
 import calls
-from harness import run, wait_until, wait_until
+from harness import run, wait_until
 from samples import floats, safetensors_file
 from stubs import MODULES
 

@@ -1,5 +1,6 @@
 """Streamed uploads through a stock stub."""
 
+import contextlib
 import hashlib
 import random
 from concurrent.futures import ThreadPoolExecutor
@@ -268,3 +269,25 @@ def test_a_device_that_is_absent_is_refused_at_the_start(stub, model):
     with fails("FAILED_PRECONDITION", "DEVICE_UNAVAILABLE") as failure:
         begin(stub, model, {PATH: FILE}, options={"device": "cuda:99"})
     assert "cuda:99" in failure.message
+
+
+def test_a_declaration_cut_before_its_lod_can_be_repeated(stub, model):
+    upload, array = begin(stub, model), floats(3)
+    blob = pb.BlobInfo(spec=calls.spec_of("w", array))
+    lod = pb.BlobInfo(spec={"lod": [{"offsets": [0, 1, 3]}]}, continues_lod=True)
+    for blobs in [blob], [blob, lod]:
+        stub.ExtendUpload(iter([pb.ExtendUploadRequest(upload_id=upload, blobs=blobs)]))
+    write(stub, upload, cut(array.tobytes(), blob="w"))
+    commit(stub, upload)
+
+    assert calls.manifest(stub, model).blobs[0].spec.lod[0].offsets == [0, 1, 3]
+
+
+def test_a_commit_left_too_early_does_not_fail_the_next(stub, model):
+    upload = begin(stub, model, {"a": b"abc"})
+    # It may fail at once, or after its caller has left.
+    with contextlib.suppress(grpc.RpcError):
+        stub.CommitUpload(pb.CommitUploadRequest(upload_id=upload, wait={}))
+    write(stub, upload, cut(b"abc", file="a"))
+
+    assert commit(stub, upload).number == 1
