@@ -19,7 +19,8 @@ namespace {
 // block has room for a chunk that is read with a partial page at each end.
 constexpr size_t kBlockBytes = kMaxChunkBytes + 8 * kKiB;
 constexpr size_t kSmallestBlockUse = kMaxChunkBytes - 8 * kKiB;
-constexpr size_t kMaxSpareBlocks = 16;
+constexpr size_t kSlabBytes = 16 * kMiB;
+constexpr size_t kMaxSpareBlocks = 32;
 constexpr size_t kHugePageBytes = 2 * kMiB;
 
 char* Map(size_t bytes) {
@@ -68,12 +69,20 @@ class Host final : public Device {
   }
 
   char* TakeBlock() {
-    if (const absl::MutexLock lock(&mutex_); !spares_.empty()) {
-      char* block = spares_.back();
-      spares_.pop_back();
-      return block;
+    const absl::MutexLock lock(&mutex_);
+    if (spares_.empty()) {
+      // Mapped together, they lie in huge pages, which a disk takes as a few
+      // segments instead of hundreds. Each is still unmapped alone.
+      char* blocks = Map(kSlabBytes);
+      if (blocks == nullptr) return nullptr;
+      constexpr size_t kUsed = kSlabBytes / kBlockBytes * kBlockBytes;
+      munmap(blocks + kUsed, kSlabBytes - kUsed);
+      for (size_t end = kUsed; end > 0; end -= kBlockBytes)
+        spares_.push_back(blocks + end - kBlockBytes);
     }
-    return Map(kBlockBytes);
+    char* block = spares_.back();
+    spares_.pop_back();
+    return block;
   }
 
   void ReturnBlock(char* block) {
