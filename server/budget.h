@@ -39,7 +39,6 @@ class Budget {
   explicit Budget(uint64_t limit) : limit_(limit) {}
 
   uint64_t limit() const { return limit_; }
-  uint64_t used() const { return used_; }
 
  private:
   const uint64_t limit_;

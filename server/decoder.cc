@@ -64,7 +64,7 @@ absl::StatusOr<HeadPlan> Decoder::Plan(const v1::FileSpec& file,
 }
 
 absl::StatusOr<v1::CommitUploadResponse> Decoder::Commit(
-    const UploadRow& upload, const VersionBuilder::Checkpoint& checkpoint) {
+    const UploadRow& upload, const Checkpoint& checkpoint) {
   Budget::Share share(memory_);
   TK_ASSIGN_OR_RETURN(const uint64_t needed,
                       VersionBuilder::MemoryNeeded(store_, upload));

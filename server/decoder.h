@@ -27,8 +27,8 @@ class Decoder {
                                 std::string_view head);
 
   // Decodes every file of the upload, and makes its version.
-  absl::StatusOr<v1::CommitUploadResponse> Commit(
-      const UploadRow& upload, const VersionBuilder::Checkpoint& checkpoint);
+  absl::StatusOr<v1::CommitUploadResponse> Commit(const UploadRow& upload,
+                                                  const Checkpoint& checkpoint);
 
   // Adds `bytes` to a share of memory().
   absl::Status Reserve(Budget::Share& share, uint64_t bytes) const;

@@ -15,6 +15,7 @@
 #include "absl/status/statusor.h"
 #include "google/protobuf/message.h"
 #include "tensorkeep/rpc/wire.h"
+#include "tensorkeep/storage/checkpoint.h"
 
 namespace tensorkeep {
 
@@ -27,9 +28,6 @@ enum class Lane : uint8_t {
   kUpkeep,  // Scans, and loading pins.
   kHealth,  // Probes and their watches.
 };
-
-// Fails once the caller has gone. Only lanes from kCommit on are told so.
-using Checkpoint = std::function<absl::Status()>;
 
 // The server's side of a streamed answer.
 class Producer {
@@ -59,7 +57,8 @@ class Consumer {
   virtual absl::Status Finish() = 0;
 };
 
-// The messages have the types that the service's descriptor gives them.
+// The messages have the types that the service's descriptor gives them. In
+// lanes from kCommit on, the Checkpoint fails once the caller has gone.
 struct Method {
   using Unary = std::function<absl::Status(
       const google::protobuf::Message& request,

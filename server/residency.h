@@ -4,7 +4,6 @@
 #define TENSORKEEP_SERVER_RESIDENCY_H_
 
 #include <array>
-#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -13,6 +12,7 @@
 
 #include "absl/synchronization/mutex.h"
 #include "tensorkeep/server/host_cache.h"
+#include "tensorkeep/storage/checkpoint.h"
 #include "tensorkeep/storage/version_reader.h"
 
 namespace tensorkeep {
@@ -21,9 +21,6 @@ namespace tensorkeep {
 // can serve a version that has been deleted or a tag that has moved.
 class Residency {
  public:
-  // Called between chunks; an error stops the work.
-  using Checkpoint = std::function<absl::Status()>;
-
   struct Opened {
     v1::Version version;
     std::unique_ptr<VersionReader> reader;

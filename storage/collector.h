@@ -3,8 +3,7 @@
 #ifndef TENSORKEEP_STORAGE_COLLECTOR_H_
 #define TENSORKEEP_STORAGE_COLLECTOR_H_
 
-#include <functional>
-
+#include "tensorkeep/storage/checkpoint.h"
 #include "tensorkeep/storage/store.h"
 #include "tensorkeep/v1/manage.pb.h"
 
@@ -17,8 +16,7 @@ struct CollectOptions {
   // A pack is rewritten once this share of its chunks' bytes is dead.
   int dead_percent = 1;
 
-  // Called between steps of the work; an error stops it, and loses nothing.
-  std::function<absl::Status()> checkpoint = [] { return absl::OkStatus(); };
+  Checkpoint checkpoint = [] { return absl::OkStatus(); };
 };
 
 // Works in short transactions. Two runs at once are safe, but waste effort.

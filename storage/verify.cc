@@ -20,7 +20,7 @@ constexpr size_t kMaxRememberedChunks = 1'000'000;
 
 class Verifier final : private ChunkSource {
  public:
-  Verifier(Store& store, const std::function<absl::Status()>& checkpoint)
+  Verifier(Store& store, const Checkpoint& checkpoint)
       : store_(store), checkpoint_(checkpoint) {}
 
   absl::Status Check(const VersionRow& version) {
@@ -99,16 +99,16 @@ class Verifier final : private ChunkSource {
   }
 
   Store& store_;
-  const std::function<absl::Status()>& checkpoint_;
+  const Checkpoint& checkpoint_;
   std::string space_;
   absl::flat_hash_set<Digest> sound_;
 };
 
 }  // namespace
 
-absl::StatusOr<v1::VerifyResponse> Verify(
-    Store& store, const v1::VerifyRequest& request,
-    const std::function<absl::Status()>& checkpoint) {
+absl::StatusOr<v1::VerifyResponse> Verify(Store& store,
+                                          const v1::VerifyRequest& request,
+                                          const Checkpoint& checkpoint) {
   Verifier verifier(store, checkpoint);
   if (!request.ref().empty()) {
     TK_ASSIGN_OR_RETURN(const VersionRow version,

@@ -3,8 +3,7 @@
 #ifndef TENSORKEEP_STORAGE_VERIFY_H_
 #define TENSORKEEP_STORAGE_VERIFY_H_
 
-#include <functional>
-
+#include "tensorkeep/storage/checkpoint.h"
 #include "tensorkeep/storage/store.h"
 #include "tensorkeep/v1/manage.pb.h"
 
@@ -12,9 +11,9 @@ namespace tensorkeep {
 
 // Damage is reported in the answer, and marked. `checkpoint` is called between
 // chunks; an error stops the work.
-absl::StatusOr<v1::VerifyResponse> Verify(
-    Store& store, const v1::VerifyRequest& request,
-    const std::function<absl::Status()>& checkpoint);
+absl::StatusOr<v1::VerifyResponse> Verify(Store& store,
+                                          const v1::VerifyRequest& request,
+                                          const Checkpoint& checkpoint);
 
 }  // namespace tensorkeep
 

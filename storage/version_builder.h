@@ -4,13 +4,13 @@
 #define TENSORKEEP_STORAGE_VERSION_BUILDER_H_
 
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "tensorkeep/storage/checkpoint.h"
 #include "tensorkeep/storage/chunk_batch.h"
 #include "tensorkeep/storage/staged_part.h"
 #include "tensorkeep/storage/upload_table.h"
@@ -23,9 +23,6 @@ namespace tensorkeep {
 // an error the upload stays open. Not thread-safe.
 class VersionBuilder {
  public:
-  // Called between steps of the work; an error stops it.
-  using Checkpoint = std::function<absl::Status()>;
-
   // About how much memory building this upload takes, before any decoding.
   static absl::StatusOr<uint64_t> MemoryNeeded(Store& store,
                                                const UploadRow& upload);
