@@ -4,7 +4,7 @@ tensorkeep_library(storage
     disk_pack_store.cc manifest.cc pack_builder.cc pins.cc put.cc receipts.cc
     snapshot.cc sqlite_catalog.cc sqlite_connection.cc staged_part.cc store.cc
     tags.cc tiling.cc upload_table.cc upload_writer.cc uploads.cc usage.cc
-    verify.cc version_builder.cc version_reader.cc version_table.cc versions.cc
+    verify.cc version_builder.cc version_reader.cc version_table.cc versions.cc write_behind.cc
   PUBLIC tensorkeep::messages absl::flat_hash_map absl::flat_hash_set
          absl::node_hash_map absl::synchronization
   PRIVATE SQLite::SQLite3)

@@ -11,17 +11,21 @@ constexpr size_t kMaxChunksPerBatch = 4096;
 }  // namespace
 
 absl::StatusOr<ChunkRef> ChunkBatch::Add(std::string_view space, Bytes bytes) {
+  const ChunkRef ref = ChunkRef::Of(bytes);
+  TK_RETURN_IF_ERROR(Add(space, ref, std::move(bytes)));
+  return ref;
+}
+
+absl::Status ChunkBatch::Add(std::string_view space, const ChunkRef& ref,
+                             Bytes bytes) {
   TK_RETURN_IF_ERROR(error_);
-  const ChunkRef ref{
-      Digest::Of(bytes.view()), static_cast<uint32_t>(bytes.size()),
-      bytes.checksum() ? *bytes.checksum() : Checksum(bytes.view())};
   const auto [entry, fresh] = entries_.try_emplace(
       {std::string(space), ref.hash}, Entry{ref, std::move(bytes)});
-  if (!fresh) return ref;
+  if (!fresh) return absl::OkStatus();
   waiting_.push_back(&*entry);
   waiting_bytes_ += ref.size;
-  if (waiting_bytes_ > kMaxInlineBytes) TK_RETURN_IF_ERROR(error_ = Spill());
-  return ref;
+  if (waiting_bytes_ > kMaxInlineBytes) error_ = Spill();
+  return error_;
 }
 
 bool ChunkBatch::full() const {

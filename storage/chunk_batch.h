@@ -31,6 +31,9 @@ class ChunkBatch {
 
   absl::StatusOr<ChunkRef> Add(std::string_view space, Bytes bytes);
 
+  // For a caller that has already taken ChunkRef::Of(bytes).
+  absl::Status Add(std::string_view space, const ChunkRef& ref, Bytes bytes);
+
   // Whether it is time to commit.
   bool full() const;
 

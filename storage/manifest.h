@@ -13,6 +13,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "tensorkeep/tensor/blob_spec.h"
+#include "tensorkeep/tensor/bytes.h"
 #include "tensorkeep/tensor/digest.h"
 #include "tensorkeep/tensor/record.h"
 
@@ -29,6 +30,13 @@ struct ChunkRef {
   static ChunkRef Of(std::string_view bytes) {
     return {Digest::Of(bytes), static_cast<uint32_t>(bytes.size()),
             Checksum(bytes)};
+  }
+
+  // Spares the checksum, if the bytes carry it.
+  static ChunkRef Of(const Bytes& bytes) {
+    if (!bytes.checksum()) return Of(bytes.view());
+    return {Digest::Of(bytes.view()), static_cast<uint32_t>(bytes.size()),
+            *bytes.checksum()};
   }
 };
 

@@ -81,8 +81,7 @@ absl::Status UploadWriter::Write(const v1::Piece& piece,
   // A flush also renews the lease.
   const bool due = absl::Now() - flushed_ >
                    std::min(kFlushInterval, store_.options().upload_lease / 3);
-  return due || pieces_.size() >= kMaxPendingPieces ? Flush()
-                                                    : absl::OkStatus();
+  return due ? Flush() : absl::OkStatus();
 }
 
 absl::StatusOr<HeadPlan> UploadWriter::Plan(const std::string& path,
@@ -163,8 +162,10 @@ absl::Status UploadWriter::Cite(const v1::Piece& piece) {
                 part_.Label(), part_.size, held->size, piece.offset());
           },
           Catalog::Sync::kLazy));
-  pieces_.emplace_back(part_.number, Piece{piece.offset(), chunk});
-  return absl::OkStatus();
+  return behind_.Add(
+      0, [this, part = part_.number, cited = Piece{piece.offset(), chunk}] {
+        return Record(part, cited);
+      });
 }
 
 absl::StatusOr<HeadPlan> UploadWriter::PlanSelected(std::string_view head) {
@@ -216,10 +217,13 @@ absl::Status UploadWriter::EndChunk() {
       checksum && whole) {
     bytes.set_checksum(*checksum);
   }
-  TK_ASSIGN_OR_RETURN(const ChunkRef chunk,
-                      batch_.Add(upload_.space(), std::move(bytes)));
-  pieces_.emplace_back(part_.number, Piece{offset_ - chunk.size, chunk});
-  return batch_.full() ? Flush() : absl::OkStatus();
+  const Piece piece{offset_ - bytes.size(), ChunkRef::Of(bytes)};
+  return behind_.Add(piece.chunk.size, [this, part = part_.number, piece,
+                                        bytes = std::move(bytes)]() mutable {
+    TK_RETURN_IF_ERROR(
+        batch_.Add(upload_.space(), piece.chunk, std::move(bytes)));
+    return Record(part, piece);
+  });
 }
 
 absl::Status UploadWriter::EndRun() {
@@ -229,6 +233,18 @@ absl::Status UploadWriter::EndRun() {
 
 absl::Status UploadWriter::Flush() {
   flushed_ = absl::Now();
+  TK_RETURN_IF_ERROR(behind_.Drain());
+  return CommitBatch();
+}
+
+absl::Status UploadWriter::Record(int64_t part, const Piece& piece) {
+  pieces_.emplace_back(part, piece);
+  return batch_.full() || pieces_.size() >= kMaxPendingPieces
+             ? CommitBatch()
+             : absl::OkStatus();
+}
+
+absl::Status UploadWriter::CommitBatch() {
   return batch_.Commit(
       [this, pieces = std::exchange(pieces_, {})](Transaction& txn) {
         for (const auto& [part, piece] : pieces) {

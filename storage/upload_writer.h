@@ -14,6 +14,7 @@
 
 #include "tensorkeep/storage/chunk_batch.h"
 #include "tensorkeep/storage/upload_table.h"
+#include "tensorkeep/storage/write_behind.h"
 #include "tensorkeep/tensor/device.h"
 
 namespace tensorkeep {
@@ -45,6 +46,7 @@ class UploadWriter {
         batch_(store, upload_) {}
 
   // Takes the piece's bytes as `data`, and checks its checksum, if it has one.
+  // A failure to store them may be reported by a later Write, or by Finish.
   absl::Status Write(const v1::Piece& piece,
                      std::span<const std::string_view> data);
 
@@ -64,10 +66,13 @@ class UploadWriter {
   absl::Status EndRun();
   absl::Status Flush();
 
+  // These two are steps of `behind_`, or run once it is drained.
+  absl::Status Record(int64_t part, const Piece& piece);
+  absl::Status CommitBatch();
+
   Store& store_;
   const UploadRow upload_;
   const Planner planner_;
-  ChunkBatch batch_;
 
   // The part being written, and where its next byte belongs.
   std::string key_;
@@ -82,8 +87,12 @@ class UploadWriter {
   size_t filled_ = 0;
   std::optional<uint64_t> chunk_checksum_;
 
-  std::vector<std::pair<int64_t, Piece>> pieces_;  // Not yet durable, by part.
   absl::Time flushed_ = absl::Now();
+
+  // These two belong to the steps of `behind_` until it is drained.
+  ChunkBatch batch_;
+  std::vector<std::pair<int64_t, Piece>> pieces_;  // Not yet durable, by part.
+  WriteBehind behind_;
 };
 
 }  // namespace tensorkeep

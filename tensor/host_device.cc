@@ -77,8 +77,9 @@ class Host final : public Device {
       if (blocks == nullptr) return nullptr;
       constexpr size_t kUsed = kSlabBytes / kBlockBytes * kBlockBytes;
       munmap(blocks + kUsed, kSlabBytes - kUsed);
-      for (size_t end = kUsed; end > 0; end -= kBlockBytes)
+      for (size_t end = kUsed; end > 0; end -= kBlockBytes) {
         spares_.push_back(blocks + end - kBlockBytes);
+      }
     }
     char* block = spares_.back();
     spares_.pop_back();

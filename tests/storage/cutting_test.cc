@@ -126,7 +126,8 @@ TEST_F(CuttingTest, AFileCostsOnlyWhatItAddsToItsTensor) {
 }
 
 TEST_F(CuttingTest, ALongStreamBecomesDurableAsItGoes) {
-  const size_t chunks = kPackTargetBytes / kMiB + 2;
+  // Up to a pack's worth may still be queued behind the last write.
+  const size_t chunks = 2 * kPackTargetBytes / kMiB + 2;
   const std::string id = Must(BeginBlob("m", chunks * kMiB));
   const auto writer = Must(Writer(id));
   std::string chunk = Noise(kMiB, 1);
@@ -134,11 +135,11 @@ TEST_F(CuttingTest, ALongStreamBecomesDurableAsItGoes) {
     chunk[0] = static_cast<char>(i);
     ASSERT_OK(WritePiece(*writer, "blob: 'b'", i * kMiB, chunk));
   }
-  EXPECT_EQ(Must(ListUploads(store(), {})).uploads(0).durable_size(),
+  EXPECT_GE(Must(ListUploads(store(), {})).uploads(0).durable_size(),
             kPackTargetBytes);
   ASSERT_OK(writer->Finish());
   ASSERT_OK(Commit(id));
-  EXPECT_THAT(PackPaths(), SizeIs(2));
+  EXPECT_THAT(PackPaths(), SizeIs(3));
   EXPECT_EQ(VerifyAll().size(), chunks * kMiB);
   EXPECT_EQ(Stats().damaged_chunk_count(), 0);
 }

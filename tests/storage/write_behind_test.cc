@@ -1,0 +1,73 @@
+#include <vector>
+
+#include "absl/synchronization/notification.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+#include "tensorkeep/storage/write_behind.h"
+#include "tensorkeep/tensor/limits.h"
+
+namespace tensorkeep {
+namespace {
+
+TEST(WriteBehindTest, ReturnsWhileAStepRunsAndKeepsTheOrder) {
+  std::vector<int> ran;
+  absl::Notification queued;
+  WriteBehind behind;
+  for (int i = 0; i < 3; ++i) {
+    ASSERT_TRUE(behind
+                    .Add(kMiB,
+                         [&, i] {
+                           queued.WaitForNotification();
+                           ran.push_back(i);
+                           return absl::OkStatus();
+                         })
+                    .ok());
+  }
+  queued.Notify();
+  ASSERT_TRUE(behind.Drain().ok());
+  EXPECT_THAT(ran, testing::ElementsAre(0, 1, 2));
+}
+
+TEST(WriteBehindTest, WaitsOnceTheLimitIsReached) {
+  int done = 0;
+  WriteBehind behind;
+  ASSERT_TRUE(behind
+                  .Add(kGiB,
+                       [&] {
+                         absl::SleepFor(absl::Milliseconds(20));
+                         ++done;
+                         return absl::OkStatus();
+                       })
+                  .ok());
+  ASSERT_TRUE(behind.Add(1, absl::OkStatus).ok());
+  EXPECT_EQ(done, 1);
+}
+
+TEST(WriteBehindTest, NoStepRunsAfterAFailure) {
+  const absl::Status failure = absl::DataLossError("the disk");
+  absl::Notification queued;
+  bool ran = false;
+  WriteBehind behind;
+  ASSERT_TRUE(behind
+                  .Add(1,
+                       [&] {
+                         queued.WaitForNotification();
+                         return absl::Status(failure);
+                       })
+                  .ok());
+  ASSERT_TRUE(behind
+                  .Add(1,
+                       [&] {
+                         ran = true;
+                         return absl::OkStatus();
+                       })
+                  .ok());
+  queued.Notify();
+  EXPECT_EQ(behind.Drain(), failure);
+  EXPECT_EQ(behind.Add(1, absl::OkStatus), failure);
+  EXPECT_FALSE(ran);
+}
+
+}  // namespace
+
+}  // namespace tensorkeep
