@@ -1,8 +1,8 @@
 tensorkeep_library(client
   SOURCES
-    call.cc client.cc connection.cc download.cc gather.cc jobs.cc load.cc
-    messages.cc operation.cc part.cc pull.cc pull_folder.cc pull_record.cc
-    push.cc save.cc send.cc upload.cc
+    attach.cc call.cc client.cc connection.cc destinations.cc download.cc
+    gather.cc jobs.cc load.cc messages.cc operation.cc part.cc pull.cc
+    pull_folder.cc pull_record.cc push.cc save.cc send.cc upload.cc
   PUBLIC tensorkeep::tensor
   PRIVATE
     tensorkeep::rpc absl::function_ref absl::synchronization Threads::Threads

@@ -173,24 +173,26 @@ absl::StatusOr<std::vector<TagMove>> Client::ListTagMoves(
       [](const auto& page) -> auto& { return page.moves(); });
 }
 
-absl::StatusOr<PinInfo> Client::Pin(std::string_view ref,
-                                    std::string_view device,
-                                    const ReadOptions& options) const {
+absl::StatusOr<Pinned> Client::Pin(std::string_view ref,
+                                   const PinOptions& options) const {
   auto request = RequestFor<v1::PinRequest>(ref);
   request.set_set(options.set);
-  request.set_device(std::string(device));
+  request.set_device(options.device);
+  request.set_follow(options.follow);
   TK_ASSIGN_OR_RETURN(const auto response,
                       Ask<v1::PinResponse>(*connection_, options.call, "Pin",
                                            request, Pace::kSlow));
-  return Plain(response.pin());
+  return Pinned{Plain(response.pin()),
+                {response.notices().begin(), response.notices().end()}};
 }
 
 absl::StatusOr<std::vector<PinInfo>> Client::Unpin(
-    std::string_view ref, const CallOptions& call) const {
+    std::string_view ref, const UnpinOptions& options) const {
+  auto request = RequestFor<v1::UnpinRequest>(ref);
+  request.set_device(options.device);
   TK_ASSIGN_OR_RETURN(
       const auto response,
-      Ask<v1::UnpinResponse>(*connection_, call, "Unpin",
-                             RequestFor<v1::UnpinRequest>(ref)));
+      Ask<v1::UnpinResponse>(*connection_, options.call, "Unpin", request));
   std::vector<PinInfo> pins;
   AppendPlain(response.pins(), pins);
   return pins;

@@ -66,7 +66,8 @@ class Client {
     return Save(ref, {&blob, 1}, {}, options);
   }
 
-  // Stores blobs, which must be on the host, as one version.
+  // Stores blobs as one version. A tensor on a GPU is recorded as saved from
+  // there, unless its spec has an origin.
   absl::StatusOr<Commit> Save(std::string_view ref, std::span<const Blob> blobs,
                               const WriteOptions& options = {}) const;
 
@@ -121,6 +122,14 @@ class Client {
   absl::StatusOr<Manifest> LoadInto(std::string_view ref,
                                     std::span<const Target> targets,
                                     const ReadOptions& options = {}) const;
+
+  // Maps a weight set that a server on this host holds, with no copy; the
+  // server loads it first if it must. It stays while any of the blobs does,
+  // whatever happens to the version or the server. On the host, a write is
+  // private to this process; on a GPU, it faults. kCannotAttach from another
+  // host; kDeviceFull if the server has no room.
+  absl::StatusOr<Model> Attach(std::string_view ref,
+                               const ReadOptions& options = {}) const;
 
   // Streams one blob in bounded memory: its bare bytes, or a file in a format.
   absl::StatusOr<Version> ReadBlob(std::string_view ref,
@@ -185,14 +194,14 @@ class Client {
   absl::StatusOr<std::vector<TagMove>> ListTagMoves(
       std::string_view tag_ref, const CallOptions& call = {}) const;
 
-  // Holds a weight set in the server's memory: on "cpu", if `device` is empty.
-  absl::StatusOr<PinInfo> Pin(std::string_view ref,
-                              std::string_view device = "",
-                              const ReadOptions& options = {}) const;
+  // Holds a weight set in the server's memory, across restarts.
+  absl::StatusOr<Pinned> Pin(std::string_view ref,
+                             const PinOptions& options = {}) const;
 
-  // Returns the pins that the version had.
+  // Ends the pins that follow `ref` or are on its version, and returns them.
+  // The version then leaves memory, unless something else holds it.
   absl::StatusOr<std::vector<PinInfo>> Unpin(
-      std::string_view ref, const CallOptions& call = {}) const;
+      std::string_view ref, const UnpinOptions& options = {}) const;
 
   absl::StatusOr<std::vector<UploadInfo>> ListUploads(
       const CallOptions& call = {}) const;

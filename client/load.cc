@@ -5,13 +5,14 @@
 
 #include "tensorkeep/client/call.h"
 #include "tensorkeep/client/client.h"
+#include "tensorkeep/client/destinations.h"
 #include "tensorkeep/client/download.h"
-#include "tensorkeep/client/gather.h"
 #include "tensorkeep/client/messages.h"
 #include "tensorkeep/rpc/convert.h"
 #include "tensorkeep/tensor/digest.h"
 #include "tensorkeep/tensor/error.h"
 #include "tensorkeep/tensor/limits.h"
+#include "tensorkeep/tensor/placement.h"
 
 namespace tensorkeep::client {
 namespace {
@@ -50,30 +51,53 @@ absl::StatusOr<Small> GetSmall(Operation& operation, std::string_view ref,
 
 absl::Status CheckFits(const BlobSpec& spec, const Target& target) {
   if (target.dtype) TK_RETURN_IF_ERROR(ExpectDType(spec, *target.dtype));
-  if (spec.bytes == target.out.size()) return absl::OkStatus();
+  if (spec.bytes == target.out.size()) {
+    return About("the buffer for blob", spec.name,
+                 target.device->CheckRange(target.out.data(), spec.bytes));
+  }
   return Error(Reason::kTypeMismatch,
                "blob {} is {} and takes {} bytes, but its buffer has {}",
                Quote(spec.name), spec.TypeText(), spec.bytes,
                target.out.size());
 }
 
-absl::StatusOr<Model> LoadModel(Operation& operation, std::string_view ref,
-                                const std::string& set,
-                                std::span<const Selector> selectors) {
-  TK_ASSIGN_OR_RETURN(Manifest manifest,
-                      FetchManifest(operation, ref, set, selectors));
-  std::vector<Buffer> buffers;
-  for (const BlobInfo& blob : manifest.blobs) {
-    TK_ASSIGN_OR_RETURN(buffers.emplace_back(),
-                        HostDevice().Allocate(blob.spec.bytes));
-  }
+absl::Status DownloadInto(Operation& operation, const Manifest& manifest,
+                          std::span<const Selector> selectors,
+                          Destinations& out) {
   TK_RETURN_IF_ERROR(
       DownloadBlobs(operation, manifest, selectors, Order::kAny,
                     [&](size_t part, uint64_t offset, Fragments data) {
-                      Gather(data, buffers[part].data() + offset);
-                      return absl::OkStatus();
+                      return out.Write(part, offset, data);
                     }));
-  Model model{std::move(manifest.version), std::move(manifest.metadata)};
+  return out.Finish();
+}
+
+absl::StatusOr<Buffer> AllocateFor(const BlobSpec& spec, DeviceChoice& choice) {
+  Device& device = choice.For(spec);
+  absl::StatusOr<Buffer> buffer =
+      About("blob", spec.name, device.Allocate(spec.bytes));
+  if (buffer.ok() || choice.named() != nullptr || &device == &HostDevice())
+    return buffer;
+  choice.FallBack(device.name(), buffer.status());
+  return HostDevice().Allocate(spec.bytes);
+}
+
+absl::StatusOr<Model> LoadModel(Operation& operation, std::string_view ref,
+                                const std::string& set,
+                                std::span<const Selector> selectors,
+                                DeviceChoice& choice) {
+  TK_ASSIGN_OR_RETURN(Manifest manifest,
+                      FetchManifest(operation, ref, set, selectors));
+  std::vector<Buffer> buffers;
+  Destinations out;
+  for (const BlobInfo& blob : manifest.blobs) {
+    TK_ASSIGN_OR_RETURN(buffers.emplace_back(), AllocateFor(blob.spec, choice));
+    TK_RETURN_IF_ERROR(out.Add(buffers.back().device(), buffers.back().data()));
+  }
+  TK_RETURN_IF_ERROR(DownloadInto(operation, manifest, selectors, out));
+  Model model{.version = std::move(manifest.version),
+              .metadata = std::move(manifest.metadata),
+              .notices = choice.notices()};
   for (size_t i = 0; i < buffers.size(); ++i) {
     TK_ASSIGN_OR_RETURN(
         Blob blob,
@@ -92,15 +116,12 @@ absl::StatusOr<Manifest> LoadTargets(Operation& operation, std::string_view ref,
   TK_ASSIGN_OR_RETURN(Manifest manifest,
                       FetchManifest(operation, ref, set, selectors));
   manifest.blobs.resize(targets.size());  // No selector means all of them.
+  Destinations out;
   for (size_t i = 0; i < targets.size(); ++i) {
     TK_RETURN_IF_ERROR(CheckFits(manifest.blobs[i].spec, targets[i]));
+    TK_RETURN_IF_ERROR(out.Add(*targets[i].device, targets[i].out.data()));
   }
-  TK_RETURN_IF_ERROR(
-      DownloadBlobs(operation, manifest, selectors, Order::kAny,
-                    [&](size_t part, uint64_t offset, Fragments data) {
-                      Gather(data, targets[part].out.data() + offset);
-                      return absl::OkStatus();
-                    }));
+  TK_RETURN_IF_ERROR(DownloadInto(operation, manifest, selectors, out));
   return manifest;
 }
 
@@ -117,15 +138,18 @@ auto SinkInto(const Writer& writer) {
 absl::StatusOr<Blob> Client::GetBlob(std::string_view ref,
                                      const Selector& selector,
                                      const ReadOptions& options) const {
+  TK_ASSIGN_OR_RETURN(DeviceChoice choice, DeviceChoice::Parse(options.device));
   Operation operation(*connection_, options.call);
   TK_ASSIGN_OR_RETURN(Small small,
                       GetSmall(operation, ref, options.set, selector));
   if (small.spec) {
-    TK_ASSIGN_OR_RETURN(Buffer buffer, Buffer::CopyOf(small.data));
+    TK_ASSIGN_OR_RETURN(Buffer buffer, AllocateFor(*small.spec, choice));
+    TK_RETURN_IF_ERROR(buffer.device().CopyIn(small.data, buffer.data()));
     return Blob::Create(*std::move(small.spec), std::move(buffer));
   }
-  TK_ASSIGN_OR_RETURN(Model model, LoadModel(operation, small.version_ref,
-                                             options.set, {&selector, 1}));
+  TK_ASSIGN_OR_RETURN(Model model,
+                      LoadModel(operation, small.version_ref, options.set,
+                                {&selector, 1}, choice));
   return std::move(model.blobs.front());
 }
 
@@ -148,7 +172,8 @@ absl::StatusOr<BlobSpec> Client::GetIntoTarget(
   }
   if (small.spec) {
     TK_RETURN_IF_ERROR(CheckFits(*small.spec, target));
-    small.data.copy(target.out.data(), target.out.size());
+    TK_RETURN_IF_ERROR(target.device->Synchronize());
+    TK_RETURN_IF_ERROR(target.device->CopyIn(small.data, target.out.data()));
     return *std::move(small.spec);
   }
   TK_ASSIGN_OR_RETURN(Manifest manifest,
@@ -159,8 +184,9 @@ absl::StatusOr<BlobSpec> Client::GetIntoTarget(
 absl::StatusOr<Model> Client::Load(std::string_view ref,
                                    std::span<const Selector> selectors,
                                    const ReadOptions& options) const {
+  TK_ASSIGN_OR_RETURN(DeviceChoice choice, DeviceChoice::Parse(options.device));
   Operation operation(*connection_, options.call);
-  return LoadModel(operation, ref, options.set, selectors);
+  return LoadModel(operation, ref, options.set, selectors, choice);
 }
 
 absl::StatusOr<Manifest> Client::LoadInto(std::string_view ref,

@@ -61,7 +61,18 @@ PinInfo Plain(const v1::PinInfo& proto) {
   return {.ref = proto.ref(),
           .set = proto.set(),
           .device = proto.device(),
-          .bytes = proto.size()};
+          .bytes = proto.size(),
+          .follows = proto.follows(),
+          .problem = proto.problem()};
+}
+
+Resident Plain(const v1::Resident& proto) {
+  return {.ref = proto.ref(),
+          .set = proto.set(),
+          .device = proto.device(),
+          .bytes = proto.size(),
+          .pinned = proto.pinned(),
+          .lease_count = proto.lease_count()};
 }
 
 UploadInfo Plain(const v1::Upload& proto) {
@@ -88,7 +99,9 @@ CacheStats Plain(const v1::CacheStats& proto) {
           .used_bytes = proto.used_size(),
           .pinned_bytes = proto.pinned_size(),
           .hit_count = proto.hit_count(),
-          .miss_count = proto.miss_count()};
+          .miss_count = proto.miss_count(),
+          .attached_bytes = proto.attached_size(),
+          .lease_count = proto.lease_count()};
 }
 
 Format Plain(const v1::Format& proto) {
@@ -126,6 +139,7 @@ Stats Plain(const v1::GetStatsResponse& proto) {
               .collection_held = store.collection_held()};
   AppendPlain(proto.caches(), stats.caches);
   AppendPlain(proto.pins(), stats.pins);
+  AppendPlain(proto.residents(), stats.residents);
   return stats;
 }
 

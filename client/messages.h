@@ -20,6 +20,7 @@ WeightSet Plain(const v1::WeightSet& proto);
 Tag Plain(const v1::Tag& proto);
 TagMove Plain(const v1::TagMove& proto);
 PinInfo Plain(const v1::PinInfo& proto);
+Resident Plain(const v1::Resident& proto);
 UploadInfo Plain(const v1::Upload& proto);
 Usage Plain(const v1::Usage& proto);
 CacheStats Plain(const v1::CacheStats& proto);

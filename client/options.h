@@ -56,7 +56,8 @@ struct WriteOptions {
   // The version vanishes this long after its commit.
   std::optional<absl::Duration> ttl;
 
-  // Where the server should hold the version once it is committed: "cpu".
+  // Where the server should hold the version once it is committed: "cpu",
+  // "cuda:N" as it numbers its GPUs, or kAsSaved.
   std::string device;
 
   CallOptions call;
@@ -73,6 +74,26 @@ struct ReadOptions {
   // The name or folder of a weight set; empty for the primary one.
   std::string set;
 
+  // Where Load, GetBlob, GetTensor and Attach give tensors: "cuda:N" as this
+  // process numbers its GPUs, kAsSaved, or empty for the host. Strings, bytes
+  // and graphs are always on the host.
+  std::string device;
+
+  CallOptions call;
+};
+
+struct PinOptions {
+  std::string set;     // As in ReadOptions.
+  std::string device;  // As in WriteOptions; empty for the host.
+
+  // The ref is a tag or a model: move to whichever version it comes to name.
+  bool follow = false;
+
+  CallOptions call;
+};
+
+struct UnpinOptions {
+  std::string device;  // Empty for all.
   CallOptions call;
 };
 

@@ -50,10 +50,7 @@ absl::Status CheckUnchanged(const Part& part) {
 
 absl::Status PartReader::Read(const Part& part, uint64_t offset,
                               std::span<char> out) {
-  if (!part.local) {
-    part.data.copy(out.data(), out.size(), offset);
-    return absl::OkStatus();
-  }
+  if (!part.local) return part.device->CopyOut(part.data.data() + offset, out);
   if (file_.path() != part.local->path) {
     TK_ASSIGN_OR_RETURN(file_, File::Open(part.local->path, O_RDONLY));
   }

@@ -14,6 +14,7 @@
 #include "absl/status/status.h"
 #include "tensorkeep/tensor/blob_spec.h"
 #include "tensorkeep/tensor/cut_plan.h"
+#include "tensorkeep/tensor/device.h"
 #include "tensorkeep/tensor/file.h"
 
 namespace tensorkeep::client {
@@ -41,6 +42,7 @@ struct Part {
 
   std::optional<LocalFile> local;
   std::string_view data;  // Borrowed; the bytes, unless they are `local`.
+  Device* device = &HostDevice();  // Where `data` is.
 
   bool is_file() const { return spec == nullptr; }
   uint64_t size() const { return cuts.size(); }

@@ -1,5 +1,7 @@
 // The methods of Client that write from memory.
 
+#include <deque>
+#include <set>
 #include <vector>
 
 #include "tensorkeep/client/call.h"
@@ -11,6 +13,7 @@
 #include "tensorkeep/tensor/error.h"
 #include "tensorkeep/tensor/limits.h"
 #include "tensorkeep/tensor/names.h"
+#include "tensorkeep/tensor/placement.h"
 
 namespace tensorkeep::client {
 namespace {
@@ -19,23 +22,59 @@ namespace {
 constexpr size_t kMaxUnaryBytes = 2 * kMiB;
 constexpr size_t kBlobFramingBytes = 24;
 
-absl::StatusOr<Part> PartOf(const BlobSpec& spec, std::string_view data) {
-  TK_RETURN_IF_ERROR(spec.Validate());
-  if (spec.bytes != data.size()) {
-    return Error(Reason::kInvalidTensor,
-                 "blob {} takes {} bytes, but {} were given", Quote(spec.name),
-                 spec.bytes, data.size());
+// Makes the parts of a write from memory, and owns the specs that it changes.
+class PartList {
+ public:
+  absl::Status AddBlob(const BlobSpec& spec, std::string_view data,
+                       Device& device) {
+    TK_RETURN_IF_ERROR(spec.Validate());
+    if (spec.bytes != data.size()) {
+      return Error(Reason::kInvalidTensor,
+                   "blob {} takes {} bytes, but {} were given",
+                   Quote(spec.name), spec.bytes, data.size());
+    }
+    TK_RETURN_IF_ERROR(
+        About("blob", spec.name, device.CheckRange(data.data(), data.size())));
+    // A kernel that the caller has launched may still be writing the tensor.
+    if (synchronized_.insert(&device).second)
+      TK_RETURN_IF_ERROR(device.Synchronize());
+    const uint32_t chunk_bytes =
+        spec.is_tensor() ? ChunkBytes(spec.dtype) : kMaxChunkBytes;
+    parts_.push_back({.name = spec.name,
+                      .spec = &WithOrigin(spec, device),
+                      .cuts = CutPlan(data.size(), chunk_bytes),
+                      .data = data,
+                      .device = &device});
+    return absl::OkStatus();
   }
-  const uint32_t chunk_bytes =
-      spec.is_tensor() ? ChunkBytes(spec.dtype) : kMaxChunkBytes;
-  return Part{.name = spec.name,
-              .spec = &spec,
-              .cuts = CutPlan(data.size(), chunk_bytes),
-              .data = data};
-}
 
-// False, with `request` half filled, if the parts need an upload.
-bool FillPut(std::span<const Part> parts, v1::PutRequest& request) {
+  absl::Status AddFile(const FileView& file) {
+    TK_RETURN_IF_ERROR(ValidateFilePath(file.path));
+    parts_.push_back({.name = file.path,
+                      .cuts = CutPlan(file.data.size()),
+                      .data = file.data});
+    return absl::OkStatus();
+  }
+
+  std::span<Part> parts() { return parts_; }
+
+ private:
+  const BlobSpec& WithOrigin(const BlobSpec& spec, const Device& device) {
+    if (!spec.is_tensor() || spec.origin || &device == &HostDevice())
+      return spec;
+    BlobSpec& marked = specs_.emplace_back(spec);
+    marked.origin = OriginOf(device);
+    return marked;
+  }
+
+  std::vector<Part> parts_;
+  std::deque<BlobSpec> specs_;
+  std::set<const Device*> synchronized_;
+};
+
+// Declares the parts. False, with `request` half filled, if they need an
+// upload.
+bool DeclarePut(std::span<const Part> parts, v1::PutRequest& request) {
   size_t bytes = 0;
   for (const Part& part : parts) {
     if (part.is_file()) return false;
@@ -43,10 +82,19 @@ bool FillPut(std::span<const Part> parts, v1::PutRequest& request) {
     ToProto(*part.spec, blob->mutable_spec());
     bytes += blob->ByteSizeLong() + part.size() + kBlobFramingBytes;
     if (bytes > kMaxUnaryBytes) return false;
-    blob->set_data(part.data.data(), part.data.size());
-    blob->set_xxh3(Checksum(blob->data()));
   }
   return true;
+}
+
+absl::Status FillPut(std::span<const Part> parts, v1::PutRequest& request) {
+  auto blob = request.mutable_blobs()->begin();
+  for (const Part& part : parts) {
+    std::string& data = *blob->mutable_data();
+    data.resize(part.size());
+    TK_RETURN_IF_ERROR(part.device->CopyOut(part.data.data(), data));
+    (blob++)->set_xxh3(Checksum(data));
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<Commit> SaveParts(Connection& connection, std::string_view ref,
@@ -54,8 +102,9 @@ absl::StatusOr<Commit> SaveParts(Connection& connection, std::string_view ref,
                                  const WriteOptions& options) {
   TK_RETURN_IF_ERROR(CheckDistinct(parts));
   Operation operation(connection, options.call);
-  if (v1::PutRequest request; FillPut(parts, request)) {
+  if (v1::PutRequest request; DeclarePut(parts, request)) {
     TK_RETURN_IF_ERROR(ValidateMetadata(options.metadata));
+    TK_RETURN_IF_ERROR(FillPut(parts, request));
     request.set_ref(std::string(ref));
     *request.mutable_options() = ProtoOf(options);
     request.set_idempotency_key(NewIdempotencyKey());
@@ -71,33 +120,25 @@ absl::StatusOr<Commit> SaveParts(Connection& connection, std::string_view ref,
 absl::StatusOr<Commit> Client::Save(std::string_view ref,
                                     std::span<const Blob> blobs,
                                     const WriteOptions& options) const {
-  std::vector<Part> parts;
+  PartList list;
   for (const Blob& blob : blobs) {
-    if (!blob.buffer().on_host()) {
-      return Error(Reason::kTypeMismatch, "blob {} is on {}, not on the host",
-                   Quote(blob.spec().name), blob.buffer().device().name());
-    }
-    TK_ASSIGN_OR_RETURN(parts.emplace_back(),
-                        PartOf(blob.spec(), blob.bytes()));
+    const Buffer& buffer = blob.buffer();
+    TK_RETURN_IF_ERROR(list.AddBlob(blob.spec(), {buffer.data(), buffer.size()},
+                                    buffer.device()));
   }
-  return SaveParts(*connection_, ref, parts, options);
+  return SaveParts(*connection_, ref, list.parts(), options);
 }
 
 absl::StatusOr<Commit> Client::Save(std::string_view ref,
                                     std::span<const BlobView> blobs,
                                     std::span<const FileView> files,
                                     const WriteOptions& options) const {
-  std::vector<Part> parts;
+  PartList list;
   for (const BlobView& blob : blobs) {
-    TK_ASSIGN_OR_RETURN(parts.emplace_back(), PartOf(blob.spec, blob.data));
+    TK_RETURN_IF_ERROR(list.AddBlob(blob.spec, blob.data, *blob.device));
   }
-  for (const FileView& file : files) {
-    TK_RETURN_IF_ERROR(ValidateFilePath(file.path));
-    parts.push_back({.name = file.path,
-                     .cuts = CutPlan(file.data.size()),
-                     .data = file.data});
-  }
-  return SaveParts(*connection_, ref, parts, options);
+  for (const FileView& file : files) TK_RETURN_IF_ERROR(list.AddFile(file));
+  return SaveParts(*connection_, ref, list.parts(), options);
 }
 
 }  // namespace tensorkeep::client

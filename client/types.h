@@ -17,10 +17,12 @@
 
 namespace tensorkeep::client {
 
-// These three borrow host memory, until the call that takes them returns.
+// These three borrow memory, until the call that takes them returns. Where it
+// is a GPU's, the call first waits for the work that is queued on that GPU.
 struct BlobView {
   BlobSpec spec;
   std::string_view data;
+  Device* device = &HostDevice();  // Where `data` is.
 };
 
 struct FileView {
@@ -30,8 +32,9 @@ struct FileView {
 
 struct Target {
   Selector selector;
-  std::span<char> out;         // Exactly the size of what is selected.
-  std::optional<DType> dtype;  // Checked, if it is given.
+  std::span<char> out;             // Exactly the size of what is selected.
+  std::optional<DType> dtype;      // Checked, if it is given.
+  Device* device = &HostDevice();  // Where `out` is.
 };
 
 struct Version {
@@ -87,6 +90,9 @@ struct Model {
   Version version;
   Metadata metadata;
   std::vector<Blob> blobs;
+
+  // For people: tensors that are not where they were saved from.
+  std::vector<std::string> notices;
 };
 
 struct Pulled {
@@ -116,10 +122,27 @@ struct Deletion {
 };
 
 struct PinInfo {
+  std::string ref;  // Empty while what it follows names no version.
+  std::string set;
+  std::string device;
+  uint64_t bytes = 0;
+  std::string follows;  // A tag or a model, if it follows one.
+  std::string problem;  // In Stats: why the server does not hold it now.
+};
+
+struct Pinned {
+  PinInfo pin;
+  std::vector<std::string> notices;  // As in Model.
+};
+
+// The blobs of a weight set that lie together on one of the server's devices.
+struct Resident {
   std::string ref;
   std::string set;
   std::string device;
   uint64_t bytes = 0;
+  bool pinned = false;
+  uint64_t lease_count = 0;
 };
 
 struct UploadInfo {
@@ -148,6 +171,8 @@ struct CacheStats {
   uint64_t pinned_bytes = 0;
   uint64_t hit_count = 0;
   uint64_t miss_count = 0;
+  uint64_t attached_bytes = 0;
+  uint64_t lease_count = 0;
 };
 
 struct Stats {
@@ -164,6 +189,7 @@ struct Stats {
   std::string collection_held;  // Why nothing is collected; usually empty.
   std::vector<CacheStats> caches;
   std::vector<PinInfo> pins;
+  std::vector<Resident> residents;  // The largest 1,000.
 };
 
 struct Format {

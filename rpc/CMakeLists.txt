@@ -5,5 +5,5 @@ tensorkeep_library(messages
   PUBLIC tensorkeep::tensor tensorkeep::protos)
 
 tensorkeep_library(rpc
-  SOURCES status.cc wire.cc
+  SOURCES handle_socket.cc status.cc wire.cc
   PUBLIC tensorkeep::messages gRPC::grpc++)

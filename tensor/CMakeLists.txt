@@ -2,7 +2,8 @@ tensorkeep_library(tensor
   SOURCES
     blob_spec.cc box_copy.cc cut_plan.cc device.cc digest.cc dtype.cc error.cc
     file.cc host_device.cc names.cc reason.cc record.cc shape.cc strings.cc
-    source.cc tensor.cc text.cc
+    placement.cc shared_buffer.cc source.cc tensor.cc text.cc
+    cuda/cuda.cc
   PUBLIC absl::status absl::statusor absl::time fmt::fmt
   PRIVATE absl::strings absl::synchronization OpenSSL::Crypto PkgConfig::xxhash)
 

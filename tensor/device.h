@@ -4,6 +4,8 @@
 #define TENSORKEEP_TENSOR_DEVICE_H_
 
 #include <cstddef>
+#include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -16,8 +18,26 @@
 namespace tensorkeep {
 
 class Buffer;
+class File;
+struct SharedBuffer;
 
-// Thread-safe. A device outlives its buffers.
+// Copies to a device, which go on while the caller fetches the next bytes.
+// Thread-safe. The destructor waits for those under way.
+class CopyQueue {
+ public:
+  virtual ~CopyQueue() = default;
+
+  // Copies the fragments to `to`, one after another. On return they may be
+  // reused, but the device may not have them yet.
+  virtual absl::Status Push(std::span<const std::string_view> from,
+                            char* to) = 0;
+
+  // Waits until the device has all that was pushed.
+  virtual absl::Status Finish() = 0;
+};
+
+// Thread-safe. A device outlives its buffers. Any method of an accelerator may
+// fail with kDeviceUnavailable, which gives the driver's error.
 class Device {
  public:
   virtual ~Device() = default;
@@ -25,12 +45,39 @@ class Device {
   // "cpu" or "cuda:N".
   virtual std::string name() const = 0;
 
+  // The same in every process, however each numbers its devices: "cpu", or a
+  // GPU's UUID.
+  virtual std::string identity() const = 0;
+
+  // All of its memory, whether free or not.
+  virtual uint64_t capacity() const = 0;
+
   // Uninitialized memory, aligned for any dtype. kDeviceFull if there is none.
   virtual absl::StatusOr<Buffer> Allocate(size_t bytes) = 0;
 
   // Copies between the host and this device's memory; complete on return.
   virtual absl::Status CopyIn(std::string_view from, void* to) = 0;
   virtual absl::Status CopyOut(const void* from, std::span<char> to) = 0;
+  virtual absl::StatusOr<std::unique_ptr<CopyQueue>> NewCopyQueue() = 0;
+
+  // Before using memory that someone else allocated: the first fails with
+  // kInvalidRequest if the range is known not to be on this device, and the
+  // second waits for all the work that this process has queued there.
+  virtual absl::Status CheckRange(const void* data, size_t bytes) = 0;
+  virtual absl::Status Synchronize() = 0;
+
+  // Memory that other processes can map. `fill` is given its address, and is
+  // the last to write to it; what it leaves out is zero. `bytes` is a positive
+  // multiple of shared_granularity(). Fails as Allocate or `fill` does.
+  virtual absl::StatusOr<SharedBuffer> MakeShared(
+      size_t bytes, const std::function<absl::Status(char*)>& fill) = 0;
+  virtual size_t shared_granularity() const = 0;
+
+  // Maps all of another process's SharedBuffer, which then lasts at least as
+  // long as the result. On the host, a write makes a private copy of its page;
+  // on a GPU, it faults.
+  virtual absl::StatusOr<Buffer> MapShared(const File& handle,
+                                           size_t bytes) = 0;
 };
 
 // Its buffers of kPageAlignedBytes or more start on a page, and go back to the
@@ -38,8 +85,13 @@ class Device {
 Device& HostDevice();
 inline constexpr size_t kPageAlignedBytes = size_t{128} << 10;
 
-// kInvalidRequest for a malformed name; kDeviceUnavailable, with the cause, for
-// a device that cannot be used here.
+// Where a device is asked for by name, this stands for the one that each tensor
+// was saved from.
+inline constexpr std::string_view kAsSaved = "as-saved";
+
+// By name or identity; "cuda" is "cuda:0". kInvalidRequest for a malformed
+// name; kDeviceUnavailable, with the cause, for a device that cannot be used
+// here.
 absl::StatusOr<Device*> FindDevice(std::string_view name);
 
 // A handle to memory on one device. Copies share it, and the last frees it.
@@ -49,8 +101,9 @@ class Buffer {
   Buffer(Device& device, std::shared_ptr<char> data, size_t size)
       : device_(&device), data_(std::move(data)), size_(size) {}
 
-  // A host buffer that holds a copy of `bytes`.
-  static absl::StatusOr<Buffer> CopyOf(std::string_view bytes);
+  // A buffer on `device` that holds a copy of `bytes`.
+  static absl::StatusOr<Buffer> CopyOf(std::string_view bytes,
+                                       Device& device = HostDevice());
 
   Device& device() const { return *device_; }
   bool on_host() const { return device_ == &HostDevice(); }
@@ -58,6 +111,11 @@ class Buffer {
 
   // An address on device(): only the host's may be dereferenced.
   char* data() const { return data_.get(); }
+
+  // A range within this buffer, which keeps all of it alive.
+  Buffer Sub(size_t offset, size_t size) const {
+    return {*device_, {data_, data() + offset}, size};
+  }
 
   // These two require on_host().
   std::span<char> span() const { return {data(), size_}; }

@@ -26,6 +26,10 @@ class File {
   static absl::StatusOr<File> MakeFolder(const std::string& path);
 
   File() = default;
+
+  // Takes over `fd`. Errors will call it `path`.
+  File(int fd, std::string path) : fd_(fd), path_(std::move(path)) {}
+
   File(File&& other) noexcept
       : fd_(std::exchange(other.fd_, -1)), path_(std::move(other.path_)) {}
   File& operator=(File&& other) noexcept;

@@ -1,6 +1,7 @@
 // The host's side of device.h.
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <new>
@@ -10,6 +11,7 @@
 #include "tensorkeep/tensor/device.h"
 #include "tensorkeep/tensor/error.h"
 #include "tensorkeep/tensor/limits.h"
+#include "tensorkeep/tensor/shared_buffer.h"
 
 namespace tensorkeep {
 namespace {
@@ -33,9 +35,25 @@ char* Map(size_t bytes) {
   return static_cast<char*>(data);
 }
 
+class HostCopyQueue final : public CopyQueue {
+ public:
+  absl::Status Push(std::span<const std::string_view> from, char* to) override {
+    for (const std::string_view bytes : from)
+      to += bytes.copy(to, bytes.size());
+    return absl::OkStatus();
+  }
+
+  absl::Status Finish() override { return absl::OkStatus(); }
+};
+
 class Host final : public Device {
  public:
   std::string name() const override { return "cpu"; }
+  std::string identity() const override { return name(); }
+
+  uint64_t capacity() const override {
+    return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  }
 
   absl::StatusOr<Buffer> Allocate(size_t bytes) override {
     std::shared_ptr<char> data = Obtain(bytes);
@@ -53,6 +71,25 @@ class Host final : public Device {
 
   absl::Status CopyOut(const void* from, std::span<char> to) override {
     return CopyIn({static_cast<const char*>(from), to.size()}, to.data());
+  }
+
+  absl::StatusOr<std::unique_ptr<CopyQueue>> NewCopyQueue() override {
+    return std::make_unique<HostCopyQueue>();
+  }
+
+  absl::Status CheckRange(const void* /*data*/, size_t /*bytes*/) override {
+    return absl::OkStatus();
+  }
+  absl::Status Synchronize() override { return absl::OkStatus(); }
+
+  absl::StatusOr<SharedBuffer> MakeShared(
+      size_t bytes, const std::function<absl::Status(char*)>& fill) override {
+    return MakeSealedMemory(bytes, fill);
+  }
+  size_t shared_granularity() const override { return sysconf(_SC_PAGESIZE); }
+
+  absl::StatusOr<Buffer> MapShared(const File& handle, size_t bytes) override {
+    return MapSealedMemory(handle, bytes);
   }
 
  private:

@@ -60,6 +60,7 @@ constexpr auto kReasons = std::to_array<ReasonInfo>({
     {Reason::kNewerFormat, "NEWER_FORMAT", Code::kFailedPrecondition},
     {Reason::kCollectionHeld, "COLLECTION_HELD", Code::kFailedPrecondition},
     {Reason::kIoError, "IO_ERROR", Code::kInternal},
+    {Reason::kCannotAttach, "CANNOT_ATTACH", Code::kFailedPrecondition},
 });
 
 constexpr const char* kPayloadUrl = "tensorkeep/reason";

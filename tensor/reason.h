@@ -58,6 +58,7 @@ enum class Reason : uint8_t {
   kNewerFormat,
   kCollectionHeld,
   kIoError,
+  kCannotAttach,
 };
 
 // The spelling on the wire, such as "DISK_FULL".

@@ -156,7 +156,8 @@ void AddTransferCommands(CLI::App& app, Arguments& args) {
   push.Pairs("--option", args.format_options, "An option of that format");
   push.Flag("--no-decode", args.no_decode, "Only keep the files as they are");
   push.List("--exclude", "GLOB", args.exclude, "Leave out matching paths");
-  push.Text("--device", "DEVICE", args.device, "Also hold it in this memory");
+  push.Text("--device", "DEVICE", args.device,
+            "Also hold it on cpu, cuda:N or as-saved");
   push.Pairs("--meta", args.metadata, "Metadata for the version");
   push.Parsed("--ttl", "TIME", args.ttl, ParseDuration,
               "Let the version expire after this long");
@@ -229,10 +230,14 @@ void AddVersionCommands(CLI::App& app, Arguments& args) {
 void AddServerCommands(CLI::App& app, Arguments& args) {
   Options pin = AddCommand(app, args, "pin", Pin, "Hold a version in memory");
   pin.Ref(args.ref);
-  pin.Text("--device", "DEVICE", args.device, "Where [cpu]");
+  pin.Text("--device", "DEVICE", args.device, "cpu, cuda:N or as-saved [cpu]");
+  pin.Flag("--follow", args.follow,
+           "Move with the tag, or to each new version");
   pin.From(args.set);
-  AddCommand(app, args, "unpin", Unpin, "Let a version leave memory")
-      .Ref(args.ref);
+  Options unpin =
+      AddCommand(app, args, "unpin", Unpin, "Let a version leave memory");
+  unpin.Ref(args.ref);
+  unpin.Text("--device", "DEVICE", args.device, "Only this device [all]");
 
   AddCommand(app, args, "du", Usage, "Show the space that namespaces use");
   AddCommand(app, args, "stats", Stats, "Show the store, caches and pins");

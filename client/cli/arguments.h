@@ -49,6 +49,7 @@ struct Arguments {
   bool confirm_catalog = false;
   bool deleted = false;
   bool dry_run = false;
+  bool follow = false;
   bool force = false;
   bool no_decode = false;
   bool purge = false;

@@ -186,16 +186,24 @@ absl::Status Restore(Context& context) {
 }
 
 absl::Status Pin(Context& context) {
-  TK_ASSIGN_OR_RETURN(const client::PinInfo pin,
-                      context.client.Pin(context.args.ref, context.args.device,
-                                         ReadOptionsOf(context)));
-  return context.Print(PinChange{.pinned = true, .pins = {pin}});
+  const Arguments& args = context.args;
+  TK_ASSIGN_OR_RETURN(const client::Pinned pinned,
+                      context.client.Pin(args.ref, {.set = args.set,
+                                                    .device = args.device,
+                                                    .follow = args.follow,
+                                                    .call = context.call}));
+  return PrintWithNotices<PinChange>(
+      context,
+      PinChange{
+          .pinned = true, .pins = {pinned.pin}, .notices = pinned.notices});
 }
 
 absl::Status Unpin(Context& context) {
   PinChange change;
-  TK_ASSIGN_OR_RETURN(change.pins,
-                      context.client.Unpin(context.args.ref, context.call));
+  TK_ASSIGN_OR_RETURN(
+      change.pins,
+      context.client.Unpin(context.args.ref, {.device = context.args.device,
+                                              .call = context.call}));
   return context.Print(change);
 }
 

@@ -29,6 +29,7 @@ struct History {
 struct PinChange {
   bool pinned = false;
   std::vector<client::PinInfo> pins;
+  std::vector<std::string> notices;
 };
 
 struct Aborted {

@@ -75,10 +75,19 @@ Json JsonOf(const client::TagMove& move) {
 }
 
 Json JsonOf(const client::PinInfo& pin) {
-  return {{"ref", pin.ref},
-          {"set", pin.set},
-          {"device", pin.device},
-          {"bytes", pin.bytes}};
+  Json json = {{"ref", pin.ref},
+               {"set", pin.set},
+               {"device", pin.device},
+               {"bytes", pin.bytes}};
+  if (!pin.follows.empty()) json["follows"] = pin.follows;
+  if (!pin.problem.empty()) json["problem"] = pin.problem;
+  return json;
+}
+
+Json JsonOf(const client::Resident& resident) {
+  return {{"ref", resident.ref},       {"set", resident.set},
+          {"device", resident.device}, {"bytes", resident.bytes},
+          {"pinned", resident.pinned}, {"leases", resident.lease_count}};
 }
 
 Json JsonOf(const client::Usage& usage) {
@@ -91,10 +100,14 @@ Json JsonOf(const client::Usage& usage) {
 }
 
 Json JsonOf(const client::CacheStats& cache) {
-  return {
-      {"device", cache.device},         {"budget_bytes", cache.budget_bytes},
-      {"used_bytes", cache.used_bytes}, {"pinned_bytes", cache.pinned_bytes},
-      {"hits", cache.hit_count},        {"misses", cache.miss_count}};
+  return {{"device", cache.device},
+          {"budget_bytes", cache.budget_bytes},
+          {"used_bytes", cache.used_bytes},
+          {"pinned_bytes", cache.pinned_bytes},
+          {"hits", cache.hit_count},
+          {"misses", cache.miss_count},
+          {"attached_bytes", cache.attached_bytes},
+          {"leases", cache.lease_count}};
 }
 
 Json JsonOf(const client::Format& format) {
@@ -188,7 +201,7 @@ std::string ToJson(const client::Deletion& deletion) {
 }
 
 std::string ToJson(const PinChange& change) {
-  return DumpList("pins", change.pins);
+  return Dump({{"pins", ListOf(change.pins)}, {"notices", change.notices}});
 }
 
 std::string ToJson(const std::vector<client::Usage>& usage) {
@@ -208,7 +221,8 @@ std::string ToJson(const client::Stats& stats) {
                {"damaged_chunks", stats.damaged_chunk_count},
                {"collection_held", stats.collection_held},
                {"caches", ListOf(stats.caches)},
-               {"pins", ListOf(stats.pins)}});
+               {"pins", ListOf(stats.pins)},
+               {"residents", ListOf(stats.residents)}});
 }
 
 std::string ToJson(const std::vector<client::Format>& formats) {

@@ -152,8 +152,13 @@ std::string ToText(const client::Deletion& deletion) {
 std::string ToText(const PinChange& change) {
   std::string text;
   for (const client::PinInfo& pin : change.pins) {
+    const std::string what =
+        pin.follows.empty()
+            ? pin.ref
+            : fmt::format("{}, now {},", pin.follows,
+                          pin.ref.empty() ? "no version" : pin.ref);
     text += Line(fmt::format("{} {} on {} ({})",
-                             change.pinned ? "pinned" : "unpinned", pin.ref,
+                             change.pinned ? "pinned" : "unpinned", what,
                              pin.device, FormatBytes(pin.bytes)));
   }
   return text.empty() ? Line("it was not pinned") : text;
@@ -186,17 +191,27 @@ std::string ToText(const client::Stats& stats) {
   if (!stats.collection_held.empty()) {
     store.Add({"collection held", stats.collection_held});
   }
-  Table caches({"CACHE", "BUDGET", "USED", "PINNED", "HITS", "MISSES"});
+  Table caches(
+      {"CACHE", "BUDGET", "USED", "PINNED", "ATTACHED", "HITS", "MISSES"});
   for (const client::CacheStats& cache : stats.caches) {
     caches.Add({cache.device, FormatBytes(cache.budget_bytes),
                 FormatBytes(cache.used_bytes), FormatBytes(cache.pinned_bytes),
-                to_string(cache.hit_count), to_string(cache.miss_count)});
+                FormatBytes(cache.attached_bytes), to_string(cache.hit_count),
+                to_string(cache.miss_count)});
   }
-  Table pins({"PIN", "WEIGHT SET", "DEVICE", "SIZE"});
+  Table pins({"PIN", "WEIGHT SET", "DEVICE", "SIZE", "FOLLOWS", "PROBLEM"});
   for (const client::PinInfo& pin : stats.pins) {
-    pins.Add({pin.ref, pin.set, pin.device, FormatBytes(pin.bytes)});
+    pins.Add({pin.ref, pin.set, pin.device, FormatBytes(pin.bytes), pin.follows,
+              pin.problem});
   }
-  return Sections({&store, &caches, &pins});
+  Table residents(
+      {"RESIDENT", "WEIGHT SET", "DEVICE", "SIZE", "PINNED", "ATTACHED"});
+  for (const client::Resident& resident : stats.residents) {
+    residents.Add({resident.ref, resident.set, resident.device,
+                   FormatBytes(resident.bytes), resident.pinned ? "yes" : "no",
+                   to_string(resident.lease_count)});
+  }
+  return Sections({&store, &caches, &pins, &residents});
 }
 
 std::string ToText(const std::vector<client::Format>& formats) {

@@ -1,0 +1,36 @@
+// Where blobs lie in memory that holds several. A server and the processes that
+// attach to it work this out alike.
+
+#ifndef TENSORKEEP_TENSOR_LAYOUT_H_
+#define TENSORKEEP_TENSOR_LAYOUT_H_
+
+#include <cstdint>
+
+namespace tensorkeep {
+
+// What cudaMalloc promises, so that every kernel accepts the tensors.
+inline constexpr uint64_t kBlobAlignment = 256;
+
+constexpr uint64_t RoundUp(uint64_t bytes, uint64_t unit) {
+  return (bytes + unit - 1) / unit * unit;
+}
+
+// Lays blobs one after another, each at a multiple of kBlobAlignment.
+class Layout {
+ public:
+  // Returns the blob's offset.
+  uint64_t Add(uint64_t bytes) {
+    const uint64_t offset = RoundUp(end_, kBlobAlignment);
+    end_ = offset + bytes;
+    return offset;
+  }
+
+  uint64_t end() const { return end_; }
+
+ private:
+  uint64_t end_ = 0;
+};
+
+}  // namespace tensorkeep
+
+#endif  // TENSORKEEP_TENSOR_LAYOUT_H_
