@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(Tensorkeep VERSION 0.1.0 LANGUAGES C CXX)
 
 option(TENSORKEEP_TESTS "Build the tests, examples and benchmarks" ON)
+option(TENSORKEEP_PYTHON "Build the Python extension" OFF)
 option(TENSORKEEP_WERROR "Treat warnings as errors" OFF)
 
 include(GNUInstallDirs)
@@ -13,6 +14,9 @@ foreach(folder protos tensor serializers storage rpc server client)
     add_subdirectory(${folder})
   endif()
 endforeach()
+if(TENSORKEEP_PYTHON)
+  include(cmake/Python.cmake)
+endif()
 include(cmake/Install.cmake)
 
 if(TENSORKEEP_TESTS)
