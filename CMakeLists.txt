@@ -21,8 +21,9 @@ include(cmake/Install.cmake)
 
 if(TENSORKEEP_TESTS)
   enable_testing()
-  foreach(folder tests/tensor tests/serializers tests/storage tests/rpc
-                 tests/server tests/client examples bench)
+  include(cmake/DeviceTests.cmake)
+  foreach(folder tests/tensor tests/cuda tests/serializers tests/storage
+                 tests/rpc tests/server tests/client examples bench)
     if(EXISTS "${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt")
       add_subdirectory(${folder})
     endif()

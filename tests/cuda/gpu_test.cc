@@ -1,0 +1,91 @@
+#include "tests/cuda/gpu_test.h"
+
+#include <dlfcn.h>
+
+#include <cstdlib>
+#include <iostream>
+#include <string_view>
+
+#include "gmock/gmock.h"
+#include "tensorkeep/tensor/cuda/context.h"
+#include "tensorkeep/tensor/device.h"
+#include "tests/tensor/matchers.h"
+
+namespace tensorkeep {
+namespace {
+
+// Null on any other driver. Loading the library does not start CUDA.
+template <typename Signature>
+Signature* FindControl(const char* name) {
+  static void* const kLibrary = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+  if (kLibrary == nullptr) return nullptr;
+  return reinterpret_cast<Signature*>(dlsym(kLibrary, name));
+}
+
+template <typename Signature>
+Signature& Control(const char* name) {
+  auto* control = FindControl<Signature>(name);
+  if (control == nullptr) {
+    ADD_FAILURE() << "only the simulated driver has " << name;
+    std::abort();
+  }
+  return *control;
+}
+
+}  // namespace
+
+bool OnSimulatedGpu() {
+  return FindControl<void()>("SimulatedCensus") != nullptr;
+}
+
+size_t FreeGpuBytes(int ordinal) {
+  const cuda::Driver& driver = *Must(cuda::LoadDriver());
+  cuda::DeviceHandle device = 0;
+  EXPECT_THAT(driver.device_get(&device, ordinal), IsOk());
+  size_t available = 0;
+  size_t total = 0;
+  EXPECT_THAT(cuda::Context(driver, ordinal, device).Run([&] {
+    return driver.mem_get_info(&available, &total);
+  }),
+              IsOk());
+  return available;
+}
+
+cuda::simulated::Census TakeGpuCensus() {
+  cuda::simulated::Census census;
+  Control<decltype(cuda::simulated::SimulatedCensus)>("SimulatedCensus")(
+      &census);
+  return census;
+}
+
+size_t CountDriverCalls(const char* function) {
+  return Control<decltype(cuda::simulated::SimulatedCalls)>("SimulatedCalls")(
+      function);
+}
+
+void FailDriverCall(const char* function, size_t nth, cuda::Result result) {
+  Control<decltype(cuda::simulated::SimulatedFail)>("SimulatedFail")(
+      function, nth, static_cast<int>(result));
+}
+
+}  // namespace tensorkeep
+
+int main(int argc, char** argv) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  testing::InitGoogleMock(&argc, argv);
+  if (!testing::internal::InDeathTestChild() && !GTEST_FLAG_GET(list_tests)) {
+    const auto gpu = tensorkeep::FindDevice("cuda:0");
+    if (!gpu.ok()) {
+      // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing else sets variables yet.
+      const char* variable = std::getenv("TENSORKEEP_REQUIRE_GPU");
+      const bool required =
+          variable != nullptr && std::string_view(variable) == "1";
+      std::cerr << (required ? "FAILED: " : "SKIPPED: ")
+                << gpu.status().message() << "\n";
+      return required ? 1 : 77;
+    }
+    std::cout << "cuda:0 is " << (*gpu)->identity()
+              << (tensorkeep::OnSimulatedGpu() ? ", simulated\n" : "\n");
+  }
+  return RUN_ALL_TESTS();
+}

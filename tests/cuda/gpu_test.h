@@ -1,0 +1,28 @@
+// For programs made by tensorkeep_device_test. Their main() exits with 77 if
+// cuda:0 is unavailable, or with 1 if TENSORKEEP_REQUIRE_GPU=1 as well. A death
+// test's statement runs in a fresh process, in which CUDA has not started.
+
+#ifndef TENSORKEEP_TESTS_CUDA_GPU_TEST_H_
+#define TENSORKEEP_TESTS_CUDA_GPU_TEST_H_
+
+#include <cstddef>
+
+#include "tensorkeep/tensor/cuda/api.h"
+#include "tests/cuda/simulated/controls.h"
+
+namespace tensorkeep {
+
+bool OnSimulatedGpu();
+
+// As the driver reports it. On a real GPU, other processes change it too.
+size_t FreeGpuBytes(int ordinal = 0);
+
+// These need OnSimulatedGpu(). See simulated/controls.h.
+cuda::simulated::Census TakeGpuCensus();
+size_t CountDriverCalls(const char* function);
+void FailDriverCall(const char* function, size_t nth,
+                    cuda::Result result = cuda::Result::kUnknown);
+
+}  // namespace tensorkeep
+
+#endif  // TENSORKEEP_TESTS_CUDA_GPU_TEST_H_
