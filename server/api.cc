@@ -7,7 +7,6 @@
 #include "tensorkeep/server/bulk_reads.h"
 #include "tensorkeep/server/gets.h"
 #include "tensorkeep/server/listings.h"
-#include "tensorkeep/storage/pins.h"
 #include "tensorkeep/storage/tags.h"
 #include "tensorkeep/storage/uploads.h"
 #include "tensorkeep/storage/usage.h"
@@ -64,24 +63,29 @@ absl::StatusOr<v1::ResolveResponse> Resolve(Store& store,
   return response;
 }
 
-// Gives back the memory of pins at once. If that fails, Upkeep does it later.
-template <auto kChange>
-constexpr auto kEndingPins =
-    [](Store& store, Residency& residency, const auto& request) {
-      auto response = kChange(store, request);
-      residency.DropEndedPins().IgnoreError();
-      return response;
-    };
+absl::StatusOr<v1::DeleteResponse> Delete(Store& store, Residency& residency,
+                                          PinKeeper& pins,
+                                          const v1::DeleteRequest& request) {
+  TK_ASSIGN_OR_RETURN(v1::DeleteResponse response,
+                      DeleteVersions(store, request));
+  // The memory comes back at once or, if this fails, in the background.
+  pins.DropEnded().IgnoreError();
+  residency.EvictEnded();
+  return response;
+}
 
 absl::StatusOr<v1::GetStatsResponse> GetStats(
-    Store& store, Residency& residency,
+    Store& store, Caches& caches, PinKeeper& pins,
     const v1::GetStatsRequest& /*request*/) {
   v1::GetStatsResponse response;
   response.set_server_version(TENSORKEEP_VERSION);
   TK_ASSIGN_OR_RETURN(*response.mutable_store(), GetStoreStats(store));
-  *response.add_caches() = residency.Stats();
-  TK_ASSIGN_OR_RETURN(std::vector<v1::PinInfo> pins, ListPins(store));
-  for (v1::PinInfo& pin : pins) *response.add_pins() = std::move(pin);
+  TK_ASSIGN_OR_RETURN(std::vector<v1::PinInfo> listed, pins.List());
+  for (v1::PinInfo& pin : listed) *response.add_pins() = std::move(pin);
+  for (v1::CacheStats& cache : caches.Stats())
+    *response.add_caches() = std::move(cache);
+  for (v1::Resident& resident : caches.Residents())
+    *response.add_residents() = std::move(resident);
   return response;
 }
 
@@ -104,8 +108,8 @@ absl::StatusOr<v1::ListFormatsResponse> ListFormats(
 
 Methods BindApi(const Backends& backends) {
   using enum Lane;
-  const auto& [store, registry, residency, views, writes, committer, upkeep] =
-      backends;
+  const auto& [store, registry, caches, residency, pins, leases, views, writes,
+               committer, upkeep] = backends;
   return {
       {"Put", Unary<v1::PutRequest>(kWrite, &Writes::Put, writes)},
       {"BatchPut",
@@ -136,8 +140,8 @@ Methods BindApi(const Backends& backends) {
       {"ListModels", Unary<v1::ListModelsRequest>(kRead, ListModels, store)},
       {"ListVersions",
        Unary<v1::ListVersionsRequest>(kRead, ListVersions, store)},
-      {"Delete", Unary<v1::DeleteRequest>(kWrite, kEndingPins<DeleteVersions>,
-                                          store, residency)},
+      {"Delete",
+       Unary<v1::DeleteRequest>(kWrite, Delete, store, residency, pins)},
       {"Restore", Unary<v1::RestoreRequest>(kWrite, RestoreVersion, store)},
 
       {"SetTag", Unary<v1::SetTagRequest>(kWrite, SetTag, store)},
@@ -147,13 +151,13 @@ Methods BindApi(const Backends& backends) {
       {"ListTagMoves",
        Unary<v1::ListTagMovesRequest>(kRead, ListTagMoves, store)},
 
-      {"Pin", Unary<v1::PinRequest>(kUpkeep, &Residency::Pin, residency)},
-      {"Unpin", Unary<v1::UnpinRequest>(kWrite, kEndingPins<RemovePins>, store,
-                                        residency)},
+      {"Pin", Unary<v1::PinRequest>(kPlace, &PinKeeper::Pin, pins)},
+      {"Unpin", Unary<v1::UnpinRequest>(kWrite, &PinKeeper::Unpin, pins)},
+      {"Attach", Unary<v1::AttachRequest>(kPlace, &Leases::Attach, leases)},
 
       {"GetUsage", Unary<v1::GetUsageRequest>(kUpkeep, GetUsage, store)},
       {"GetStats",
-       Unary<v1::GetStatsRequest>(kUpkeep, GetStats, store, residency)},
+       Unary<v1::GetStatsRequest>(kUpkeep, GetStats, store, caches, pins)},
       {"ListFormats",
        Unary<v1::ListFormatsRequest>(kRead, ListFormats, registry)},
       {"Verify", Unary<v1::VerifyRequest>(kUpkeep, Verify, store)},

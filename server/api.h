@@ -6,8 +6,10 @@
 #include "tensorkeep/serializers/registry.h"
 #include "tensorkeep/server/committer.h"
 #include "tensorkeep/server/file_view.h"
+#include "tensorkeep/server/memory/leases.h"
+#include "tensorkeep/server/memory/pin_keeper.h"
+#include "tensorkeep/server/memory/residency.h"
 #include "tensorkeep/server/method.h"
-#include "tensorkeep/server/residency.h"
 #include "tensorkeep/server/upkeep.h"
 #include "tensorkeep/server/writes.h"
 
@@ -17,7 +19,10 @@ namespace tensorkeep {
 struct Backends {
   Store& store;
   const Registry& registry;
+  Caches& caches;
   Residency& residency;
+  PinKeeper& pins;
+  Leases& leases;
   FileViews& views;
   Writes& writes;
   Committer& committer;

@@ -7,8 +7,8 @@
 #include <memory>
 
 #include "tensorkeep/server/file_view.h"
+#include "tensorkeep/server/memory/residency.h"
 #include "tensorkeep/server/method.h"
-#include "tensorkeep/server/residency.h"
 #include "tensorkeep/v1/read.pb.h"
 
 namespace tensorkeep {

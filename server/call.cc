@@ -32,6 +32,7 @@ CallRegistry::CallRegistry(const TransportOptions& options)
               {64, kMaxCallsPerLane},
               {BlockingThreads(), static_cast<uint64_t>(options.max_streams)},
               {32, kMaxCallsPerLane},
+              {32, kMaxCallsPerLane},
               {8, kMaxCallsPerLane},
               {1, kMaxHealthCalls}}} {}
 

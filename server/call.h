@@ -57,7 +57,7 @@ class CallRegistry {
   Budget large_messages_;
   absl::Mutex mutex_;
   absl::flat_hash_set<Call*> calls_ ABSL_GUARDED_BY(mutex_);
-  std::array<LaneState, 6> lanes_;  // By Lane.
+  std::array<LaneState, 7> lanes_;  // By Lane.
 };
 
 // Used by one coroutine. It exists from when a call is asked for.

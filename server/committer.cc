@@ -100,11 +100,14 @@ void PlaceNewVersion(Residency& residency, const v1::WriteOptions& options,
                      const v1::Version& version, const Checkpoint& checkpoint,
                      google::protobuf::RepeatedPtrField<std::string>& notices) {
   if (options.device().empty()) return;
-  const absl::Status status =
-      residency.Place(version.ref(), options.device(), checkpoint);
-  if (!status.ok()) {
+  const absl::StatusOr<Placement> placed = residency.Place(
+      {.ref = version.ref(), .device = options.device()}, checkpoint);
+  if (placed.ok()) {
+    notices.Add(placed->notices.begin(), placed->notices.end());
+  } else {
     notices.Add(fmt::format("stored, but not placed on {}: {}",
-                            Quote(options.device()), MessageOf(status)));
+                            Quote(options.device()),
+                            MessageOf(placed.status())));
   }
 }
 

@@ -11,8 +11,8 @@
 #include "absl/synchronization/mutex.h"
 #include "absl/synchronization/notification.h"
 #include "tensorkeep/server/decoder.h"
+#include "tensorkeep/server/memory/residency.h"
 #include "tensorkeep/server/method.h"
-#include "tensorkeep/server/residency.h"
 #include "tensorkeep/server/thread_pool.h"
 
 namespace tensorkeep {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <filesystem>
 #include <string>
 
 #include "CLI/App.hpp"
@@ -44,6 +45,36 @@ absl::StatusOr<std::string> ParseMetricsAddress(std::string_view text) {
         fmt::format("127.0.0.1{}", text.substr(text.find(':'))));
   }
   return ParseAddress(text);
+}
+
+absl::StatusOr<std::optional<std::string>> ParseAttachSocket(
+    std::string_view text) {
+  if (text == "off") return std::string();
+  if (text.empty()) return Error(Reason::kInvalidRequest, "the path is empty");
+  // Clients are told this path, and have other working folders.
+  return text.starts_with('@') ? std::string(text)
+                               : std::filesystem::absolute(text).string();
+}
+
+absl::StatusOr<std::map<std::string, uint64_t>> ParseGpuSizes(
+    std::string_view text) {
+  std::map<std::string, uint64_t> sizes;
+  for (std::string_view item : Split(text, ',')) {
+    std::string name;
+    if (const size_t equals = item.find('=');
+        equals != std::string_view::npos) {
+      const std::optional<uint64_t> ordinal =
+          item.starts_with("cuda:") ? ParseUint(item.substr(5, equals - 5))
+                                    : std::nullopt;
+      if (!ordinal)
+        return Error(Reason::kInvalidRequest, "{} is not SIZE or cuda:N=SIZE",
+                     Quote(item));
+      name = fmt::format("cuda:{}", *ordinal);
+      item.remove_prefix(equals + 1);
+    }
+    TK_ASSIGN_OR_RETURN(sizes[name], ParseBytes(item));
+  }
+  return sizes;
 }
 
 absl::StatusOr<absl::Duration> ParsePeriod(std::string_view text) {
@@ -103,7 +134,14 @@ std::variant<ServerOptions, int> ParseServerFlags(int argc,
         ->default_str(FormatBytes(value));
   };
   add_size("cache-size", "Host memory for tensors, pinned ones included",
-           o.cache_bytes);
+           o.caches.host_bytes);
+  AddFlag(app, "gpu-cache-size", "SIZE",
+          "The same for each GPU, as in 8GiB or 8GiB,cuda:1=20GiB",
+          o.caches.gpu_bytes, ParseGpuSizes)
+      ->default_str("80% of it");
+  AddFlag(app, "attach-socket", "PATH", "For processes that attach, or 'off'",
+          o.attach_socket, ParseAttachSocket)
+      ->default_str("an abstract name");
   add_size("decode-memory", "Memory for all decoding and commits at once",
            o.decode_bytes);
   AddFlag(app, "max-streams", "N", "Streaming calls at once",

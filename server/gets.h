@@ -3,7 +3,7 @@
 #ifndef TENSORKEEP_SERVER_GETS_H_
 #define TENSORKEEP_SERVER_GETS_H_
 
-#include "tensorkeep/server/residency.h"
+#include "tensorkeep/server/memory/residency.h"
 #include "tensorkeep/v1/read.pb.h"
 
 namespace tensorkeep {

@@ -39,9 +39,14 @@ class Lru {
 
   // Drops the oldest until the rest cost at most `limit`.
   void Trim(uint64_t limit) {
-    while (cost_ > limit) Erase(entries_.back().key);
+    while (cost_ > limit) EraseOldest();
   }
 
+  // These two require !empty().
+  const Value& oldest() const { return entries_.back().value; }
+  void EraseOldest() { Erase(entries_.back().key); }
+
+  bool empty() const { return entries_.empty(); }
   uint64_t cost() const { return cost_; }
 
  private:

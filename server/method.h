@@ -25,7 +25,8 @@ enum class Lane : uint8_t {
   kWrite,   // Small writes, which wait for a shared sync.
   kStream,  // One step of a stream.
   kCommit,  // Waiting for commits.
-  kUpkeep,  // Scans, and loading pins.
+  kPlace,   // Pins and attaches, which wait for loads.
+  kUpkeep,  // Scans.
   kHealth,  // Probes and their watches.
 };
 

@@ -1,5 +1,6 @@
 #include "tensorkeep/server/metrics.h"
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <exception>
@@ -125,11 +126,15 @@ class StateCollector final : public prometheus::Collectable {
                          uint64_t value) {
       prometheus::ClientMetric metric{.label = labels};
       metric.counter.value = metric.gauge.value = static_cast<double>(value);
-      out.push_back(
-          {"tensorkeep_" + name,
-           help,
-           name.ends_with("_total") ? MetricType::Counter : MetricType::Gauge,
-           {metric}});
+      auto family =
+          std::ranges::find(out, "tensorkeep_" + name, &MetricFamily::name);
+      if (family == out.end()) {
+        family =
+            out.insert(family, {"tensorkeep_" + name, help,
+                                name.ends_with("_total") ? MetricType::Counter
+                                                         : MetricType::Gauge});
+      }
+      family->metric.push_back(std::move(metric));
     };
     if (const std::optional<v1::StoreStats> store = StoreStats()) {
       add("versions", "Live versions.", store->version_count());
@@ -145,15 +150,22 @@ class StateCollector final : public prometheus::Collectable {
       add("collection_held", "1 while collection waits for the operator.",
           store->collection_held().empty() ? 0 : 1);
     }
-    const v1::CacheStats cache = sources_.cache();
-    labels = {{"device", cache.device()}};
-    add("cache_budget_bytes", "What the cache may hold.", cache.budget_size());
-    add("cache_used_bytes", "What the cache holds.", cache.used_size());
-    add("cache_pinned_bytes", "What pins hold in the cache.",
-        cache.pinned_size());
-    add("cache_hits_total", "Chunks served from the cache.", cache.hit_count());
-    add("cache_misses_total", "Chunks read from the store.",
-        cache.miss_count());
+    for (const v1::CacheStats& cache : sources_.caches()) {
+      labels = {{"device", cache.device()}};
+      add("cache_budget_bytes", "What the cache may hold.",
+          cache.budget_size());
+      add("cache_used_bytes", "What the cache holds.", cache.used_size());
+      add("cache_pinned_bytes", "What pins hold in the cache.",
+          cache.pinned_size());
+      add("cache_hits_total", "Chunks served from the cache.",
+          cache.hit_count());
+      add("cache_misses_total", "Chunks loaded into the cache.",
+          cache.miss_count());
+      add("cache_attached_bytes", "What attached processes hold in the cache.",
+          cache.attached_size());
+      add("cache_leases", "Attachments to what the cache holds.",
+          cache.lease_count());
+    }
     return out;
   }
 

@@ -6,6 +6,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
@@ -29,7 +30,7 @@ class Metrics {
  public:
   // Both are called for scrapes, on other threads, while this object lives.
   struct Sources {
-    std::function<v1::CacheStats()> cache;
+    std::function<std::vector<v1::CacheStats>()> caches;
     std::function<absl::StatusOr<v1::StoreStats>()> store;
   };
 

@@ -12,11 +12,17 @@ absl::Status RunServer(const ServerOptions& options,
   TK_ASSIGN_OR_RETURN(const auto store,
                       Store::OpenFolder(options.data_dir, options.store));
   const Registry& registry = Registry::Default();
-  Residency residency(*store, options.cache_bytes);
+  Caches caches(options.caches);
+  Residency residency(*store, caches);
+  PinKeeper pins(*store, residency);
+  TK_ASSIGN_OR_RETURN(
+      const auto leases,
+      Leases::Start(residency, options.attach_socket.value_or(
+                                   "@tensorkeep-" + ToHex(RandomBytes(8)))));
   TK_ASSIGN_OR_RETURN(
       const auto metrics,
       Metrics::Start(options.metrics_listen,
-                     {.cache = [&] { return residency.Stats(); },
+                     {.caches = [&] { return caches.Stats(); },
                       .store = [&] { return GetStoreStats(*store); }}));
   FileViews views(registry);
   Decoder decoder(*store, registry, options.decode_bytes);
@@ -26,8 +32,8 @@ absl::Status RunServer(const ServerOptions& options,
   TK_ASSIGN_OR_RETURN(
       const auto transport,
       Transport::Start(options.transport,
-                       BindApi({*store, registry, residency, views, writes,
-                                committer, upkeep}),
+                       BindApi({*store, registry, caches, residency, pins,
+                                *leases, views, writes, committer, upkeep}),
                        *metrics));
   serve({transport->address(), metrics->address()});
   upkeep.Stop();

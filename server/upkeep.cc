@@ -49,16 +49,13 @@ void Upkeep::Loop(absl::Duration interval) {
                ? Error(Reason::kInterrupted, "the server is stopping")
                : absl::OkStatus();
   };
-  absl::Status pins;
   absl::Status collection;
   if (const auto hold = store_.catalog().Query<std::string>(CollectionHold);
       hold.ok() && !hold->empty()) {
     // Reported now, rather than after the first interval.
     Report(Run({.dry_run = true}).status(), collection);
   }
-  while (true) {
-    Report(residency_.LoadPins(checkpoint), pins);
-    if (stopping_.WaitForNotificationWithTimeout(interval)) return;
+  while (!stopping_.WaitForNotificationWithTimeout(interval)) {
     Report(
         Run({.dead_percent = kBackgroundDeadPercent, .checkpoint = checkpoint})
             .status(),
@@ -79,7 +76,7 @@ absl::StatusOr<v1::CollectResponse> Upkeep::Run(const CollectOptions& options) {
                  report.purged_version_count(), report.expired_upload_count(),
                  FormatBytes(report.freed_size()));
   }
-  TK_RETURN_IF_ERROR(residency_.DropEndedPins());
+  residency_.EvictEnded();
   return report;
 }
 

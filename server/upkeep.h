@@ -1,4 +1,4 @@
-// Collection and pins, on request and in the background.
+// Collection, on request and in the background.
 
 #ifndef TENSORKEEP_SERVER_UPKEEP_H_
 #define TENSORKEEP_SERVER_UPKEEP_H_
@@ -7,15 +7,14 @@
 
 #include "absl/synchronization/mutex.h"
 #include "absl/synchronization/notification.h"
+#include "tensorkeep/server/memory/residency.h"
 #include "tensorkeep/server/method.h"
 #include "tensorkeep/server/metrics.h"
-#include "tensorkeep/server/residency.h"
 #include "tensorkeep/storage/collector.h"
 
 namespace tensorkeep {
 
-// Thread-safe, but for Stop. Its thread loads the pins at once, then collects
-// at intervals.
+// Thread-safe, but for Stop. Its thread collects at intervals.
 class Upkeep {
  public:
   Upkeep(Store& store, Residency& residency, Metrics& metrics,

@@ -7,8 +7,8 @@
 #include <span>
 
 #include "tensorkeep/server/decoder.h"
+#include "tensorkeep/server/memory/residency.h"
 #include "tensorkeep/server/method.h"
-#include "tensorkeep/server/residency.h"
 #include "tensorkeep/v1/upload.pb.h"
 
 namespace tensorkeep {

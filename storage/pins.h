@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "tensorkeep/storage/store.h"
-#include "tensorkeep/v1/manage.pb.h"
+#include "tensorkeep/v1/memory.pb.h"
 
 namespace tensorkeep {
 
@@ -18,7 +18,8 @@ absl::StatusOr<v1::PinResponse> AddPin(Store& store,
 absl::StatusOr<v1::UnpinResponse> RemovePins(Store& store,
                                              const v1::UnpinRequest& request);
 
-// Those of live versions.
+// Those of live versions, and then those that follow, each with the ref that it
+// names now and no size.
 absl::StatusOr<std::vector<v1::PinInfo>> ListPins(Store& store);
 
 }  // namespace tensorkeep

@@ -179,6 +179,7 @@ absl::StatusOr<std::unique_ptr<Catalog>> OpenSqliteCatalog(
                     "user_version = {}; COMMIT",
                     kSqliteSchema, kCatalogApplicationId, kCatalogFormat));
   }
+  db->Script(kSqliteOptionalTables);
   db->last_id = db->Int("SELECT last_id FROM store").value_or(0);
   TK_RETURN_IF_ERROR(db->TakeError());
   return std::make_unique<SqliteCatalog>(path, std::move(clock), std::move(db));

@@ -159,6 +159,18 @@ CREATE TABLE receipts (
 CREATE INDEX receipts_by_expiry ON receipts (expires);
 )sql";
 
+// Tables that a catalog of this format may lack, and that a server which does
+// not know them can safely ignore. Opening a catalog adds them.
+inline constexpr const char* kSqliteOptionalTables = R"sql(
+CREATE TABLE IF NOT EXISTS following_pins (
+  model TEXT NOT NULL,
+  tag TEXT NOT NULL,
+  set_name TEXT NOT NULL,
+  device TEXT NOT NULL,
+  PRIMARY KEY (model, tag, set_name, device)
+) STRICT, WITHOUT ROWID;
+)sql";
+
 }  // namespace tensorkeep
 
 #endif  // TENSORKEEP_STORAGE_SQLITE_SCHEMA_H_

@@ -127,7 +127,7 @@ std::unique_ptr<Source> VersionReader::OpenFile(const FileEntry& file) {
 
 absl::StatusOr<Bytes> VersionReader::ReadChunk(const ChunkRef& ref) {
   if (!last_chunk_.empty() && ref.hash == last_hash_) return last_chunk_;
-  absl::StatusOr<Bytes> chunk = chunks_.Read(snapshot_->space(), ref);
+  absl::StatusOr<Bytes> chunk = chunks_->Read(snapshot_->space(), ref);
   if (ReasonOf(chunk.status()) == Reason::kChunkNotFound) {
     TK_ASSIGN_OR_RETURN(const bool retained,
                         IsRetained(store_, snapshot_->version()));

@@ -20,9 +20,17 @@ namespace tensorkeep {
 // meanwhile.
 class VersionReader {
  public:
+  VersionReader(Store& store, std::shared_ptr<ChunkSource> chunks,
+                std::shared_ptr<const Snapshot> snapshot)
+      : store_(store),
+        chunks_(std::move(chunks)),
+        snapshot_(std::move(snapshot)) {}
+
+  // Borrows `chunks`.
   VersionReader(Store& store, ChunkSource& chunks,
                 std::shared_ptr<const Snapshot> snapshot)
-      : store_(store), chunks_(chunks), snapshot_(std::move(snapshot)) {}
+      : VersionReader(store, {std::shared_ptr<void>(), &chunks},
+                      std::move(snapshot)) {}
 
   const Snapshot& snapshot() const { return *snapshot_; }
   std::shared_ptr<const Snapshot> shared_snapshot() const { return snapshot_; }
@@ -38,7 +46,7 @@ class VersionReader {
 
  private:
   Store& store_;
-  ChunkSource& chunks_;
+  std::shared_ptr<ChunkSource> chunks_;
   std::shared_ptr<const Snapshot> snapshot_;
   Digest last_hash_;
   Bytes last_chunk_;

@@ -149,6 +149,9 @@ absl::StatusOr<v1::DeleteResponse> DeleteVersions(
         txn.Run(
             "DELETE FROM pins WHERE model = ?1 AND number BETWEEN ?2 AND ?3",
             {ref.model, range.first, range.last});
+        if (request.all()) {
+          txn.Run("DELETE FROM following_pins WHERE model = ?1", {ref.model});
+        }
         if (last_end != 0) {
           ToProto(absl::FromUnixMicros(last_end), out.mutable_purge_time());
         }

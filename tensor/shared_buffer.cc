@@ -50,8 +50,8 @@ absl::StatusOr<SharedBuffer> MakeSealedMemory(
   if (fcntl(file.fd(), F_ADD_SEALS, kSeals) != 0) {
     return ErrnoError("seal", file.path());
   }
-  TK_ASSIGN_OR_RETURN(Buffer buffer,
-                      MapFile(file, bytes, PROT_READ, MAP_PRIVATE));
+  TK_ASSIGN_OR_RETURN(Buffer buffer, MapFile(file, bytes, PROT_READ,
+                                             MAP_PRIVATE | MAP_POPULATE));
   return SharedBuffer{std::move(buffer), std::move(file)};
 }
 

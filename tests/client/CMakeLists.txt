@@ -5,8 +5,6 @@ tensorkeep_test(client_test
     faults_test.cc folders_test.cc gather_test.cc harness.cc manage_test.cc
     proxy.cc values_test.cc
   LINK tensorkeep::client)
-target_compile_definitions(client_test PRIVATE
-  TENSORKEEP_SERVER_PROGRAM="${server}")
 add_dependencies(client_test tensorkeep-server)
 
 # Runs an example against a fresh server; it must print `expected`.

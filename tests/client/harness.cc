@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <numeric>
@@ -24,7 +25,18 @@ ScratchFolder::~ScratchFolder() {
 }
 
 void ServerProcess::Start() {
-  const std::string data = folder_ / "data";
+  const std::filesystem::path program =
+      std::filesystem::read_symlink("/proc/self/exe")
+          .replace_filename("tensorkeep-server");
+  std::vector<std::string> words = {"env"};
+  words.insert(words.end(), variables_.begin(), variables_.end());
+  words.insert(words.end(), {program, "--data-dir", data(), "--listen",
+                             address_, "--metrics-listen", "127.0.0.1:0"});
+  words.insert(words.end(), flags_.begin(), flags_.end());
+  std::vector<char*> argv(words.size() + 1);
+  std::ranges::transform(words, argv.begin(),
+                         [](std::string& word) { return word.data(); });
+
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) throw std::runtime_error("no pipe");
   pid_ = fork();
@@ -32,9 +44,7 @@ void ServerProcess::Start() {
   if (pid_ == 0) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     dup2(ends[1], STDOUT_FILENO);
-    execl(TENSORKEEP_SERVER_PROGRAM, "tensorkeep-server", "--data-dir",
-          data.c_str(), "--listen", address_.c_str(), "--metrics-listen",
-          "127.0.0.1:0", nullptr);
+    execvp(argv[0], argv.data());
     _exit(EXIT_FAILURE);
   }
   close(ends[1]);

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "tensorkeep/client/client.h"
@@ -32,10 +33,16 @@ class ScratchFolder {
   std::filesystem::path path_;
 };
 
-// The server program, with a fresh data folder. It dies with the tests.
+// The server program that lies beside this one, with a fresh data folder. It
+// dies with the tests.
 class ServerProcess {
  public:
-  ServerProcess() { Start(); }
+  // `variables` are "NAME=VALUE", and outrank those of this process.
+  explicit ServerProcess(std::vector<std::string> flags = {},
+                         std::vector<std::string> variables = {})
+      : flags_(std::move(flags)), variables_(std::move(variables)) {
+    Start();
+  }
   ~ServerProcess() { Kill(); }
 
   // After Kill, it returns with the same address and data.
@@ -44,7 +51,12 @@ class ServerProcess {
 
   const std::string& address() const { return address_; }
 
+  std::filesystem::path data() const { return folder_ / "data"; }
+  pid_t pid() const { return pid_; }
+
  private:
+  std::vector<std::string> flags_;
+  std::vector<std::string> variables_;
   ScratchFolder folder_;
   std::string address_ = "127.0.0.1:0";
   pid_t pid_ = 0;

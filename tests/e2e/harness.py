@@ -39,11 +39,12 @@ def server_command(data_dir, listen="127.0.0.1:0"):
 class Server:
     """A server with its data and its log under `folder`."""
 
-    def __init__(self, folder, *flags):
+    def __init__(self, folder, *flags, env=None):
         folder.mkdir(parents=True, exist_ok=True)
         self.folder = folder
         self.data_dir = folder / "data"
         self.flags = flags
+        self.env = ENV | (env or {})
         self.process = None
         self.channel = None
 
@@ -51,7 +52,9 @@ class Server:
         stdout = self.folder / "stdout"
         with stdout.open("w") as out, (self.folder / "log").open("a") as log:
             command = [*server_command(self.data_dir), *self.flags]
-            self.process = subprocess.Popen(command, stdout=out, stderr=log, env=ENV)
+            self.process = subprocess.Popen(
+                command, stdout=out, stderr=log, env=self.env
+            )
 
         def address(label):
             assert self.process.poll() is None, f"the server ended:\n{self.log()}"

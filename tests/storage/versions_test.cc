@@ -173,5 +173,32 @@ TEST_F(VersionsTest, APinLastsUntilItOrItsVersionEnds) {
   EXPECT_OK(CollectFully());
 }
 
+TEST_F(VersionsTest, APinThatFollowsNamesWhatItsTagDoesNow) {
+  const auto refs = [&] {
+    std::vector<std::string> out;
+    for (const v1::PinInfo& pin : Must(ListPins(store())))
+      out.push_back(pin.ref());
+    return out;
+  };
+  ASSERT_OK(Put("m:prod", "one"));
+  for (const std::string device : {"cpu", "cuda:0"}) {
+    ASSERT_OK(AddPin(
+        store(), {},
+        Message("ref: 'm@1' follows: 'm:prod' device: '" + device + "'")));
+  }
+  EXPECT_THAT(Must(RemovePins(store(), Message("ref: 'm@1'"))).pins(),
+              IsEmpty());
+  EXPECT_THAT(
+      Must(RemovePins(store(), Message("ref: 'm:prod' device: 'cpu'"))).pins(),
+      SizeIs(1));
+
+  ASSERT_OK(Put("m:prod", "two"));
+  EXPECT_THAT(refs(), ElementsAre("default/m@2"));
+  ASSERT_OK(Delete("m@2", "force: true"));
+  EXPECT_THAT(refs(), ElementsAre(""));
+  ASSERT_OK(Delete("m", "all: true"));
+  EXPECT_THAT(refs(), IsEmpty());
+}
+
 }  // namespace
 }  // namespace tensorkeep

@@ -1,0 +1,164 @@
+"""Attaching with nothing but a stub and a socket, and pins from the CLI."""
+
+import contextlib
+import mmap
+import os
+import socket
+
+import numpy as np
+import pytest
+
+import calls
+from calls import MIB, begin, commit, cut, write
+from harness import BIN, run, server_command, wait_until
+from samples import assert_same, floats
+from stubs import pb
+
+SIMULATED_DRIVER = {"LD_LIBRARY_PATH": str(BIN.parent / "simulated-cuda")}
+
+
+def connect(offer):
+    peer = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    peer.connect(offer.socket.replace("@", "\0", 1))
+    return peer
+
+
+@contextlib.contextmanager
+def redeemed(offer, ticket=None):
+    """Gives the handles that a ticket is worth, for as long as their lease."""
+    with connect(offer) as peer:
+        peer.send((ticket or offer.ticket).encode())
+        _, handles, _, _ = socket.recv_fds(peer, 16, 8)
+        try:
+            yield handles
+        finally:
+            for handle in handles:
+                os.close(handle)
+
+
+def cache(server, device="cpu"):
+    return next(c for c in calls.stats(server.stub).caches if c.device == device)
+
+
+def test_a_stub_attaches_and_cannot_change_the_memory(stub, model):
+    arrays = {"a": floats(3), "b": floats(100, seed=1)}
+    calls.put(stub, model, arrays)
+    offer = stub.Attach(pb.AttachRequest(ref=model))
+    assert list(offer.blob_segments) == [0, 0]
+    size = offer.segments[0].size
+
+    with redeemed(offer) as (handle,):
+        with mmap.mmap(handle, size, mmap.MAP_PRIVATE, mmap.PROT_READ) as memory:
+            assert memory[:12] == arrays["a"].tobytes()
+            assert memory[256:656] == arrays["b"].tobytes()
+        with pytest.raises(PermissionError):
+            os.pwrite(handle, b"x", 0)
+        with pytest.raises(PermissionError):
+            os.ftruncate(handle, 0)
+        with pytest.raises(PermissionError):
+            mmap.mmap(handle, size)
+
+
+def test_a_ticket_works_once_and_a_guess_never(stub, model):
+    calls.put_number(stub, model, 1)
+    offer = stub.Attach(pb.AttachRequest(ref=model))
+    for ticket, count in [("0" * 32, 0), (offer.ticket, 1), (offer.ticket, 0)]:
+        with redeemed(offer, ticket) as handles:
+            assert len(handles) == count
+
+
+def test_silent_peers_and_unused_tickets_hold_nothing_for_long(start_server, model):
+    server = start_server()
+    calls.put_number(server.stub, model, 1)
+    unused = server.stub.Attach(pb.AttachRequest(ref=model))
+    with contextlib.ExitStack() as stack:
+        silent = [stack.enter_context(connect(unused)) for _ in range(300)]
+        with redeemed(server.stub.Attach(pb.AttachRequest(ref=model))) as handles:
+            assert len(handles) == 1
+            wait_until(lambda: cache(server).lease_count == 1, "the ticket expires")
+            assert [peer.recv(1) for peer in silent] == [b""] * len(silent)
+
+
+def test_a_socket_file_in_use_is_left_alone(start_server, tmp_path, model):
+    flags = ["--attach-socket", tmp_path / "attach"]
+    server = start_server(*flags)
+    second = run([*server_command(tmp_path / "second"), *flags])
+    assert second.returncode == 1
+    assert "attach" in second.stderr
+
+    calls.put_number(server.stub, model, 1)
+    with redeemed(server.stub.Attach(pb.AttachRequest(ref=model))) as handles:
+        assert len(handles) == 1
+    server.stop()
+    assert not (tmp_path / "attach").exists()
+
+
+def test_a_gpu_image_that_was_changed_is_never_served(start_server, model):
+    server = start_server(env=SIMULATED_DRIVER)
+    arrays = {"w": floats(MIB)}
+    calls.upload(server.stub, model, arrays=arrays)
+    server.stub.Pin(pb.PinRequest(ref=model, device="cuda:0"))
+    request = pb.AttachRequest(ref=model, device="cuda:0")
+
+    # The simulated driver's handle is a plain memory file.
+    with redeemed(server.stub.Attach(request)) as (handle,):
+        os.pwrite(handle, b"scribble", 2 * MIB)
+        assert_same(calls.read_arrays(server.stub, model), arrays)
+    assert "has been changed" in server.log()
+
+    def restored():
+        residents = calls.stats(server.stub).residents
+        loaded = cache(server, "cuda:0").miss_count
+        return loaded == 8 and [r.pinned for r in residents] == [True]
+
+    wait_until(restored, "the pin is loaded again")
+    hits = cache(server, "cuda:0").hit_count
+    assert_same(calls.read_arrays(server.stub, model), arrays)
+    assert cache(server, "cuda:0").hit_count == hits + 4
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_tiles_are_resident_as_one_tensor(start_server, model, axis):
+    server = start_server()
+    whole = floats(600, 600)
+    upload = begin(server.stub, model)
+    for index, tile in enumerate(np.split(whole, 2, axis)):
+        start = np.roll([300 * index, 0], axis).tolist()
+        box = pb.Box(start=start, shape=tile.shape)
+        info = pb.BlobInfo(spec=calls.spec_of("w", whole), tile=box)
+        declaration = pb.ExtendUploadRequest(upload_id=upload, blobs=[info])
+        server.stub.ExtendUpload(iter([declaration]))
+        write(server.stub, upload, cut(tile.tobytes(), blob="w", tile_start=start))
+    commit(server.stub, upload)
+
+    with redeemed(server.stub.Attach(pb.AttachRequest(ref=model))) as (handle,):
+        assert os.pread(handle, whole.nbytes, 0) == whole.tobytes()
+        assert_same(calls.read_arrays(server.stub, model)["w"], whole)
+
+
+def test_a_gpu_pin_waits_out_a_server_with_no_gpu(start_server, model):
+    server = start_server(env=SIMULATED_DRIVER)
+    calls.put_number(server.stub, f"{model}:prod", 1)
+    pinned = server.cli("pin", f"{model}:prod", "--follow", "--device", "cuda:1")
+    assert f"{model}:prod, now {model}@1, on cuda:1" in pinned.stdout
+    metrics = server.metrics()
+    assert f'tensorkeep_cache_pinned_bytes{{device="cuda:1"}} {2 * MIB}' in metrics
+    assert metrics.count("# TYPE tensorkeep_cache_pinned_bytes") == 1
+
+    server.env["CUDA_VISIBLE_DEVICES"] = ""
+    server.crash_and_restart()
+
+    def problem():
+        return server.cli_json("stats")["pins"][0]["problem"]
+
+    wait_until(lambda: "'cuda:1' is unavailable" in problem(), "the pin has failed")
+    assert calls.get_number(server.stub, model) == 1
+    (ended,) = server.cli_json("unpin", f"{model}:prod", "--device", "cuda:1")["pins"]
+    assert ended["follows"] == f"{model}:prod"
+
+
+@pytest.mark.parametrize("sizes", ["", "lots", "cpu=1GiB", "cuda:=1GiB", "1GiB,"])
+def test_a_bad_gpu_budget_is_refused(tmp_path, sizes):
+    result = run([*server_command(tmp_path), "--gpu-cache-size", sizes])
+    assert result.returncode == 2
+    assert "--gpu-cache-size" in result.stderr

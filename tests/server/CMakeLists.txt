@@ -1,0 +1,3 @@
+tensorkeep_test(server_test
+  SOURCES device_cache_test.cc
+  LINK tensorkeep::server)

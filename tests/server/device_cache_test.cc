@@ -1,0 +1,131 @@
+// The interleavings that a test through the API cannot choose.
+
+#include <thread>
+
+#include "absl/synchronization/notification.h"
+#include "tensorkeep/server/memory/device_cache.h"
+#include "tensorkeep/tensor/limits.h"
+#include "tests/tensor/matchers.h"
+
+namespace tensorkeep {
+namespace {
+
+using Use = DeviceCache::Use;
+
+class DeviceCacheTest : public testing::Test {
+ protected:
+  // An image of one of the cache's two MiB, unless it is given a size.
+  absl::StatusOr<DeviceCache::Hold> Acquire(
+      int64_t version, Use use, const Checkpoint& checkpoint = absl::OkStatus,
+      const Checkpoint& fill = absl::OkStatus, uint64_t bytes = kMiB) {
+    const ImagePlan plan{.version = version,
+                         .ref = std::to_string(version),
+                         .device = &HostDevice(),
+                         .bytes = bytes,
+                         .key = Digest::Of(std::to_string(version))};
+    const auto load = [&]() -> absl::StatusOr<std::unique_ptr<Image>> {
+      ++loads_;
+      TK_ASSIGN_OR_RETURN(SharedBuffer memory,
+                          HostDevice().MakeShared(
+                              bytes, [&](char* /*out*/) { return fill(); }));
+      return std::make_unique<Image>(plan, Manifest(), std::move(memory));
+    };
+    return cache_.Acquire(plan, use, load, checkpoint);
+  }
+
+  // A checkpoint that runs `action` once its caller is seen to be waiting.
+  static Checkpoint OnceWaiting(std::function<void()> action) {
+    return [action = std::move(action), calls = 0]() mutable {
+      if (++calls == 3) action();
+      return absl::OkStatus();
+    };
+  }
+
+  // Runs `meanwhile` during a load, which ends with `outcome` once the
+  // checkpoint that `meanwhile` is given has been kept waiting.
+  void DuringALoad(const absl::Status& outcome,
+                   const std::function<void(const Checkpoint&)>& meanwhile) {
+    absl::Notification loading;
+    absl::Notification waited;
+    const std::jthread first([&] {
+      const auto fill = [&] {
+        loading.Notify();
+        EXPECT_TRUE(waited.WaitForNotificationWithTimeout(absl::Seconds(30)));
+        return outcome;
+      };
+      EXPECT_EQ(Acquire(1, Use::kCache, absl::OkStatus, fill).status(),
+                outcome);
+    });
+    loading.WaitForNotification();
+    meanwhile(OnceWaiting([&] { waited.Notify(); }));
+  }
+
+  DeviceCache cache_{HostDevice(), 2 * kMiB};
+  std::atomic<int> loads_ = 0;
+};
+
+TEST_F(DeviceCacheTest, ASecondCallerWaitsForTheFirstOnesLoad) {
+  DuringALoad(absl::OkStatus(), [&](const Checkpoint& checkpoint) {
+    EXPECT_THAT(Acquire(1, Use::kLease, checkpoint), IsOk());
+  });
+  EXPECT_EQ(loads_, 1);
+}
+
+TEST_F(DeviceCacheTest, ItLoadsForItselfIfTheFirstGivesUp) {
+  DuringALoad(absl::CancelledError(), [&](const Checkpoint& checkpoint) {
+    EXPECT_THAT(Acquire(1, Use::kLease, checkpoint), IsOk());
+  });
+  EXPECT_EQ(loads_, 2);
+  EXPECT_EQ(cache_.Stats().used_size(), kMiB);
+}
+
+TEST_F(DeviceCacheTest, RoomThatALoadHasIsWaitedForAndNotRefused) {
+  DuringALoad(absl::OkStatus(), [&](const Checkpoint& checkpoint) {
+    EXPECT_THAT(Acquire(2, Use::kLease, checkpoint, absl::OkStatus, 2 * kMiB),
+                IsOk());
+  });
+  EXPECT_THAT(cache_.Versions(), testing::ElementsAre(testing::Key(2)));
+}
+
+TEST_F(DeviceCacheTest, EvictedMemoryIsNotReusedWhileAReadPointsIntoIt) {
+  ASSERT_THAT(Acquire(1, Use::kCache), IsOk());
+  std::shared_ptr<const Image> read = cache_.ImagesOf(1).at(0);
+  const auto end_read = [&] {
+    EXPECT_TRUE(read->retired());
+    EXPECT_EQ(loads_, 1);
+    read.reset();
+  };
+  EXPECT_THAT(
+      Acquire(2, Use::kPin, OnceWaiting(end_read), absl::OkStatus, 2 * kMiB),
+      IsOk());
+  EXPECT_EQ(read, nullptr);
+}
+
+TEST_F(DeviceCacheTest, ChunksAndImagesAgeTogether) {
+  const Bytes chunk(std::string(600 * kKiB, 'x'));
+  cache_.AddChunk("space", Digest::Of("old"), chunk);
+  ASSERT_THAT(Acquire(1, Use::kCache), IsOk());
+  cache_.AddChunk("space", Digest::Of("newer"), chunk);
+  EXPECT_FALSE(cache_.FindChunk("space", Digest::Of("old")));
+  EXPECT_EQ(cache_.Versions().size(), 1);
+
+  cache_.AddChunk("space", Digest::Of("newest"), chunk);
+  EXPECT_EQ(cache_.Versions().size(), 0);
+  EXPECT_TRUE(cache_.FindChunk("space", Digest::Of("newer")));
+}
+
+TEST_F(DeviceCacheTest, ACondemnedImageCountsUntilItsLeaseEnds) {
+  std::optional<DeviceCache::Hold> lease = Must(Acquire(1, Use::kLease));
+  cache_.Condemn(1, lease->image());
+  ASSERT_THAT(Acquire(1, Use::kCache), IsOk());
+  EXPECT_EQ(loads_, 2);
+  EXPECT_EQ(cache_.Stats().used_size(), 2 * kMiB);
+
+  lease.reset();
+  EXPECT_EQ(cache_.Stats().used_size(), kMiB);
+  EXPECT_EQ(cache_.ImagesOf(1).size(), 1);
+}
+
+}  // namespace
+
+}  // namespace tensorkeep
