@@ -1,0 +1,95 @@
+"""Checks what users pass, and puts it as the extension takes it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from datetime import timedelta
+from numbers import Real
+from typing import TypeAlias
+
+from ._errors import InvalidNameError, InvalidRequestError, quote, type_name
+from ._types import Version
+
+Ref: TypeAlias = str | Version
+Seconds: TypeAlias = float | timedelta
+WriteArgs: TypeAlias = tuple[dict[str, str], float | None, str]
+
+# Metadata keys that start with this are the package's own.
+RESERVED_PREFIX = "tensorkeep."
+
+
+def text(value: object, what: str) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"{what} must be a str, not {type_name(value)}")
+    if not value.isascii():
+        try:
+            value.encode()
+        except UnicodeEncodeError:
+            raise InvalidNameError(f"{what} {quote(value)} is not UTF-8") from None
+    return value
+
+
+def optional_text(value: object, what: str) -> str:
+    return "" if value is None else text(value, what)
+
+
+def texts(values: str | Iterable[str], what: str) -> list[str]:
+    """A lone string is one item, not a list of letters."""
+    return [text(v, what) for v in ([values] if isinstance(values, str) else values)]
+
+
+def ref_text(ref: Ref) -> str:
+    return ref.ref if isinstance(ref, Version) else text(ref, "a ref")
+
+
+def device_text(device: object) -> str:
+    """A device's name, from a str or a torch.device; empty for None."""
+    if type_name(device) == "torch.device":
+        return str(device)
+    return optional_text(device, "a device")
+
+
+def seconds(value: object, what: str) -> float:
+    if isinstance(value, timedelta):
+        value = value.total_seconds()
+    if not isinstance(value, Real) or isinstance(value, bool):
+        raise TypeError(f"{what} must be seconds or a timedelta, not {quote(value)}")
+    if not float(value) >= 0:
+        raise InvalidRequestError(f"{what} must be 0 or more, not {value}")
+    return float(value)
+
+
+def count(value: int, what: str, least: int, most: int = 2**63) -> int:
+    if not isinstance(value, int) or isinstance(value, bool):
+        raise TypeError(f"{what} must be an int, not {type_name(value)}")
+    if value < least:
+        raise InvalidRequestError(f"{what} must be at least {least}, not {value}")
+    if value > most:
+        raise InvalidRequestError(f"{what} must be at most {most}, not {value}")
+    return value
+
+
+def text_map(values: Mapping[str, str] | None, what: str) -> dict[str, str]:
+    return {
+        text(key, f"a key of {what}"): text(value, f"{what}[{quote(key)}]")
+        for key, value in (values or {}).items()
+    }
+
+
+def write_args(
+    metadata: Mapping[str, str] | None, ttl: Seconds | None, server_device: object
+) -> WriteArgs:
+    checked = text_map(metadata, "metadata")
+    for key in checked:
+        if key.startswith(RESERVED_PREFIX):
+            raise InvalidNameError(
+                f"metadata key {quote(key)}: {RESERVED_PREFIX!r} is a reserved prefix"
+            )
+    lifetime = None if ttl is None else seconds(ttl, "ttl")
+    if lifetime == 0:
+        raise InvalidRequestError("ttl must be above 0")
+    return checked, lifetime, device_text(server_device)
+
+
+def users_metadata(metadata: Mapping[str, str]) -> dict[str, str]:
+    return {k: v for k, v in metadata.items() if not k.startswith(RESERVED_PREFIX)}

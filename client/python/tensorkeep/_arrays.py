@@ -1,0 +1,63 @@
+"""What the rest of the package knows of an array, whatever its framework."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import Literal, NamedTuple, Protocol, TypeAlias
+
+from . import _native
+
+HOST = "cpu"
+
+# An address, a size in bytes, and a device as this process names it.
+Region: TypeAlias = tuple[int, int, str]
+
+# A name, a dtype (None unless it is a tensor), a shape, and the stored bytes.
+Blob: TypeAlias = tuple[str, str | None, tuple[int, ...], _native.Memory]
+
+# What a value comes back as. "scalar" is a NumPy scalar, and "binary" a NumPy
+# array of bytes. These words are stored.
+Kind: TypeAlias = Literal["numpy", "torch", "scalar", "binary"]
+
+# The type and number of a device.
+Origin: TypeAlias = tuple[str, int | None]
+
+
+class Source(NamedTuple):
+    """An array to save, as little-endian row-major bytes."""
+
+    dtype: str
+    shape: tuple[int, ...]
+    region: Region
+    owner: object  # Keeps the region alive.
+    private: bool  # Whether it is a copy on the host, which no user can change.
+    origin: Origin | None = None  # Where such a copy was made from.
+
+
+class Destination(Protocol):
+    """An array to fill. Making one checks that it can be written."""
+
+    dtype: str  # Both as the store would give them.
+    shape: tuple[int, ...]
+    identity: Hashable  # Equal for tied weights.
+    region: Region | None  # If the stored bytes can go straight in.
+
+    def check_source(self, dtype: str) -> None:
+        """Raises unless `assign` can convert from this dtype."""
+
+    def will_change(self) -> None:
+        """Called before the region is written."""
+
+    def assign(self, blob: Blob) -> None:
+        """Copies a blob on the host in, converting it."""
+
+
+def origin_of(device: str) -> Origin | None:
+    kind, _, number = device.partition(":")
+    return None if kind == HOST else (kind, int(number) if number else None)
+
+
+def on_host(memory: _native.Memory) -> _native.Memory:
+    if memory.device == HOST:
+        return memory
+    return _native.copy_to_host([memory.region])[0]

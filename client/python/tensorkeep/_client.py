@@ -1,0 +1,261 @@
+"""`Client`, and its methods that move tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from concurrent.futures import Future
+from typing import Any, Literal, Protocol, TypeAlias, overload
+
+from . import _load, _load_into
+from ._arguments import Ref, Seconds, optional_text, ref_text, text, texts, write_args
+from ._call import Call, Progress, call_args
+from ._files import Files
+from ._management import Management
+from ._placement import Device, Framework, Placement
+from ._reader import Reader
+from ._save import FileContent, Write
+from ._types import Loaded, Version
+
+
+class _Module(Protocol):
+    """A torch.nn.Module, whose type cannot be named without torch."""
+
+    def state_dict(self) -> Mapping[str, Any]: ...
+
+
+State: TypeAlias = Mapping[Any, Any] | _Module
+
+
+class Client(Files, Management):
+    """A connection to a Tensorkeep server. Threads may share it.
+
+    Calls release the GIL, and Ctrl-C interrupts them. Passing failures are
+    retried; the rest raise a subclass of `tensorkeep.Error`.
+
+    Arguments that many methods share:
+        ref: "team/bert" (the newest), "team/bert:prod", "team/bert@7", or a
+            `Version`. Writing to "team/bert:prod" also tags the new version.
+        framework: "numpy", "torch" or "dlpack". By default, torch tensors come
+            back as torch tensors, and all else as NumPy arrays.
+        device: Where tensors go in this process: "cpu" (the default), "cuda:N",
+            another of torch's devices, or "as-saved".
+        server_device: Where the server keeps a version in its own memory.
+        set: One of several weight sets, in a version that was pushed from files.
+        progress: True for a tqdm bar, or a callable that takes the bytes done and
+            the total. An exception from it cancels the call.
+        timeout: For the whole call, in seconds or as a timedelta.
+    """
+
+    def put(
+        self,
+        ref: str,
+        array: object,
+        *,
+        metadata: Mapping[str, str] | None = None,
+        ttl: Seconds | None = None,
+        server_device: str | None = None,
+        progress: Progress = False,
+        timeout: Seconds | None = None,
+    ) -> Version:
+        """Stores one array as a new version: NumPy, torch, or anything with DLPack."""
+        native = self._client()
+        write = Write(text(ref, "a ref"), write_args(metadata, ttl, server_device))
+        call = Call(ref, timeout, progress)
+        self.flush()
+        write.add_array(array)
+        return write.send(native, call)
+
+    def get(
+        self,
+        ref: Ref,
+        name: str | None = None,
+        *,
+        framework: Framework | None = None,
+        device: Device = None,
+        set: str | None = None,
+        progress: Progress = False,
+        timeout: Seconds | None = None,
+    ) -> Any:
+        """One array. It needs a `name` only if the version holds several."""
+        name = None if name is None else text(name, "name")
+        placement = Placement(framework, device)
+        with Call(ref := ref_text(ref), timeout, progress) as call:
+            return _load.get(
+                self._client(), ref, optional_text(set, "set"), name, placement, call
+            )
+
+    @overload
+    def save(
+        self,
+        ref: str,
+        state: State,
+        *,
+        files: Mapping[str, FileContent] | None = ...,
+        metadata: Mapping[str, str] | None = ...,
+        ttl: Seconds | None = ...,
+        server_device: str | None = ...,
+        wait: Literal[True] = ...,
+        progress: Progress = ...,
+        timeout: Seconds | None = ...,
+    ) -> Version: ...
+
+    @overload
+    def save(
+        self,
+        ref: str,
+        state: State,
+        *,
+        files: Mapping[str, FileContent] | None = ...,
+        metadata: Mapping[str, str] | None = ...,
+        ttl: Seconds | None = ...,
+        server_device: str | None = ...,
+        wait: Literal[False],
+        progress: Progress = ...,
+        timeout: Seconds | None = ...,
+    ) -> Future[Version]: ...
+
+    @overload
+    def save(
+        self,
+        ref: str,
+        state: State,
+        *,
+        files: Mapping[str, FileContent] | None = ...,
+        metadata: Mapping[str, str] | None = ...,
+        ttl: Seconds | None = ...,
+        server_device: str | None = ...,
+        wait: bool,
+        progress: Progress = ...,
+        timeout: Seconds | None = ...,
+    ) -> Version | Future[Version]: ...
+
+    def save(
+        self,
+        ref: str,
+        state: State,
+        *,
+        files: Mapping[str, FileContent] | None = None,
+        metadata: Mapping[str, str] | None = None,
+        ttl: Seconds | None = None,
+        server_device: str | None = None,
+        wait: bool = True,
+        progress: Progress = False,
+        timeout: Seconds | None = None,
+    ) -> Version | Future[Version]:
+        """Stores a state as a new version, whole or not at all.
+
+        Writes commit in the order of their calls. If an earlier background save
+        failed unseen, this raises its error and saves nothing.
+
+        Args:
+            state: A torch module, or a mapping of arrays, plain values, and
+                dicts, lists and tuples of them.
+            files: What to keep beside it, by relative path. A str or bytes is
+                the content; a pathlib.Path is read.
+            metadata: Up to 1 MiB of strings.
+            ttl: The version vanishes this long after its commit.
+            wait: False returns a future once the state has been copied, so the
+                caller may change it at once.
+        """
+        native = self._client()
+        write = Write(text(ref, "a ref"), write_args(metadata, ttl, server_device))
+        call = Call(ref, timeout, progress)
+
+        def fill() -> None:
+            write.add_state(state)
+            write.add_files(files or {})
+
+        if not wait:
+            return self._saves.submit(native, write, fill, call)
+        self.flush()
+        fill()
+        return write.send(native, call)
+
+    def load(
+        self,
+        ref: Ref,
+        *,
+        names: Iterable[str] | None = None,
+        framework: Framework | None = None,
+        device: Device = None,
+        set: str | None = None,
+        progress: Progress = False,
+        timeout: Seconds | None = None,
+    ) -> dict[Any, Any]:
+        """The state as it was saved, in new and writable arrays.
+
+        With `names`, a flat dict of only those blobs.
+        """
+        chosen = None if names is None else list(dict.fromkeys(texts(names, "a name")))
+        placement = Placement(framework, device)
+        with Call(ref := ref_text(ref), timeout, progress) as call:
+            return _load.load(
+                self._client(), ref, optional_text(set, "set"), chosen, placement, call
+            )
+
+    def load_into(
+        self,
+        ref: Ref,
+        target: State,
+        *,
+        prefix: str = "",
+        strict: bool = True,
+        set: str | None = None,
+        progress: Progress = False,
+        timeout: Seconds | None = None,
+    ) -> Loaded:
+        """Fills a torch module, or a mapping of arrays, in place on its own devices.
+
+        Names, shapes and dtypes are checked first: after a MismatchError, nothing
+        has changed. After a failed transfer, the target may be partly filled.
+
+        Args:
+            prefix: Read only the blobs whose names start with this, such as
+                "model." for what was saved under the key "model".
+            strict: False allows missing and unexpected keys, and returns them.
+        """
+        weight_set, prefix = optional_text(set, "set"), text(prefix, "prefix")
+        with Call(ref := ref_text(ref), timeout, progress) as call:
+            return _load_into.load_into(
+                self._client(), ref, weight_set, target, prefix, strict, call
+            )
+
+    def open(
+        self,
+        ref: Ref,
+        *,
+        framework: Framework | None = None,
+        device: Device = None,
+        set: str | None = None,
+        timeout: Seconds | None = None,
+    ) -> Reader:
+        """A version's tensors, each fetched or sliced when it is asked for.
+
+        `timeout` also applies to each of those reads.
+        """
+        placement = Placement(framework, device)
+        manifest = self._client().manifest(
+            ref_text(ref), optional_text(set, "set"), call_args(timeout)
+        )
+        return Reader(self, manifest, placement, timeout)
+
+    def attach(
+        self,
+        ref: Ref,
+        *,
+        framework: Framework | None = None,
+        device: Device = None,
+        set: str | None = None,
+        timeout: Seconds | None = None,
+    ) -> dict[Any, Any]:
+        """As `load`, but maps the memory of a server on this host, with no copy.
+
+        The memory stays while any of the arrays does. NumPy's are read-only. A
+        write through torch is private to this process on the host, and faults on
+        a GPU.
+        """
+        placement = Placement(framework, device)
+        with Call(ref := ref_text(ref), timeout) as call:
+            return _load.attach(
+                self._client(), ref, optional_text(set, "set"), placement, call
+            )

@@ -1,0 +1,127 @@
+"""The methods of `Client` that move files."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import TypeAlias
+
+from ._arguments import (
+    Ref,
+    Seconds,
+    optional_text,
+    ref_text,
+    text,
+    text_map,
+    texts,
+    write_args,
+)
+from ._call import Call, Progress, log_notices
+from ._connection import Connection
+from ._errors import InvalidNameError, quote
+from ._types import Pulled, Version
+
+LocalPath: TypeAlias = str | os.PathLike[str]
+
+
+def _encoded(path: LocalPath) -> bytes:
+    encoded = os.fsencode(path)
+    if not encoded or b"\0" in encoded:
+        raise InvalidNameError(f"{quote(path)} is not a path")
+    return encoded
+
+
+class Files(Connection):
+    """A base of `Client`."""
+
+    def push(
+        self,
+        paths: LocalPath | Iterable[LocalPath],
+        ref: str,
+        *,
+        exclude: str | Iterable[str] = (),
+        format: str | None = None,
+        format_options: Mapping[str, str] | None = None,
+        decode: bool = True,
+        metadata: Mapping[str, str] | None = None,
+        ttl: Seconds | None = None,
+        server_device: str | None = None,
+        progress: Progress = False,
+        timeout: Seconds | None = None,
+    ) -> Version:
+        """Stores files, and the contents of folders, as one version.
+
+        Args:
+            exclude: Globs of the relative paths to leave out.
+            format: The format of every file; by default each is recognised.
+            format_options: What that format needs to know, such as a raw dtype.
+            decode: False keeps the files as they are, even damaged ones.
+
+        The others are as in `save`.
+        """
+        listed = [paths] if isinstance(paths, str | os.PathLike) else paths
+        native = self._client()
+        with Call(text(ref, "a ref"), timeout, progress) as call:
+            self.flush()
+            version, notices = native.push(
+                ref,
+                [_encoded(path) for path in listed],
+                optional_text(format, "format"),
+                text_map(format_options, "format_options"),
+                bool(decode),
+                texts(exclude, "a glob"),
+                write_args(metadata, ttl, server_device),
+                call.args(),
+            )
+        log_notices(notices)
+        return version
+
+    def pull(
+        self,
+        ref: Ref,
+        folder: LocalPath,
+        *,
+        include: str | Iterable[str] = (),
+        exclude: str | Iterable[str] = (),
+        format: str | None = None,
+        drop: str | Iterable[str] = (),
+        set: str | None = None,
+        wait: bool = False,
+        progress: Progress = False,
+        timeout: Seconds | None = None,
+    ) -> Pulled:
+        """Writes a version's files into a folder; saved tensors become safetensors.
+
+        Args:
+            include, exclude: Globs of the relative paths to write or leave out.
+            format: Convert the weight set `set` to this format.
+            drop: What to leave out if that format cannot hold it: "graph",
+                "bytes", "lod", "quantization" or "dtype".
+            wait: Wait until the server answers and the ref exists.
+        """
+        with Call(ref := ref_text(ref), timeout, progress) as call:
+            pulled, notices = self._client().pull(
+                ref,
+                optional_text(set, "set"),
+                _encoded(folder),
+                texts(include, "a glob"),
+                texts(exclude, "a glob"),
+                optional_text(format, "format"),
+                texts(drop, "drop"),
+                bool(wait),
+                call.args(),
+            )
+        log_notices(notices)
+        return pulled
+
+    def read_file(
+        self,
+        ref: Ref,
+        path: str,
+        *,
+        progress: Progress = False,
+        timeout: Seconds | None = None,
+    ) -> bytes:
+        """One of the files that `pull` would write, such as "config.json"."""
+        with Call(text(path, "a file's path"), timeout, progress) as call:
+            return self._client().read_file(ref_text(ref), path, call.args())

@@ -1,0 +1,77 @@
+"""Splits a NumPy-style index into a box to fetch, and what is left to do here."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ._errors import InvalidSliceError, quote, type_name
+
+
+class Selection(NamedTuple):
+    box: tuple[tuple[int, int], ...]  # The smallest that holds every element.
+    steps: tuple[int, ...]  # Through the box; negative from its far edge.
+    shape: tuple[int, ...]  # Of the result.
+    keeps_rows: bool  # Whether the last dimension stays whole, and stays last.
+
+
+def _integer(item: Any, axis: int, size: int) -> int:
+    # NumPy and torch read a bool or an array as a mask or a list.
+    if isinstance(item, bool | np.bool_) or getattr(item, "ndim", 0):
+        raise _unsupported(item)
+    try:
+        position = operator.index(item)
+    except TypeError:
+        raise _unsupported(item) from None
+    if not -size <= position < size:
+        raise InvalidSliceError(
+            f"index {position} is outside dimension {axis}, of size {size}"
+        )
+    return position % size
+
+
+def _unsupported(item: object) -> InvalidSliceError:
+    return InvalidSliceError(
+        f"an index is made of ints, slices, ... and None, not {type_name(item)}"
+    )
+
+
+def _spell_out(index: object, rank: int) -> list[object]:
+    """With one item for each dimension, besides each None."""
+    items = list(index) if isinstance(index, tuple) else [index]
+    ellipses = [i for i, item in enumerate(items) if item is Ellipsis]
+    if len(ellipses) > 1:
+        raise InvalidSliceError("an index may have only one '...'")
+    given = sum(item is not None and item is not Ellipsis for item in items)
+    if given > rank:
+        raise InvalidSliceError(f"{given} indices are too many for rank {rank}")
+    at = ellipses[0] if ellipses else len(items)
+    items[at : at + 1] = [slice(None)] * (rank - given)
+    return items
+
+
+def select(index: object, shape: tuple[int, ...]) -> Selection:
+    box: list[tuple[int, int]] = []
+    steps, result, keeps_rows = [], [], False
+    for item in _spell_out(index, len(shape)):
+        keeps_rows = False
+        if item is None:
+            result.append(1)
+            continue
+        size = shape[len(box)]
+        if isinstance(item, slice):
+            try:
+                taken = range(size)[item]
+            except (TypeError, ValueError) as error:
+                raise InvalidSliceError(f"{quote(item)}: {error}") from None
+            result.append(len(taken))
+            keeps_rows = taken == range(size)
+        else:
+            position = _integer(item, len(box), size)
+            taken = range(position, position + 1)
+        ends = [*taken[:1], *taken[-1:]]
+        box.append((min(ends), max(ends) + 1) if taken else (0, 0))
+        steps.append(taken.step if len(taken) > 1 else 1)
+    return Selection(tuple(box), tuple(steps), tuple(result), keeps_rows)

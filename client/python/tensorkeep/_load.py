@@ -1,0 +1,138 @@
+"""Reading a version into new arrays."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from . import _native, _numpy
+from ._arrays import HOST, Blob, Kind, on_host
+from ._call import Call, log_notices
+from ._errors import BlobNotFoundError, InvalidRequestError, quote
+from ._placement import Placement
+from ._structure import BLOB_NAME, Structure, stored_kind
+from ._types import BlobInfo, Manifest
+
+
+@functools.cache
+def keep_receive_buffers() -> None:
+    """Stops glibc from returning gRPC's buffers to the kernel after each message.
+
+    When a program frees a large block, glibc raises its own thresholds for mmap
+    and for trimming to suit, for blocks of up to 32 MiB. Most programs that use
+    arrays get there by themselves. Unlike mallopt, this yields to any threshold
+    that the user has set.
+    """
+    np.empty(31 << 20, np.uint8)
+
+
+def find_blob(manifest: Manifest, name: str | None) -> BlobInfo:
+    if name is None:
+        if len(manifest.blobs) != 1:
+            raise InvalidRequestError(
+                f"{manifest.version} has {len(manifest.blobs)} blobs; name one"
+            )
+        return next(iter(manifest.blobs.values()))
+    if name not in manifest.blobs:
+        raise BlobNotFoundError(f"{manifest.version} has no blob {quote(name)}")
+    return manifest.blobs[name]
+
+
+def _structure_in(blob: Blob) -> Structure:
+    memory = on_host(blob[3])
+    return Structure(_numpy.view(memory, np.uint8, (memory.nbytes,)).tobytes())
+
+
+def _assemble(
+    metadata: Mapping[str, str],
+    blobs: Sequence[Blob],
+    placement: Placement,
+    *,
+    nested: bool,
+) -> dict[Any, Any]:
+    stored = next((b for b in blobs if b[0] == BLOB_NAME), None) if nested else None
+    structure = stored and _structure_in(stored)
+    kinds, default = structure.kinds if structure else {}, stored_kind(metadata)
+    arrays = {
+        blob[0]: placement.wrap(blob, kinds.get(blob[0], default))
+        for blob in blobs
+        if blob is not stored
+    }
+    return structure.build(arrays) if structure else arrays
+
+
+def load_listed(
+    native: _native.Client,
+    manifest: Manifest,
+    blobs: Sequence[tuple[BlobInfo, Kind]],
+    placement: Placement,
+    call: Call,
+) -> dict[str, Any]:
+    """Allocates each blob where it belongs, and then fills them all."""
+    reserved = {info.name: placement.reserve(info, kind) for info, kind in blobs}
+    if places := [(name, region) for name, (region, _) in reserved.items()]:
+        native.load_into(manifest.version.ref, manifest.set, places, call.args())
+    return {name: finish() for name, (_, finish) in reserved.items()}
+
+
+def load(
+    native: _native.Client,
+    ref: str,
+    weight_set: str,
+    names: Sequence[str | None] | None,
+    placement: Placement,
+    call: Call,
+) -> dict[Any, Any]:
+    """The named blobs, or with no names the whole state. None is the only blob."""
+    if names is not None and not names:
+        native.resolve(ref, call.quiet_args())
+        return {}
+    if placement.device == HOST:
+        metadata, blobs, _ = native.load(ref, weight_set, names or [], call.args())
+        return _assemble(metadata, blobs, placement, nested=names is None)
+
+    manifest = native.manifest(ref, weight_set, call.quiet_args())
+    structure = None
+    if names is not None:
+        infos = [find_blob(manifest, name) for name in names]
+    else:
+        infos = [info for info in manifest.blobs.values() if info.name != BLOB_NAME]
+        if BLOB_NAME in manifest.blobs:
+            ref, selector = manifest.version.ref, (BLOB_NAME, ())
+            structure = _structure_in(
+                native.get(ref, manifest.set, selector, call.quiet_args())
+            )
+    kinds = structure.kinds if structure else {}
+    default = stored_kind(manifest.metadata)
+    listed = [(info, kinds.get(info.name, default)) for info in infos]
+    arrays = load_listed(native, manifest, listed, placement, call)
+    return structure.build(arrays) if structure else arrays
+
+
+def get(
+    native: _native.Client,
+    ref: str,
+    weight_set: str,
+    name: str | None,
+    placement: Placement,
+    call: Call,
+) -> Any:
+    if placement.framework and placement.device == HOST:
+        # With no need for the version's metadata, this takes one round trip.
+        blob = native.get(ref, weight_set, (name, ()), call.args())
+        return placement.wrap(blob, "numpy")
+    (value,) = load(native, ref, weight_set, [name], placement, call).values()
+    return value
+
+
+def attach(
+    native: _native.Client, ref: str, weight_set: str, placement: Placement, call: Call
+) -> dict[Any, Any]:
+    metadata, blobs, notices = native.attach(
+        ref, weight_set, placement.attach_device(), call.args()
+    )
+    log_notices(notices)
+    return _assemble(metadata, blobs, placement, nested=True)

@@ -1,0 +1,151 @@
+"""The extension. Callers keep alive whatever a region or address points to."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeAlias, final
+
+from ._types import (
+    Deletion,
+    Manifest,
+    Pin,
+    Pulled,
+    Stats,
+    TagMove,
+    Usage,
+    Version,
+)
+
+_Region: TypeAlias = tuple[int, int, str]  # Address, size, device.
+_Call: TypeAlias = tuple[float | None, Callable[[int, int], object] | None]
+_Write: TypeAlias = tuple[Mapping[str, str], float | None, str]  # ..., ttl, device.
+_Origin: TypeAlias = tuple[str, int | None]
+_Tensor: TypeAlias = tuple[str, str, Sequence[int], _Region, _Origin | None]
+_Blob: TypeAlias = tuple[str, str | None, tuple[int, ...], Memory]
+_Notices: TypeAlias = list[str]
+_Model: TypeAlias = tuple[dict[str, str], list[_Blob], _Notices]  # Metadata first.
+_DlDevice: TypeAlias = tuple[int, int]
+_DlType: TypeAlias = tuple[int, int, int]  # Code, bits, lanes.
+
+MAX_STREAMS: int
+
+@final
+class Memory:
+    @property
+    def read_only(self) -> bool: ...
+    @property
+    def nbytes(self) -> int: ...
+    @property
+    def device(self) -> str: ...
+    @property
+    def region(self) -> _Region: ...
+    def __buffer__(self, flags: int, /) -> memoryview: ...
+
+def check_device(name: str, /) -> None: ...
+def allocate(nbytes: int, device: str, /) -> Memory: ...
+def copy_to_host(regions: Sequence[_Region], /) -> list[Memory]: ...
+def copy_from_host(address: int, to: _Region, /) -> None: ...
+
+# Gives an owner, the address, device, type, shape, strides and flags.
+def from_capsule(
+    capsule: object,
+) -> tuple[object, int, _DlDevice, _DlType, list[int], list[int] | None, int]: ...
+
+# With no flags, the capsule is a legacy one.
+def to_capsule(
+    memory: Memory,
+    device: _DlDevice,
+    type: _DlType,
+    shape: Sequence[int],
+    flags: int | None,
+    /,
+) -> object: ...
+def join_strings(values: Sequence[bytes], /) -> bytes: ...
+def split_strings(memory: Memory, shape: Sequence[int], /) -> list[bytes]: ...
+def check_ref(ref: str, /) -> None: ...
+
+# Turns an exit status of 0 into 1.
+def fail_the_exit() -> None: ...
+
+@final
+class Client:
+    def __init__(
+        self,
+        address: str,
+        streams: int,
+        connect_timeout: float,
+        stall_timeout: float,
+        retry_timeout: float,
+        /,
+    ) -> None: ...
+    @property
+    def address(self) -> str: ...
+    def save(
+        self,
+        ref: str,
+        tensors: Sequence[_Tensor],
+        files: Sequence[tuple[str, _Region]],
+        write: _Write,
+        call: _Call,
+        /,
+    ) -> tuple[Version, _Notices]: ...
+    def get(
+        self,
+        ref: str,
+        set: str,
+        selector: tuple[str | None, Sequence[tuple[int, int]]],
+        call: _Call,
+        /,
+    ) -> _Blob: ...
+    def load(
+        self, ref: str, set: str, names: Sequence[str | None], call: _Call, /
+    ) -> _Model: ...
+    def load_into(
+        self, ref: str, set: str, places: Sequence[tuple[str, _Region]], call: _Call, /
+    ) -> None: ...
+    def attach(self, ref: str, set: str, device: str, call: _Call, /) -> _Model: ...
+    def read_file(self, ref: str, path: str, call: _Call, /) -> bytes: ...
+    def push(
+        self,
+        ref: str,
+        paths: Sequence[bytes],
+        format: str,
+        format_options: Mapping[str, str],
+        decode: bool,
+        exclude: Sequence[str],
+        write: _Write,
+        call: _Call,
+        /,
+    ) -> tuple[Version, _Notices]: ...
+    def pull(
+        self,
+        ref: str,
+        set: str,
+        folder: bytes,
+        include: Sequence[str],
+        exclude: Sequence[str],
+        format: str,
+        drop: Sequence[str],
+        wait: bool,
+        call: _Call,
+        /,
+    ) -> tuple[Pulled, _Notices]: ...
+    def resolve(self, ref: str, call: _Call, /) -> Version: ...
+    def manifest(self, ref: str, set: str, call: _Call, /) -> Manifest: ...
+    def models(self, prefix: str, call: _Call, /) -> list[Version]: ...
+    def versions(self, model: str, deleted: bool, call: _Call, /) -> list[Version]: ...
+    def delete(
+        self, ref: str, all: bool, force: bool, purge: bool, call: _Call, /
+    ) -> Deletion: ...
+    def restore(self, ref: str, call: _Call, /) -> Version: ...
+    def tag(
+        self, ref: str, tag: str, expected: int | None, call: _Call, /
+    ) -> TagMove: ...
+    def untag(self, ref: str, expected: int | None, call: _Call, /) -> TagMove: ...
+    def undo_tag(self, ref: str, expected: int | None, call: _Call, /) -> TagMove: ...
+    def tags(self, model: str, call: _Call, /) -> dict[str, int]: ...
+    def tag_history(self, ref: str, call: _Call, /) -> list[TagMove]: ...
+    def pin(
+        self, ref: str, set: str, device: str, follow: bool, call: _Call, /
+    ) -> tuple[Pin, _Notices]: ...
+    def unpin(self, ref: str, device: str, call: _Call, /) -> list[Pin]: ...
+    def stats(self, call: _Call, /) -> Stats: ...
+    def usage(self, call: _Call, /) -> list[Usage]: ...

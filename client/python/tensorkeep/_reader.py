@@ -1,0 +1,165 @@
+"""Lazy, sliceable tensors of one version."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from . import _native, _numpy
+from ._arguments import Seconds, users_metadata
+from ._arrays import HOST, Blob
+from ._call import Call, call_args
+from ._connection import Connection
+from ._dtypes import DTYPES, STRING, has_whole_bytes, shape_in_bytes
+from ._errors import InvalidSliceError, quote
+from ._indexing import Selection, select
+from ._load import find_blob, load_listed
+from ._placement import Placement
+from ._structure import BLOB_NAME, stored_kind
+from ._types import BlobInfo, Manifest, Version
+
+
+class LazyTensor:
+    """A stored tensor. Indexing it fetches only the box that the index touches."""
+
+    def __init__(self, reader: Reader, info: BlobInfo) -> None:
+        """Made by `Reader`."""
+        self._reader = reader
+        self._info = info
+
+    @property
+    def dtype(self) -> str | None:
+        return self._info.dtype
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._info.shape
+
+    def get_shape(self) -> list[int]:
+        """The shape, as safetensors gives it."""
+        return list(self.shape)
+
+    def __repr__(self) -> str:
+        name = self._info.name
+        return f"LazyTensor({name!r}, dtype={self.dtype!r}, shape={self.shape})"
+
+    def __getitem__(self, index: object) -> Any:
+        """Takes ints, slices with any step, `...` and None, as NumPy does."""
+        return self._reader._read(self._info, index)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> _numpy.Array:
+        # Without this, NumPy would see one opaque object.
+        if copy is False:
+            raise ValueError("a stored tensor cannot be viewed without a copy")
+        blob = self._reader._fetch(self._info, ())
+        return np.asarray(_numpy.from_blob(blob), dtype)
+
+
+class Reader(Mapping[str, LazyTensor]):
+    """The tensors of one version, by name. Made by `Client.open`.
+
+    It stays on that version wherever the ref moves. Threads may share it.
+    """
+
+    def __init__(
+        self,
+        connection: Connection,
+        manifest: Manifest,
+        placement: Placement,
+        timeout: Seconds | None,
+    ) -> None:
+        self._connection = connection
+        self._manifest = manifest
+        self._placement = placement
+        self._timeout = timeout
+        self._kind = stored_kind(manifest.metadata)
+
+    @property
+    def version(self) -> Version:
+        return self._manifest.version
+
+    def metadata(self) -> dict[str, str]:
+        """That of the weight set's own file, overlaid with the version's."""
+        manifest = self._manifest
+        own = next((s.metadata for s in manifest.sets if s.name == manifest.set), {})
+        return users_metadata({**own, **manifest.metadata})
+
+    def get_tensor(self, name: str) -> Any:
+        """Fetches a whole tensor."""
+        info = find_blob(self._manifest, name)
+        if self._placement.device == HOST:
+            return self._placement.wrap(self._fetch(info, ()), self._kind)
+        native, listed = self._connection._client(), [(info, self._kind)]
+        with Call(name, self._timeout) as call:
+            arrays = load_listed(native, self._manifest, listed, self._placement, call)
+        return arrays[name]
+
+    def get_slice(self, name: str) -> LazyTensor:
+        """The same as `reader[name]`."""
+        return self[name]
+
+    def __getitem__(self, name: str) -> LazyTensor:
+        return LazyTensor(self, find_blob(self._manifest, name))
+
+    def __contains__(self, name: object) -> bool:
+        return name != BLOB_NAME and name in self._manifest.blobs
+
+    def __iter__(self) -> Iterator[str]:
+        return (name for name in self._manifest.blobs if name != BLOB_NAME)
+
+    def __len__(self) -> int:
+        return len(self._manifest.blobs) - (BLOB_NAME in self._manifest.blobs)
+
+    def __enter__(self) -> Reader:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """A reader holds nothing that has to be released."""
+
+    def __repr__(self) -> str:
+        return f"Reader({self.version.ref!r}, {len(self)} tensors)"
+
+    def _fetch(self, info: BlobInfo, box: tuple[tuple[int, int], ...]) -> Blob:
+        return self._connection._client().get(
+            self.version.ref,
+            self._manifest.set,
+            (info.name, box),
+            call_args(self._timeout),
+        )
+
+    def _read(self, info: BlobInfo, index: Any) -> Any:
+        if info.dtype is None:
+            raise InvalidSliceError(
+                f"blob {quote(info.name)} is {info.kind}; use get_tensor"
+            )
+        selection = select(index, info.shape)
+        if info.dtype == STRING:
+            # Strings have no fixed places, so all of them are fetched.
+            return self.get_tensor(info.name)[index]
+        if not has_whole_bytes(info.dtype) and not selection.keeps_rows:
+            raise InvalidSliceError(
+                f"blob {quote(info.name)} is packed as {info.dtype}, so its last "
+                "dimension can only be taken whole"
+            )
+        memory = _take_steps(self._fetch(info, selection.box), selection)
+        blob = (info.name, info.dtype, selection.shape, memory)
+        return self._placement.move(blob, self._kind, info.saved_from)
+
+
+def _take_steps(box: Blob, selection: Selection) -> _native.Memory:
+    name, dtype, shape, memory = box
+    if memory.nbytes == 0 or all(step == 1 for step in selection.steps):
+        return memory
+    bits = DTYPES[dtype].bits if dtype in DTYPES else 0
+    if bits >= 8:
+        items = _numpy.view(memory, (np.void, bits // 8), shape)
+    elif shape[-1] * bits % 8 == 0:
+        items = _numpy.view(memory, np.uint8, shape_in_bytes(shape, memory.nbytes))
+    else:
+        raise InvalidSliceError(f"the rows of blob {quote(name)} share bytes")
+    items = items[tuple(slice(None, None, step) for step in selection.steps)]
+    taken = _native.allocate(items.nbytes, HOST)
+    _numpy.view(taken, items.dtype, items.shape)[...] = items
+    return taken

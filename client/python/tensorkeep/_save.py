@@ -1,0 +1,114 @@
+"""Turns what a user saves into one native write."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Hashable, Mapping
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from . import _native, _numpy
+from ._arguments import WriteArgs, text
+from ._arrays import Kind, Source, origin_of
+from ._call import Call, log_notices
+from ._errors import Error, UnsupportedError, about, quote, type_name
+from ._frameworks import is_module, kind_of, source_of
+from ._structure import BLOB_NAME, KIND_KEY, Flattened, describe
+from ._types import Version
+
+FileContent: TypeAlias = str | bytes | bytearray | memoryview | os.PathLike[str]
+
+# The name of the one blob that `put` stores, as in the C++ client.
+VALUE_NAME = "value"
+
+
+class Write:
+    """One version's content, checked and ready. Borrows the caller's arrays."""
+
+    def __init__(self, ref: str, args: WriteArgs) -> None:
+        _native.check_ref(ref)
+        self.ref = ref
+        self._args = args
+        self._tensors: dict[str, Source] = {}
+        self._files: dict[str, _numpy.Array] = {}
+
+    def add_array(self, array: object) -> None:
+        if (kind := kind_of(array)) is None:
+            hint = "; use save" if isinstance(array, Mapping) else ""
+            raise UnsupportedError(f"{type_name(array)} is not an array{hint}")
+        self._tensors[VALUE_NAME] = source_of(array, {})
+        self._record("numpy" if kind == "scalar" else kind)
+
+    def add_state(self, state: Any) -> None:
+        if is_module(state):
+            state = state.state_dict()
+        if not isinstance(state, Mapping):
+            hint = "; use put" if kind_of(state) else ""
+            raise UnsupportedError(
+                f"a state is a mapping or a torch module, not {type_name(state)}{hint}"
+            )
+        flattened = Flattened(state)
+        copies: dict[Hashable, Source] = {}
+        for leaf in flattened.leaves:
+            try:
+                self._tensors[text(leaf.name, "name")] = source_of(leaf.value, copies)
+            except Error as error:
+                raise about(describe(leaf.path), error) from error.__cause__
+        if document := flattened.document():
+            source = _numpy.source_of(np.frombuffer(document, np.uint8))
+            self._tensors[BLOB_NAME] = source._replace(private=True)
+        self._record(flattened.default_kind())
+
+    def add_files(self, files: Mapping[str, FileContent]) -> None:
+        for path, content in files.items():
+            if isinstance(content, str):
+                data = content.encode()
+            elif isinstance(content, os.PathLike):
+                data = Path(content).read_bytes()
+            elif isinstance(content, bytes | bytearray | memoryview):
+                data = bytes(content)
+            else:
+                raise TypeError(
+                    f"file {quote(path)} must be text, bytes or a pathlib.Path, "
+                    f"not {type_name(content)}"
+                )
+            self._files[text(path, "a file's path")] = np.frombuffer(data, np.uint8)
+
+    def _record(self, kind: Kind) -> None:
+        if kind != "numpy":
+            self._args[0][KIND_KEY] = kind
+
+    def snapshot(self) -> None:
+        """Stops borrowing: copies each distinct region to the host, once."""
+        shared = {n: s for n, s in self._tensors.items() if not s.private}
+        regions = list(dict.fromkeys(source.region for source in shared.values()))
+        copies = dict(zip(regions, _native.copy_to_host(regions), strict=True))
+        for name, (dtype, shape, region, *_) in shared.items():
+            copy = copies[region]
+            origin = origin_of(region[2])
+            self._tensors[name] = Source(dtype, shape, copy.region, copy, True, origin)
+
+    def send(self, native: _native.Client, call: Call) -> Version:
+        """Lets go of the content, even if a traceback keeps this object."""
+        try:
+            with call:
+                version, notices = native.save(
+                    self.ref,
+                    [
+                        (name, s.dtype, s.shape, s.region, s.origin)
+                        for name, s in self._tensors.items()
+                    ],
+                    [(path, _numpy.region_of(d)) for path, d in self._files.items()],
+                    self._args,
+                    call.args(),
+                )
+        finally:
+            self.discard()
+        log_notices(notices)
+        return version
+
+    def discard(self) -> None:
+        self._tensors.clear()
+        self._files.clear()

@@ -1,0 +1,231 @@
+"""Nested state as named arrays and one JSON document.
+
+The encoding is stored, and docs/python.md defines it: every later release must
+read what this one writes.
+"""
+
+from __future__ import annotations
+
+import base64
+import json
+import math
+from collections import Counter, OrderedDict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias, get_args
+
+from ._arrays import Kind
+from ._errors import (
+    Error,
+    LimitExceededError,
+    UnsupportedError,
+    from_reason,
+    quote,
+    type_name,
+)
+from ._frameworks import kind_of
+
+# A uint8 tensor, so that it survives every format that holds the others.
+BLOB_NAME = "tensorkeep.structure"
+
+# Metadata: the kind of the arrays that no structure describes, if not "numpy".
+KIND_KEY = "tensorkeep.kind"
+
+_VERSION = 1
+_MAX_DEPTH = 100
+_KINDS: tuple[Kind, ...] = get_args(Kind)
+_MAPPINGS: dict[str, type[dict[Any, Any]]] = {
+    "dict": dict,
+    "ordered_dict": OrderedDict,
+    "counter": Counter,
+}
+
+Path: TypeAlias = tuple[object, ...]
+
+
+def describe(path: Path) -> str:
+    return "state" + "".join(f"[{quote(key)}]" for key in path)
+
+
+@dataclass(slots=True)
+class Leaf:
+    """An array, and where it is in the state."""
+
+    path: Path
+    kind: Kind
+    value: object
+    name: str = ""
+
+
+class Flattened:
+    """Takes a state apart. Raises UnsupportedError for what cannot be stored."""
+
+    def __init__(self, state: Mapping[Any, Any]) -> None:
+        self.leaves: list[Leaf] = []
+        self.plain_paths: list[Path] = []  # Of the values that are not arrays.
+        self._size = len(state)
+        self._root = self._encode(state, ())
+        self._name_leaves()
+
+    def default_kind(self) -> Kind:
+        kinds = {leaf.kind for leaf in self.leaves}
+        if "torch" in kinds:
+            return "torch"
+        return "binary" if kinds == {"binary"} else "numpy"
+
+    def document(self) -> bytes | None:
+        """None if the blobs and `default_kind` say it all."""
+        kind = self.default_kind()
+        if 0 < self._size == len(self.leaves) and all(
+            leaf.path == (leaf.name,) and leaf.kind == kind for leaf in self.leaves
+        ):
+            return None
+        return json.dumps(
+            {"version": _VERSION, "state": self._root},
+            separators=(",", ":"),
+            default=lambda leaf: {leaf.kind: leaf.name},
+        ).encode()
+
+    def _encode(self, value: object, path: Path) -> object:
+        if kind := kind_of(value):
+            self.leaves.append(Leaf(path, kind, value))
+            return self.leaves[-1]
+        if len(path) > _MAX_DEPTH:
+            raise LimitExceededError(
+                f"{describe(path[:3])} contains itself, or is over {_MAX_DEPTH} deep"
+            )
+        if isinstance(value, Mapping):
+            tag = "dict"
+            if isinstance(value, OrderedDict | Counter):
+                tag = "counter" if isinstance(value, Counter) else "ordered_dict"
+            return {
+                tag: [
+                    [_encode_key(key, path), self._encode(item, (*path, key))]
+                    for key, item in value.items()
+                ]
+            }
+        if isinstance(value, list | tuple):
+            items = [self._encode(item, (*path, i)) for i, item in enumerate(value)]
+            return items if isinstance(value, list) else {"tuple": items}
+        self.plain_paths.append(path)
+        return _encode_plain(value, path)
+
+    def _name_leaves(self) -> None:
+        claims: dict[str, list[Leaf]] = {}
+        for leaf in self.leaves:
+            leaf.name = ".".join(map(str, leaf.path))
+            claims.setdefault(leaf.name, []).append(leaf)
+        for name, rivals in claims.items():
+            if len(rivals) == 1 and name != BLOB_NAME:
+                continue
+            # The order of the keys must not decide who keeps the plain name.
+            rivals.sort(key=lambda leaf: (len(leaf.path), repr(leaf.path)))
+            number = 1
+            for leaf in rivals if name == BLOB_NAME else rivals[1:]:
+                while leaf.name in claims:
+                    number += 1
+                    leaf.name = f"{name}~{number}"
+
+
+def _encode_plain(value: object, path: Path) -> object:
+    if value is None or isinstance(value, bool | str):
+        return value
+    if isinstance(value, int):
+        return int(value) if abs(value) < 2**53 else {"int": hex(value)}
+    if isinstance(value, float):
+        number = float(value)
+        return number if math.isfinite(number) else {"float": repr(number)}
+    if isinstance(value, complex):
+        return {"complex": [_encode_plain(v, path) for v in (value.real, value.imag)]}
+    if isinstance(value, bytes | bytearray):
+        return {"bytes": base64.b64encode(value).decode()}
+    hint = "; give its state_dict()" if hasattr(value, "state_dict") else ""
+    raise UnsupportedError(
+        f"{describe(path)}: {type_name(value)} cannot be stored{hint}"
+    )
+
+
+def _encode_key(key: object, path: Path) -> object:
+    if isinstance(key, tuple):
+        return {"tuple": [_encode_key(part, path) for part in key]}
+    if key is None or isinstance(key, str | int | float | bytes):
+        return _encode_plain(key, path)
+    raise UnsupportedError(f"{describe(path)}: {type_name(key)} cannot be a key")
+
+
+class Structure:
+    """A stored document. Raises if it is malformed, or of a later version."""
+
+    def __init__(self, document: bytes) -> None:
+        self.kinds: dict[str, Kind] = {}  # By blob name.
+        try:
+            parsed = json.loads(document)
+            if parsed["version"] != _VERSION:
+                raise from_reason(
+                    "NEWER_FORMAT",
+                    f"the state has encoding {quote(parsed['version'])}, and this "
+                    f"release reads {_VERSION}; upgrade tensorkeep",
+                )
+            self._root = parsed["state"]
+            if not isinstance(_decode(self._root, self._note), dict):
+                raise ValueError("the state is not a mapping")
+        except Error:
+            raise
+        except (ValueError, TypeError, KeyError, OverflowError, RecursionError) as e:
+            raise _malformed(repr(e)) from e
+
+    def _note(self, name: str, kind: Kind) -> None:
+        self.kinds[name] = kind
+
+    def build(self, arrays: Mapping[str, object]) -> dict[Any, Any]:
+        for name in self.kinds.keys() - arrays.keys():
+            raise _malformed(f"it names blob {quote(name)}, which is missing")
+        state: dict[Any, Any] = _decode(self._root, lambda name, _: arrays[name])
+        return state
+
+
+def _malformed(cause: str) -> Error:
+    return from_reason("INVALID_TENSOR", f"blob {BLOB_NAME!r} is malformed: {cause}")
+
+
+def _decode(node: Any, array: Callable[[str, Kind], object]) -> Any:
+    if isinstance(node, list):
+        return [_decode(item, array) for item in node]
+    if not isinstance(node, dict):
+        return node
+    ((tag, body),) = node.items()
+    if tag in _KINDS:
+        return array(body, tag)
+    if tag in _MAPPINGS:
+        items = {_decode(key, array): _decode(item, array) for key, item in body}
+        return _MAPPINGS[tag](items)
+    if tag == "tuple":
+        return tuple(_decode(item, array) for item in body)
+    if tag == "complex":
+        return complex(*_decode(body, array))
+    if tag == "int":
+        return int(body, 16)
+    if tag == "float":
+        return float(body)
+    if tag == "bytes":
+        return base64.b64decode(body, validate=True)
+    raise ValueError(f"unknown tag {quote(tag)}")
+
+
+def stored_kind(metadata: Mapping[str, str]) -> Kind:
+    word = metadata.get(KIND_KEY)
+    return next((kind for kind in _KINDS if kind == word), "numpy")
+
+
+def entries_under(state: object, prefix: str) -> Iterator[tuple[str, object]]:
+    """The values whose dotted names start with `prefix`, by the rest of the name."""
+    items: Iterable[tuple[object, object]] = ()
+    if isinstance(state, Mapping):
+        items = state.items()
+    elif isinstance(state, list | tuple):
+        items = enumerate(state)
+    for key, value in items:
+        if (name := str(key)).startswith(prefix):
+            yield name.removeprefix(prefix), value
+        elif prefix.startswith(f"{name}."):
+            yield from entries_under(value, prefix.removeprefix(f"{name}."))

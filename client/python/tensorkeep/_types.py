@@ -1,0 +1,201 @@
+"""What calls return. The extension builds these by name."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from typing import Literal
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def time_of(unix_microseconds: int) -> datetime:
+    try:
+        return _EPOCH + timedelta(microseconds=unix_microseconds)
+    except OverflowError:
+        return datetime.max.replace(tzinfo=UTC)
+
+
+@dataclass(frozen=True, slots=True)
+class Version:
+    """One immutable version of a model. Any call takes it in place of a ref."""
+
+    ref: str  # "namespace/name@number".
+    model: str = field(repr=False)
+    number: int = field(repr=False)
+    digest: str = field(repr=False)
+    blob_count: int
+    file_count: int
+    nbytes: int
+    create_time: datetime = field(repr=False)
+    expire_time: datetime | None = field(repr=False)  # If it has a time to live.
+    purge_time: datetime | None = field(repr=False)  # If it is deleted.
+
+    def __str__(self) -> str:
+        return self.ref
+
+
+@dataclass(frozen=True, slots=True)
+class Quantization:
+    """real = scale * (stored - zero_point), for the whole tensor or along `axis`."""
+
+    scales: tuple[float, ...]
+    zero_points: tuple[int, ...]
+    axis: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class BlobInfo:
+    """A stored value, apart from its bytes."""
+
+    name: str
+    kind: Literal["tensor", "bytes", "graph"] = field(repr=False)
+    dtype: str | None  # None unless it is a tensor.
+    shape: tuple[int, ...]
+    nbytes: int
+    digest: str = field(repr=False)
+    saved_from: str | None = field(repr=False)  # A device, such as "cuda:1".
+    type_name: str | None = field(repr=False)  # What bytes or a graph hold.
+    lod: tuple[tuple[int, ...], ...] = field(repr=False)
+    quantization: Quantization | None = field(repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class FileInfo:
+    """A file of a version."""
+
+    path: str
+    nbytes: int
+    format: str | None  # None if the file is only kept.
+    notice: str | None = field(repr=False)  # Why it was not decoded.
+
+
+@dataclass(frozen=True, slots=True)
+class WeightSet:
+    """The blobs of one file or group of shards; "." has those that came in none."""
+
+    name: str
+    format: str | None
+    blob_count: int
+    nbytes: int
+    metadata: Mapping[str, str] = field(repr=False, hash=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Manifest:
+    """What a version holds."""
+
+    version: Version
+    metadata: Mapping[str, str] = field(hash=False)
+    files: tuple[FileInfo, ...] = field(repr=False)
+    sets: tuple[WeightSet, ...] = field(repr=False)  # The primary one first.
+    set: str  # The one that `blobs` lists.
+    blobs: Mapping[str, BlobInfo] = field(repr=False, hash=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Loaded:
+    """What `load_into` read. The names are as in torch's `load_state_dict`."""
+
+    version: Version
+    missing_keys: tuple[str, ...]
+    unexpected_keys: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Pulled:
+    """What `pull` wrote."""
+
+    version: Version
+    files: tuple[FileInfo, ...]
+    removed: tuple[str, ...]  # The stale files of an earlier pull.
+
+
+@dataclass(frozen=True, slots=True)
+class TagMove:
+    """A version of None means that the tag did not exist."""
+
+    model: str
+    tag: str
+    from_version: int | None
+    to_version: int | None
+    time: datetime = field(repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Deletion:
+    """How many versions were deleted, and until when they can be restored."""
+
+    count: int
+    purge_time: datetime | None  # None if they were purged.
+
+
+@dataclass(frozen=True, slots=True)
+class Pin:
+    """A weight set that the server keeps in memory."""
+
+    ref: str | None  # None while what it follows names no version.
+    set: str
+    device: str  # As the server numbers its devices.
+    nbytes: int
+    follows: str | None  # A tag or a model.
+    problem: str | None  # In Stats: why the server does not hold it now.
+
+
+@dataclass(frozen=True, slots=True)
+class Resident:
+    """The blobs of a weight set that lie on one of the server's devices."""
+
+    ref: str
+    set: str
+    device: str
+    nbytes: int
+    pinned: bool
+    lease_count: int
+
+
+@dataclass(frozen=True, slots=True)
+class CacheStats:
+    """The memory of one of the server's devices."""
+
+    device: str
+    budget_bytes: int
+    used_bytes: int
+    pinned_bytes: int
+    attached_bytes: int
+    lease_count: int
+    hit_count: int
+    miss_count: int
+
+
+@dataclass(frozen=True, slots=True)
+class Stats:
+    """The state of a server."""
+
+    server_version: str
+    store_id: str = field(repr=False)
+    version_count: int
+    logical_bytes: int
+    chunk_count: int = field(repr=False)
+    stored_bytes: int
+    pack_count: int = field(repr=False)
+    pack_bytes: int = field(repr=False)
+    open_upload_count: int
+    damaged_chunk_count: int
+    collection_held: str | None = field(repr=False)  # Why nothing is collected.
+    caches: tuple[CacheStats, ...]
+    pins: tuple[Pin, ...] = field(repr=False)
+    residents: tuple[Resident, ...] = field(repr=False)  # The largest 1,000.
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """The space that one namespace takes."""
+
+    namespace: str
+    model_count: int
+    version_count: int
+    logical_bytes: int  # The sum of the sizes of its versions.
+    deleted_bytes: int  # That of those that can be restored.
+    stored_bytes: int  # Its chunks, each counted once.
