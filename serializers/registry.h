@@ -57,6 +57,10 @@ class Registry {
   absl::StatusOr<std::vector<SetPlan>> GroupSets(
       std::span<const FolderEntry> entries, const Opener& open) const;
 
+  // The size of the files that will make the primary set, judging by their
+  // names alone; 0 if the names do not tell.
+  uint64_t GuessPrimaryBytes(std::span<const InputFile> files) const;
+
   // kCannotExport, suggesting what to drop, if the format cannot hold a blob.
   absl::StatusOr<std::vector<EncodedFile>> Encode(
       std::string_view format, std::span<const BlobSpec> blobs,

@@ -1,10 +1,12 @@
 // Registry's view of a folder: its weight sets, and their order.
 
 #include <algorithm>
+#include <map>
 #include <tuple>
 #include <unordered_map>
 #include <utility>
 
+#include "tensorkeep/serializers/file_names.h"
 #include "tensorkeep/serializers/registry.h"
 #include "tensorkeep/tensor/error.h"
 #include "tensorkeep/tensor/names.h"
@@ -67,7 +69,44 @@ absl::StatusOr<std::vector<ShardGroup>> SetsOfFormat(
   return sets;
 }
 
+// "model.bin" for "model-00001-of-00002.bin".
+std::string WithoutShardNumber(std::string path) {
+  constexpr const char* kDigits = "0123456789";
+  const size_t of = path.rfind("-of-");
+  if (of == std::string::npos || of == 0) return path;
+  const size_t start = path.find_last_not_of(kDigits, of - 1);
+  const size_t end = path.find_first_not_of(kDigits, of + 4);
+  if (start == std::string::npos || end == std::string::npos ||
+      path[start] != '-' || path[end] != '.')
+    return path;
+  return path.erase(start, end - start);
+}
+
 }  // namespace
+
+uint64_t Registry::GuessPrimaryBytes(std::span<const InputFile> files) const {
+  for (const Format& format : formats_) {
+    std::map<std::string, uint64_t> sizes;
+    for (const InputFile& file : files) {
+      const auto suits = [&](const std::string& extension) {
+        return HasExtension(file.path, extension);
+      };
+      if (!file.no_decode &&
+          (file.format.empty()
+               ? std::ranges::any_of(format.info.extensions, suits)
+               : file.format == format.info.name)) {
+        sizes[WithoutShardNumber(file.path)] += file.size;
+      }
+    }
+    std::vector<ShardGroup> groups;
+    groups.reserve(sizes.size());
+    for (const auto& [path, size] : sizes)
+      groups.push_back({path, std::string(BaseNameOf(path))});
+    if (!groups.empty())
+      return sizes[std::ranges::min(groups, {}, Plainness).name];
+  }
+  return 0;
+}
 
 absl::StatusOr<std::vector<SetPlan>> Registry::GroupSets(
     std::span<const FolderEntry> entries, const Opener& open) const {

@@ -56,6 +56,13 @@ absl::Status Decoder::CheckDeclaration(const v1::FileSpec& file) const {
   return registry_.CheckDeclaration(InputOf(file));
 }
 
+uint64_t Decoder::GuessPrimaryBytes(
+    const google::protobuf::RepeatedPtrField<v1::FileSpec>& files) const {
+  std::vector<InputFile> inputs;
+  for (const v1::FileSpec& file : files) inputs.push_back(InputOf(file));
+  return registry_.GuessPrimaryBytes(inputs);
+}
+
 absl::StatusOr<HeadPlan> Decoder::Plan(const v1::FileSpec& file,
                                        std::string_view head) {
   FileSink sink(*this, nullptr);

@@ -22,6 +22,10 @@ class Decoder {
 
   absl::Status CheckDeclaration(const v1::FileSpec& file) const;
 
+  // As Registry::GuessPrimaryBytes.
+  uint64_t GuessPrimaryBytes(
+      const google::protobuf::RepeatedPtrField<v1::FileSpec>& files) const;
+
   // A Planner.
   absl::StatusOr<HeadPlan> Plan(const v1::FileSpec& file,
                                 std::string_view head);

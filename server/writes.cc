@@ -157,7 +157,6 @@ absl::StatusOr<v1::BatchPutResponse> Writes::BatchPut(
 
 absl::StatusOr<v1::BeginUploadResponse> Writes::BeginUpload(
     const v1::BeginUploadRequest& request) {
-  // A folder may hold much besides the set to be placed, so files do not count.
   uint64_t size = 0;
   for (const v1::BlobInfo& blob : request.blobs()) {
     if (request.options().device().empty() || blob.has_tile() ||
@@ -167,9 +166,8 @@ absl::StatusOr<v1::BeginUploadResponse> Writes::BeginUpload(
     TK_ASSIGN_OR_RETURN(const BlobSpec spec, FromProto(blob.spec()));
     size += spec.bytes;
   }
-  if (request.files_size() == 1 && request.blobs().empty()) {
-    size = request.files(0).size();
-  }
+  if (request.blobs().empty())
+    size = decoder_.GuessPrimaryBytes(request.files());
   TK_RETURN_IF_ERROR(
       residency_.CheckPlacement(request.options().device(), size));
   for (const v1::FileSpec& file : request.files()) {

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import calls
-from calls import MIB, begin, commit, cut, write
+from calls import MIB, begin, commit, cut, fails, write
 from harness import BIN, run, server_command, wait_until
-from samples import assert_same, floats
+from samples import assert_same, floats, noise, safetensors_file, sharded_files, weights
 from stubs import pb
 
 SIMULATED_DRIVER = {"LD_LIBRARY_PATH": str(BIN.parent / "simulated-cuda")}
@@ -155,6 +155,18 @@ def test_a_gpu_pin_waits_out_a_server_with_no_gpu(start_server, model):
     assert calls.get_number(server.stub, model) == 1
     (ended,) = server.cli_json("unpin", f"{model}:prod", "--device", "cuda:1")["pins"]
     assert ended["follows"] == f"{model}:prod"
+
+
+def test_a_folder_is_judged_by_its_primary_set_at_the_start(start_server, model):
+    stub = start_server("--cache-size", "3MiB").stub
+    options = pb.WriteOptions(device="cpu")
+    shards = sharded_files({"a": floats(MIB // 2), "b": floats(MIB // 2, seed=1)})
+    with fails("RESOURCE_EXHAUSTED", "DEVICE_FULL"):
+        begin(stub, model, shards, options=options)
+
+    files = {"model.safetensors": safetensors_file(weights()), "data": noise(4 * MIB)}
+    calls.upload(stub, model, files, options=options)
+    assert [r.set for r in calls.stats(stub).residents] == ["model.safetensors"]
 
 
 @pytest.mark.parametrize("sizes", ["", "lots", "cpu=1GiB", "cuda:=1GiB", "1GiB,"])

@@ -113,7 +113,7 @@ TEST_F(GpuTest, EachGpuHasItsOwnBudget) {
   if (!FindDevice("cuda:1").ok()) GTEST_SKIP() << "it needs two GPUs";
   ASSERT_THAT(client_.Put("m", Counting(2 * kMiB)), IsOk());
   EXPECT_THAT(client_.Pin("m", {.device = "cuda:0"}),
-              Fails(Reason::kDeviceFull, "4 MiB"));
+              Fails(Reason::kDeviceFull, "4.0 MiB"));
   EXPECT_THAT(client_.Pin("m", {.device = "cuda:1"}), IsOk());
 }
 

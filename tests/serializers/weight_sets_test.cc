@@ -144,5 +144,21 @@ TEST_F(WeightSetsTest, AnIndexOfUndecodedFilesIsOnlyKept) {
   EXPECT_THAT(Names(), testing::IsEmpty());
 }
 
+TEST(GuessPrimaryBytesTest, AddsUpTheShardsOfThePlainestSet) {
+  const auto guess = [](const std::vector<InputFile>& files) {
+    return Registry::Default().GuessPrimaryBytes(files);
+  };
+  EXPECT_EQ(guess({{"mean.npy", 1},
+                   {"model.fp16.safetensors", 10},
+                   {"unet/model.safetensors", 100},
+                   {"model-00001-of-00002.safetensors", 1000},
+                   {"model-00002-of-00002.safetensors", 2000},
+                   {"model.safetensors.index.json", 5}}),
+            3000);
+  EXPECT_EQ(guess({{"-of-.npy", 1}, {"1-of-2.npy", 2}, {"big.tar", 9}}), 1);
+  EXPECT_EQ(guess({{"weights", 7, "raw"}}), 7);
+  EXPECT_EQ(guess({{.path = "a.npy", .size = 7, .no_decode = true}}), 0);
+}
+
 }  // namespace
 }  // namespace tensorkeep
