@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <filesystem>
 #include <string>
+#include <utility>
 
 #include "CLI/App.hpp"
 #include "CLI/Config.hpp"
@@ -90,6 +91,12 @@ absl::StatusOr<int> ParseCount(std::string_view text) {
                Quote(text));
 }
 
+absl::StatusOr<int> ParsePid(std::string_view text) {
+  const uint64_t pid = ParseUint(text).value_or(0);
+  if (pid >= 1 && std::in_range<int>(pid)) return pid;
+  return Error(Reason::kInvalidRequest, "{} is not a process id", Quote(text));
+}
+
 // Adds --NAME, and the variable TENSORKEEP_NAME.
 template <typename T>
 CLI::Option* AddFlag(CLI::App& app, const std::string& name,
@@ -163,6 +170,8 @@ std::variant<ServerOptions, int> ParseServerFlags(int argc,
            o.transport.stall_timeout, ParsePeriod);
   add_time("drain-timeout", "How long calls may go on after SIGTERM",
            o.drain_timeout, ParseDuration);
+  AddFlag(app, "parent-pid", "PID", "Stop once this is not the parent process",
+          o.parent_pid, ParsePid);
 
   try {
     app.parse(argc, argv);

@@ -1,5 +1,6 @@
 #include <malloc.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <cstdio>
@@ -46,12 +47,23 @@ void PrepareProcess() {
 }
 // NOLINTEND(concurrency-mt-unsafe)
 
+// Waits for one of `signals` or, unless it is 0, the end of process `parent`.
+void AwaitStop(const sigset_t& signals, int parent) {
+  // PR_SET_PDEATHSIG would fire when the thread that started us ends.
+  constexpr timespec kCheckInterval{.tv_nsec = 100'000'000};
+  const timespec* timeout = parent == 0 ? nullptr : &kCheckInterval;
+  while (parent == 0 || getppid() == parent) {
+    if (sigtimedwait(&signals, nullptr, timeout) > 0) return;
+  }
+  spdlog::info("the parent process is no longer {}", parent);
+}
+
 int Main(int argc, const char* const* argv) {
   const std::variant<ServerOptions, int> flags = ParseServerFlags(argc, argv);
   const auto* options = std::get_if<ServerOptions>(&flags);
   if (options == nullptr) return *std::get_if<int>(&flags);
 
-  // Blocked before any thread starts, so that only sigwait takes them.
+  // Blocked before any thread starts, so that only AwaitStop takes them.
   sigset_t stops;
   sigemptyset(&stops);
   sigaddset(&stops, SIGINT);
@@ -68,8 +80,7 @@ int Main(int argc, const char* const* argv) {
         }
         static_cast<void>(std::fputs(lines.c_str(), stdout));
         static_cast<void>(std::fflush(stdout));
-        int signal = 0;
-        sigwait(&stops, &signal);
+        AwaitStop(stops, options->parent_pid);
         spdlog::info("draining for up to {}",
                      absl::FormatDuration(options->drain_timeout));
         // A second signal ends the process at once, which loses nothing

@@ -38,6 +38,7 @@ struct ServerOptions {
   uint64_t decode_bytes = 2 * kGiB;
   absl::Duration collect_interval = absl::Minutes(1);
   absl::Duration drain_timeout = absl::Seconds(20);
+  int parent_pid = 0;  // 0 to outlive the parent.
 };
 
 }  // namespace tensorkeep
