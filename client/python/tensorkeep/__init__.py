@@ -5,7 +5,7 @@ client.save("team/bert:prod", model.state_dict())
 client.load_into("team/bert:prod", model)
 """
 
-import pkgutil
+import sys
 
 from ._client import Client
 from ._dlpack import DLPackArray
@@ -31,6 +31,8 @@ from ._errors import (
     UnsupportedError,
 )
 from ._reader import LazyTensor, Reader
+from ._serve import LocalServer, ServerStartError, serve
+from ._stubs import StubFinder as _StubFinder
 from ._types import (
     BlobInfo,
     CacheStats,
@@ -49,8 +51,7 @@ from ._types import (
     WeightSet,
 )
 
-# Stubs that users generate from our protos are the package tensorkeep.v1.
-__path__ = pkgutil.extend_path(__path__, __name__)
+sys.meta_path.append(_StubFinder())
 
 __all__ = [
     "AttachError",
@@ -75,6 +76,7 @@ __all__ = [
     "LazyTensor",
     "LimitExceededError",
     "Loaded",
+    "LocalServer",
     "Manifest",
     "MismatchError",
     "NotFoundError",
@@ -83,6 +85,7 @@ __all__ = [
     "Quantization",
     "Reader",
     "Resident",
+    "ServerStartError",
     "Stats",
     "StorageError",
     "TagMove",
@@ -91,4 +94,5 @@ __all__ = [
     "Usage",
     "Version",
     "WeightSet",
+    "serve",
 ]

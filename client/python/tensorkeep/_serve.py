@@ -1,0 +1,208 @@
+"""A private server in a child process, for notebooks and tests."""
+
+import atexit
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+import threading
+import weakref
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import IO
+
+from ._background import SaveQueue
+from ._client import Client
+from ._errors import Error
+from ._programs import find_program
+
+# Leaves room for a name in sun_path, and has nothing that a URI would escape.
+_FIT_FOR_SOCKETS = re.compile(r"[\w/.-]{1,96}", re.ASCII)
+_READY = "listening on "
+# For a server that ignores SIGTERM for so long. A kill loses nothing committed.
+_STOP_SECONDS = 30
+
+# These are never collected: `serve().client()` must keep its server.
+_running: set["LocalServer"] = set()
+
+
+class ServerStartError(Error, RuntimeError):
+    """The server that `serve` started did not become ready."""
+
+    __module__ = "tensorkeep"
+    reason = "SERVER_NOT_STARTED"
+
+
+class LocalServer:
+    """A server that `serve` started. Leaving its `with` block stops it.
+
+    Thread-safe. In the child of a fork, `stop` leaves it running.
+    """
+
+    def __init__(self, address: str, data_dir: Path, cleanup: ExitStack) -> None:
+        self._address = address
+        self._data_dir = data_dir
+        self._cleanup = cleanup
+        self._owner = os.getpid()
+        self._lock = threading.Lock()
+        # A queue outlives its client for as long as it has work.
+        self._queues: weakref.WeakSet[SaveQueue] = weakref.WeakSet()
+        _running.add(self)
+
+    @property
+    def address(self) -> str:
+        """For `Client`, the CLI's `--server` or TENSORKEEP_SERVER."""
+        return self._address
+
+    @property
+    def data_dir(self) -> Path:
+        return self._data_dir
+
+    def client(self) -> Client:
+        """Returns a new client of this server."""
+        client = Client(self._address)
+        self._queues.add(client._saves)
+        return client
+
+    def stop(self) -> None:
+        """Ends the server, and removes its data if that was temporary.
+
+        It first flushes the clients that `client` returned, and raises as they do.
+        """
+        with ExitStack() as steps:
+            steps.callback(self._close)
+            for queue in list(self._queues):
+                steps.callback(queue.flush)
+
+    def _close(self) -> None:
+        if os.getpid() != self._owner:
+            return
+        with self._lock:
+            _running.discard(self)
+            self._cleanup.close()
+
+    def __enter__(self) -> "LocalServer":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def __repr__(self) -> str:
+        state = "" if self in _running else ", stopped"
+        return f"<tensorkeep.LocalServer on {self._address}{state}>"
+
+
+def serve(
+    data_dir: str | os.PathLike[str] | None = None, **flags: str | int
+) -> LocalServer:
+    """Starts a server that only this user can reach, and waits until it is ready.
+
+    It runs until it is stopped or this process ends, however that happens. Ctrl-C
+    does not reach it, and neither do the TENSORKEEP_* variables.
+
+    Args:
+        data_dir: Where it stores. By default a temporary folder, removed after it.
+        **flags: The server's flags, as in `cache_size="8GiB"`. With
+            `listen="127.0.0.1:0"`, every user of this host can reach it.
+
+    Raises:
+        ServerStartError: With the server's own message.
+    """
+    with ExitStack() as cleanup:
+        try:
+            folders = _make_folders(cleanup)
+            data = Path(folders[0], "data") if data_dir is None else data_dir
+            defaults: dict[str, str | int] = {
+                "data_dir": os.fspath(data),
+                "listen": f"unix:{folders[-1]}/api",
+                "attach_socket": f"{folders[-1]}/attach",
+                "metrics_listen": "off",
+                "drain_timeout": "1s",
+            }
+            address = _start(cleanup, folders, defaults | flags)
+        except OSError as error:
+            raise ServerStartError(f"the server did not start: {error}") from error
+        return LocalServer(address, Path(data).absolute(), cleanup.pop_all())
+
+
+def _make_folders(cleanup: ExitStack) -> list[str]:
+    """Makes folders that others cannot enter. The last one can hold sockets."""
+
+    def make(parent: str | None) -> str:
+        folder = os.path.abspath(tempfile.mkdtemp(prefix="tensorkeep-", dir=parent))
+        cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
+        return folder
+
+    folder = make(None)
+    return [folder] if _FIT_FOR_SOCKETS.fullmatch(folder) else [folder, make("/tmp")]
+
+
+def _start(cleanup: ExitStack, folders: list[str], flags: dict[str, str | int]) -> str:
+    """Returns the address on which the server is ready."""
+    command = [find_program("tensorkeep-server")]
+    for name, value in (flags | {"parent_pid": os.getpid()}).items():
+        # CLI11 would take the next word as the value of "--name=".
+        command += [f"--{name.replace('_', '-')}", str(value)]
+    variables = {k: v for k, v in os.environ.items() if not k.startswith("TENSORKEEP_")}
+
+    with tempfile.TemporaryFile(dir=folders[0]) as log:
+        with _start_janitor(cleanup, folders) as lifeline:
+            server = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                env=variables,
+                pass_fds=[lifeline.fileno()],
+                # Terminals and notebooks send Ctrl-C to the whole process group.
+                start_new_session=True,
+            )
+            cleanup.callback(_end, server)
+        assert server.stdout
+        with server.stdout:
+            line = os.fsdecode(server.stdout.readline())
+        if line.startswith(_READY):
+            return line.removeprefix(_READY).rstrip("\n")
+        _end(server)
+        log.seek(0)
+        message = log.read().decode(errors="replace").strip()
+    raise ServerStartError(
+        message or f"the server ended with status {server.returncode}"
+    )
+
+
+def _start_janitor(cleanup: ExitStack, folders: list[str]) -> IO[bytes]:
+    """Has `folders` removed once no process holds the pipe that this returns.
+
+    That works even after this process is killed.
+    """
+    janitor = subprocess.Popen(
+        ["/bin/sh", "-c", 'read -r _; exec rm -rf -- "$@"', "tensorkeep", *folders],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        cwd="/",
+        env={"PATH": os.defpath},
+        start_new_session=True,
+    )
+    cleanup.callback(_end, janitor)
+    assert janitor.stdin
+    return janitor.stdin
+
+
+def _end(process: "subprocess.Popen[bytes]") -> None:
+    try:
+        process.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(_STOP_SECONDS)
+    finally:
+        process.kill()
+        process.wait()
+
+
+# Registered on import, so that it runs after the handlers that still save.
+@atexit.register
+def _stop_all() -> None:
+    for server in list(_running):
+        server._close()
