@@ -22,6 +22,7 @@ struct Command {
 int Main(int argc, char** argv) {
   const std::vector<Command> commands = {
       {"read", MeasureRead, {"--server", "--size"}},
+      {"load", MeasureLoad, {"--server", "--file", "--size"}},
       {"write", MeasureWrite, {"--server", "--size"}},
       {"get", MeasureGet, {"--server", "--count"}},
       {"puts", MeasurePuts, {"--server", "--count", "--clients"}},
@@ -38,7 +39,8 @@ int Main(int argc, char** argv) {
   Settings settings;
   CLI::App app("Takes one measurement; scripts/bench takes them all.");
   app.add_option("--server", settings.server, "HOST:PORT");
-  app.add_option("--file", settings.file, "A file to create");
+  app.add_option("--file", settings.file,
+                 "A file to create or to compare with");
   app.add_option("--size", settings.size, "Bytes")->check(CLI::PositiveNumber);
   app.add_option("--count", settings.count)->check(CLI::PositiveNumber);
   app.add_option("--clients", settings.clients)->check(CLI::PositiveNumber);

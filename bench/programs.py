@@ -84,6 +84,7 @@ def running(command: Command) -> Iterator[subprocess.Popen[str]]:
         tempfile.TemporaryFile("w+") as log,
         subprocess.Popen(
             list(map(str, command)),
+            stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=log,
             text=True,

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import growth
+import python_client
 import speed
 from programs import Setup
 from report import Row, table
@@ -22,6 +23,7 @@ BENCHMARKS = {
     "memory": growth.memory,
     "tensors": growth.tensors,
     "versions": growth.versions,
+    "python": python_client.measure,
 }
 
 

@@ -1,6 +1,8 @@
 #include "bench/workloads.h"
 
 #include <algorithm>
+#include <fstream>
+#include <utility>
 
 #include "fmt/core.h"
 #include "tensorkeep/client/client.h"
@@ -33,6 +35,27 @@ absl::Status PutInParallel(std::span<const Client> clients,
   });
 }
 
+// Fails unless `blobs` make up the last `size` bytes of the file.
+absl::Status ExpectEndOfFile(std::vector<Blob> blobs, const std::string& path,
+                             size_t size) {
+  // Their names differ only in a number.
+  std::ranges::sort(blobs, {}, [](const Blob& blob) {
+    return std::pair(blob.spec().name.size(), blob.spec().name);
+  });
+  std::ifstream file(path, std::ios::binary);
+  file.seekg(-static_cast<std::streamoff>(size), std::ios::end);
+  std::string expected;
+  for (const Blob& blob : blobs) {
+    expected.resize(blob.bytes().size());
+    if (!file.read(expected.data(), std::ssize(expected)) ||
+        blob.bytes() != expected) {
+      return absl::DataLossError(blob.spec().name + " differs from the file");
+    }
+  }
+  return file.peek() == EOF ? absl::OkStatus()
+                            : absl::DataLossError("a tensor is missing");
+}
+
 }  // namespace
 
 absl::Status MeasureRead(const Settings& settings) {
@@ -51,6 +74,20 @@ absl::Status MeasureRead(const Settings& settings) {
   std::ranges::fill(buffer, 0);
   TK_RETURN_IF_ERROR(ReportGigabytesPerSecond("read", data.size(), read));
   return ExpectSame(buffer, data);
+}
+
+absl::Status MeasureLoad(const Settings& settings) {
+  client::TuneMallocForTransfers();
+  const Client client(settings.server);
+  client::Model model;
+  const Work load = [&]() -> absl::Status {
+    TK_ASSIGN_OR_RETURN(model, client.Load("bench/model"));
+    return absl::OkStatus();
+  };
+  TK_RETURN_IF_ERROR(load());
+  model = {};
+  TK_RETURN_IF_ERROR(ReportGigabytesPerSecond("cpp-load", settings.size, load));
+  return ExpectEndOfFile(std::move(model.blobs), settings.file, settings.size);
 }
 
 absl::Status MeasureWrite(const Settings& settings) {

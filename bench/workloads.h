@@ -12,6 +12,10 @@ namespace tensorkeep::bench {
 // Reads a tensor of `size` bytes that was just read, into the same buffer.
 absl::Status MeasureRead(const Settings& settings);
 
+// Loads bench/model a second time, into new memory. Its tensors, in the order
+// of their numbers, are the last `size` bytes of `file`.
+absl::Status MeasureLoad(const Settings& settings);
+
 // Puts a new tensor of `size` bytes, up to the commit's acknowledgement.
 absl::Status MeasureWrite(const Settings& settings);
 
