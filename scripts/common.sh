@@ -70,10 +70,13 @@ job_count() {
   echo $((jobs < 1 ? 1 : jobs < cores ? jobs : cores))
 }
 
-# configure ON|OFF: with or without the tests, examples and benchmarks.
+# configure ON|OFF: with or without the tests, examples, benchmarks and Python
+# extension. For ON, the python on PATH must have nanobind.
 configure() {
+  local flags=("-DTENSORKEEP_TESTS=$1" "-DTENSORKEEP_PYTHON=$1")
+  [[ $1 == OFF ]] || flags+=("-DPython_EXECUTABLE=$(command -v python)")
   cmake -S "$root" -B "$build_dir" --preset default --log-level=WARNING \
-    "-DTENSORKEEP_TESTS=$1" >/dev/null
+    "${flags[@]}" >/dev/null
 }
 
 # build TARGET...
@@ -81,21 +84,38 @@ build() {
   cmake --build "$build_dir" --parallel "$(job_count)" --target "$@" >&2
 }
 
-# use_venv REQUIREMENTS: puts a cached environment with those packages on PATH.
+# use_venv REQUIREMENTS...: puts a cached environment on PATH, with the packages
+# of those files of the repository. Making one removes its idle forerunners,
+# since one with torch takes gigabytes.
 use_venv() {
-  local key venv
-  key=$({ python3 --version && cat "$1"; } | sha256sum)
-  venv=$cache_dir/venv-${key:0:16}
+  local files=("${@/#/$root/}") kind key venv old in_use
+  kind=$({ python3 --version && echo "$*"; } | sha256sum)
+  key=$(cat "${files[@]}" | sha256sum)
+  kind=$cache_dir/venv-${kind:0:8}
+  venv=$kind-${key:0:8}
   mkdir -p "$cache_dir"
+  # Held until the script ends.
+  exec {in_use}>"$venv.lock"
+  flock --shared "$in_use"
   (
     flock 9
     [[ ! -e $venv/complete ]] || exit 0
-    say "Installing the Python packages of ${1#"$root"/}"
+    for old in "$kind"-*.lock; do
+      flock --nonblock "$old" rm -rf "${old%.lock}" || true
+    done
+    say "Installing the Python packages of $*"
     python3 -m venv --clear "$venv"
-    "$venv/bin/pip" install --quiet --disable-pip-version-check -r "$1" >&2
+    "$venv/bin/pip" install --quiet --disable-pip-version-check --no-cache-dir \
+      "${files[@]/#/--requirement=}" >&2
     touch "$venv/complete"
-  ) 9>"$venv.lock"
+  ) 9>"$kind.lock"
   PATH=$venv/bin:$PATH
+}
+
+# The tests and the type checker share one environment, and so one torch.
+use_test_venv() {
+  use_venv tests/e2e/requirements.txt tests/python/requirements.txt \
+    scripts/requirements.txt
 }
 
 # use_conda_program PROGRAM PACKAGE: for programs that Debian lacks. Puts one on
