@@ -1,8 +1,6 @@
 """The client of Tensorkeep, a store for tensors and whole models.
 
-client = tensorkeep.Client("127.0.0.1:7450")
-client.save("team/bert:prod", model.state_dict())
-client.load_into("team/bert:prod", model)
+Start with `Client`, which connects to a server.
 """
 
 import sys
@@ -25,6 +23,7 @@ from ._errors import (
     InvalidSliceError,
     LimitExceededError,
     MismatchError,
+    MissingFileError,
     NotFoundError,
     StorageError,
     UnavailableError,
@@ -79,6 +78,7 @@ __all__ = [
     "LocalServer",
     "Manifest",
     "MismatchError",
+    "MissingFileError",
     "NotFoundError",
     "Pin",
     "Pulled",

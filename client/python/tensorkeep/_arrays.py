@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Literal, NamedTuple, Protocol, TypeAlias
 
 from . import _native
+from ._errors import InvalidRequestError
 
 HOST = "cpu"
 
@@ -46,10 +47,16 @@ class Destination(Protocol):
         """Raises unless `assign` can convert from this dtype."""
 
     def will_change(self) -> None:
-        """Called before the region is written."""
+        """Called before anything is written."""
 
     def assign(self, blob: Blob) -> None:
         """Copies a blob on the host in, converting it."""
+
+
+def check_not_broadcast(shape: Sequence[int], strides: Sequence[int]) -> None:
+    pairs = zip(shape, strides, strict=True)
+    if 0 not in shape and any(size > 1 and step == 0 for size, step in pairs):
+        raise InvalidRequestError("it is broadcast, so its elements share memory")
 
 
 def origin_of(device: str) -> Origin | None:

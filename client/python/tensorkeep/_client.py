@@ -148,8 +148,8 @@ class Client(Files, Management):
         failed unseen, this raises its error and saves nothing.
 
         Args:
-            state: A torch module, or a mapping of arrays, plain values, and
-                dicts, lists and tuples of them.
+            state: A mapping of arrays, plain values, and dicts, lists and tuples
+                of them; or what has a `state_dict()` that gives one.
             files: What to keep beside it, by relative path. A str or bytes is
                 the content; a pathlib.Path is read.
             metadata: Up to 1 MiB of strings.

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import _native, _numpy
-from ._arrays import HOST, Blob, Region, Source, origin_of
+from ._arrays import HOST, Blob, Region, Source, check_not_broadcast, origin_of
 from ._dtypes import DTYPES, shape_in_bytes
 from ._errors import InvalidRequestError, UnsupportedError
 
@@ -151,7 +151,10 @@ class _Imported(NamedTuple):
 
     def items(self, span: _numpy.Array) -> _numpy.Array:
         item = np.dtype((np.void, self.item_bytes))
-        return np.ndarray(self.item_shape, item, span, self.offset, self.strides)
+        items: _numpy.Array = np.ndarray(
+            self.item_shape, item, span, self.offset, self.strides
+        )
+        return items
 
 
 def _export(value: Any, writing: bool) -> object:
@@ -236,13 +239,8 @@ class DlpackDestination:
         self._array = array = _import(value, writing=True)
         if array.flags & (_READ_ONLY | _IS_COPIED):
             raise InvalidRequestError("the array is read-only")
-        if array.strides is not None and any(
-            n > 1 and step == 0
-            for n, step in zip(array.item_shape, array.strides, strict=True)
-        ):
-            raise InvalidRequestError(
-                "the array is broadcast: its elements share memory"
-            )
+        if array.strides is not None:
+            check_not_broadcast(array.item_shape, array.strides)
         self.dtype, self.shape = array.dtype, array.shape
         self.identity: Hashable = (array.span, array.strides, self.dtype, self.shape)
         direct = array.strides is None and not array.padded
@@ -250,10 +248,7 @@ class DlpackDestination:
         _native.check_device(array.span[2])
 
     def check_source(self, dtype: str) -> None:
-        if not np.can_cast(
-            _numpy.dtype_of(dtype), _numpy.dtype_of(self.dtype), "unsafe"
-        ):
-            raise UnsupportedError(f"NumPy cannot convert {dtype} to {self.dtype}")
+        _numpy.check_conversion(dtype, self.dtype)
 
     def will_change(self) -> None:
         """DLPack has no way to tell the producer."""

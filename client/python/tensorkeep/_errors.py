@@ -74,6 +74,12 @@ class BlobNotFoundError(NotFoundError, KeyError):
     reason = "BLOB_NOT_FOUND"
 
 
+class MissingFileError(NotFoundError, FileNotFoundError):
+    """There is no such file, in the version or on this host."""
+
+    reason = "FILE_NOT_FOUND"
+
+
 class ConflictError(Error):
     """A tag is not where it was expected, or protects its version."""
 
@@ -142,7 +148,6 @@ _CLASSES = {member.reason: member for member in _family(Error)} | {
     "NEWER_FORMAT": UnsupportedError,
     "TAG_NOT_FOUND": NotFoundError,
     "SET_NOT_FOUND": NotFoundError,
-    "FILE_NOT_FOUND": NotFoundError,
     "VERSION_TAGGED": ConflictError,
     "CHECKSUM_MISMATCH": DataLossError,
     "DISK_FULL": StorageError,

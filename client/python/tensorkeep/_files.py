@@ -61,8 +61,8 @@ class Files(Connection):
         """
         listed = [paths] if isinstance(paths, str | os.PathLike) else paths
         native = self._client()
+        self.flush()
         with Call(text(ref, "a ref"), timeout, progress) as call:
-            self.flush()
             version, notices = native.push(
                 ref,
                 [_encoded(path) for path in listed],

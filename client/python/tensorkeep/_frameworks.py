@@ -45,7 +45,7 @@ def source_of(value: Any, copies: dict[Hashable, Source]) -> Source:
     if isinstance(value, np.ndarray):
         if value.flags.c_contiguous and value.dtype.isbuiltin == 1:
             return _numpy.source_of(value)
-        identity = (type(value), _numpy.identity_of(value))
+        identity = (id(type(value)), _numpy.identity_of(value))
         if identity not in copies:
             copies[identity] = _numpy.source_of(value)
         return copies[identity]

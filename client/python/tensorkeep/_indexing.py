@@ -19,7 +19,7 @@ class Selection(NamedTuple):
 
 def _integer(item: Any, axis: int, size: int) -> int:
     # NumPy and torch read a bool or an array as a mask or a list.
-    if isinstance(item, bool | np.bool_) or getattr(item, "ndim", 0):
+    if isinstance(item, bool | np.bool_) or getattr(item, "shape", ()) != ():
         raise _unsupported(item)
     try:
         position = operator.index(item)

@@ -169,8 +169,8 @@ def _fill(
     call.expect(sum(info.nbytes for info, _ in pairs))
     places, staged = [], []
     for info, destination in pairs:
+        destination.will_change()
         if destination.region and info.dtype == destination.dtype:
-            destination.will_change()
             places.append((info.name, destination.region))
         else:
             staged.append((info, destination))

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
-from ._arrays import HOST, Blob, Region, Source
+from ._arrays import HOST, Blob, Region, Source, check_not_broadcast
 from ._dtypes import DTYPES, STRING, shape_in_bytes
 from ._errors import InvalidRequestError, UnsupportedError
 
@@ -21,14 +21,15 @@ Array: TypeAlias = NDArray[Any]
 
 @functools.cache
 def dtype_of(name: str) -> np.dtype[Any]:
-    if hasattr(np, name) or name == "bool":
+    if hasattr(np, name):
         return np.dtype(name)
     try:
-        return np.dtype(getattr(importlib.import_module("ml_dtypes"), name))
+        scalar: type[np.generic] = getattr(importlib.import_module("ml_dtypes"), name)
     except (ImportError, AttributeError) as error:
         raise UnsupportedError(
             f"NumPy needs a recent ml_dtypes for {name}: pip install -U ml_dtypes"
         ) from error
+    return np.dtype(scalar)
 
 
 @functools.lru_cache(maxsize=256)
@@ -39,7 +40,7 @@ def _name_of(dtype: np.dtype[Any]) -> str:
         raise UnsupportedError("object arrays cannot be stored, as that takes pickle")
     if dtype.name not in DTYPES:
         raise UnsupportedError(f"arrays of dtype {dtype} cannot be stored")
-    return dtype.name
+    return str(dtype.name)
 
 
 def region_of(array: Array) -> Region:
@@ -52,7 +53,8 @@ def identity_of(array: Array) -> Hashable:
 
 def view(memory: Any, dtype: Any, shape: tuple[int, ...]) -> Array:
     """An array over a buffer on the host."""
-    return np.ndarray(shape, dtype, memory)
+    array: Array = np.ndarray(shape, dtype, memory)
+    return array
 
 
 def pack(values: Array, bits: int) -> Array:
@@ -107,11 +109,10 @@ def _split_strings(memory: _native.Memory, shape: tuple[int, ...], raw: bool) ->
     except UnicodeDecodeError:
         # NumPy's own type for bytes would drop trailing zeros.
         return np.array(values, object).reshape(shape)
-    variable = getattr(getattr(np, "dtypes", None), "StringDType", None)  # NumPy 2.
-    return np.array(decoded, variable() if variable else np.str_).reshape(shape)
+    return np.array(decoded, np.dtypes.StringDType()).reshape(shape)
 
 
-def _plain(value: Array | np.generic[Any]) -> Array:
+def _plain(value: Array | np.generic) -> Array:
     if type(value) is not np.ndarray and isinstance(value, np.ma.MaskedArray):
         raise UnsupportedError("masked arrays cannot be stored; give data and mask")
     return np.asarray(value)
@@ -121,7 +122,7 @@ def _is_stored_form(array: Array) -> bool:
     return array.flags.c_contiguous and array.dtype.isnative
 
 
-def source_of(value: Array | np.generic[Any]) -> Source:
+def source_of(value: Array | np.generic) -> Source:
     array = _plain(value)
     name = _name_of(array.dtype)
     if name == STRING:
@@ -147,13 +148,9 @@ def from_blob(blob: Blob, *, binary: bool = False) -> Array:
     return view(memory, dtype_of(name), shape)
 
 
-def check_writable(array: Array) -> None:
-    if not array.flags.writeable:
-        raise InvalidRequestError("the array is read-only")
-    if array.size and any(
-        n > 1 and step == 0 for n, step in zip(array.shape, array.strides, strict=True)
-    ):
-        raise InvalidRequestError("the array is broadcast: its elements share memory")
+def check_conversion(source: str, target: str) -> None:
+    if not np.can_cast(dtype_of(source), dtype_of(target), "unsafe"):
+        raise UnsupportedError(f"NumPy cannot convert {source} to {target}")
 
 
 class NumpyDestination:
@@ -162,15 +159,16 @@ class NumpyDestination:
         self.dtype = _name_of(array.dtype)
         if self.dtype == STRING:
             raise UnsupportedError("a string array cannot be filled in place")
-        check_writable(array)
+        if not array.flags.writeable:
+            raise InvalidRequestError("the array is read-only")
+        check_not_broadcast(array.shape, array.strides)
         self.shape: tuple[int, ...] = array.shape
         self.identity = identity_of(array)
         direct = _is_stored_form(array) and DTYPES[self.dtype].bits >= 8
         self.region = region_of(array) if direct else None
 
     def check_source(self, dtype: str) -> None:
-        if not np.can_cast(dtype_of(dtype), self._array.dtype, "unsafe"):
-            raise UnsupportedError(f"NumPy cannot convert {dtype} to {self.dtype}")
+        check_conversion(dtype, self.dtype)
 
     def will_change(self) -> None:
         """NumPy keeps no record of changes."""

@@ -14,7 +14,7 @@ from . import _dlpack, _native, _numpy
 from ._arguments import device_text
 from ._arrays import HOST, Blob, Kind, Region, on_host
 from ._call import logger
-from ._dtypes import STRING
+from ._dtypes import STRING, has_whole_bytes
 from ._errors import (
     DeviceFullError,
     DeviceUnavailableError,
@@ -68,6 +68,8 @@ class Placement:
         self._frameworks: dict[tuple[Kind, str], Framework] = {}
         self._found: dict[tuple[bool, str], Any] = {}
         self._unusable: set[str] = set()
+        # What is known to be a plain NumPy view: there may be a million more.
+        self._views: dict[tuple[str | None, Kind], np.dtype[Any]] = {}
 
     def _framework_for(self, kind: Kind, device: str) -> Framework:
         if self.framework:
@@ -108,6 +110,8 @@ class Placement:
     def wrap(self, blob: Blob, kind: Kind) -> Any:
         """The value of a blob, where its memory lies."""
         name, dtype, shape, memory = blob
+        if (known := self._views.get((dtype, kind))) is not None:
+            return _numpy.view(memory, known, shape)
         try:
             if not _is_dense(dtype, kind):
                 memory = on_host(memory)
@@ -119,7 +123,10 @@ class Placement:
             device = memory.device
             framework = self._framework_for(kind, device)
             if framework == "numpy":
-                return _numpy.from_blob(blob)
+                array = _numpy.from_blob(blob)
+                if self.device == HOST and has_whole_bytes(dtype):
+                    self._views[dtype, kind] = array.dtype
+                return array
             if framework == "dlpack":
                 return _dlpack.DLPackArray(blob)
             self._find(framework, device)

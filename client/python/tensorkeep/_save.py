@@ -14,7 +14,7 @@ from ._arguments import WriteArgs, text
 from ._arrays import Kind, Source, origin_of
 from ._call import Call, log_notices
 from ._errors import Error, UnsupportedError, about, quote, type_name
-from ._frameworks import is_module, kind_of, source_of
+from ._frameworks import kind_of, source_of
 from ._structure import BLOB_NAME, KIND_KEY, Flattened, describe
 from ._types import Version
 
@@ -42,12 +42,12 @@ class Write:
         self._record("numpy" if kind == "scalar" else kind)
 
     def add_state(self, state: Any) -> None:
-        if is_module(state):
+        if hasattr(state, "state_dict") and not isinstance(state, Mapping):
             state = state.state_dict()
         if not isinstance(state, Mapping):
             hint = "; use put" if kind_of(state) else ""
             raise UnsupportedError(
-                f"a state is a mapping or a torch module, not {type_name(state)}{hint}"
+                f"a state must be a mapping, not {type_name(state)}{hint}"
             )
         flattened = Flattened(state)
         copies: dict[Hashable, Source] = {}

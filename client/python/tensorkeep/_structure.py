@@ -174,8 +174,9 @@ class Structure:
         except (ValueError, TypeError, KeyError, OverflowError, RecursionError) as e:
             raise _malformed(repr(e)) from e
 
-    def _note(self, name: str, kind: Kind) -> None:
+    def _note(self, name: str, kind: Kind) -> object:
         self.kinds[name] = kind
+        return []  # As unfit for a key as an array is.
 
     def build(self, arrays: Mapping[str, object]) -> dict[Any, Any]:
         for name in self.kinds.keys() - arrays.keys():

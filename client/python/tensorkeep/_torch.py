@@ -10,7 +10,7 @@ import torch
 from torch.utils import dlpack
 
 from . import _native
-from ._arrays import HOST, Blob, Region, Source
+from ._arrays import HOST, Blob, Region, Source, check_not_broadcast
 from ._dlpack import capsule_of
 from ._dtypes import DTYPES, shape_in_bytes
 from ._errors import (
@@ -74,7 +74,7 @@ def _describe(tensor: torch.Tensor) -> tuple[str, tuple[int, ...]]:
     """The dtype and shape as they are stored. Raises if there are none."""
     kind = type(tensor)
     if kind is not torch.Tensor and kind is not torch.nn.Parameter:
-        if isinstance(tensor, torch.nn.parameter.UninitializedTensorMixin):
+        if torch.nn.parameter.is_lazy(tensor):
             raise UnsupportedError("a lazy module's tensor has no values yet")
         if kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
             raise UnsupportedError(
@@ -134,6 +134,8 @@ def source_of(tensor: torch.Tensor, copies: dict[Hashable, Source]) -> Source:
         # The storage stays, even if the caller sets `tensor.data` to another.
         return Source(name, shape, region, tensor.untyped_storage(), False)
     if (identity := identity_of(tensor)) not in copies:
+        if tensor.is_cuda:
+            torch.cuda.synchronize(tensor.device)  # As the extension would.
         # On the host, so that saving takes little of the GPU's memory.
         values = _copyable(tensor.detach())
         copy = torch.empty(values.shape, dtype=values.dtype, device=HOST).copy_(values)
@@ -195,13 +197,8 @@ class TorchDestination:
         self.dtype, self.shape = _describe(tensor)
         self.identity = identity_of(tensor)
         self.region = _region_of(tensor)
-        if self.region is None and any(
-            n > 1 and step == 0
-            for n, step in zip(tensor.shape, tensor.stride(), strict=True)
-        ):
-            raise InvalidRequestError(
-                "the tensor is expanded: its elements share memory"
-            )
+        if self.region is None:
+            check_not_broadcast(tensor.shape, tensor.stride())
 
     def check_source(self, dtype: str) -> None:
         _form_of(dtype, self.shape, 0)

@@ -1,0 +1,54 @@
+import itertools
+import os
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+
+import tensorkeep  # noqa: E402
+from support import Server  # noqa: E402
+
+OPTIONAL_MARKS = ("large", "models")
+namespace_numbers = itertools.count()
+
+
+def pytest_addoption(parser):
+    for mark in OPTIONAL_MARKS:
+        parser.addoption(f"--{mark}", action="store_true", help=f"add {mark} tests")
+
+
+def pytest_runtest_setup(item):
+    for mark in OPTIONAL_MARKS:
+        if item.get_closest_marker(mark) and not item.config.getoption(mark):
+            pytest.skip(f"runs only with --{mark}")
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    """Shared by the tests, which stay within their own namespaces."""
+    with Server(tmp_path_factory.mktemp("shared")) as shared:
+        yield shared
+
+
+@pytest.fixture
+def own_server(tmp_path):
+    with Server(tmp_path / "server") as own:
+        yield own
+
+
+@pytest.fixture
+def client(server):
+    with tensorkeep.Client(server.address) as connected:
+        yield connected
+
+
+@pytest.fixture
+def namespace():
+    return f"test{next(namespace_numbers):04}"
+
+
+@pytest.fixture
+def ref(namespace):
+    return f"{namespace}/model"

@@ -1,0 +1,187 @@
+"""save(wait=False)."""
+
+import asyncio
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+
+import tensorkeep
+from support import MIB, PATIENCE_SECONDS, assert_same, random_bytes, wait_until
+
+STATE = {"w": np.arange(4)}
+# The server refuses this, so the failure comes only in the background.
+DOOMED = {"wait": False, "server_device": "cuda:99"}
+
+
+def test_the_snapshot_is_taken_before_it_returns(server, client, ref):
+    array, tensor = random_bytes(3 * MIB), torch.ones(4, 3)
+    steps, notes = [1], bytearray(b"old")
+    state = {"a": array, "part": array[5:9], "t": tensor, "tT": tensor.T, "s": steps}
+
+    with server.frozen():
+        client.save(ref, STATE, wait=False)
+        future = client.save(ref, state, files={"notes": notes}, wait=False)
+        array[:], tensor[:], steps[0], notes[:] = 0, 0, 2, b"new"
+        assert not future.done()
+
+    old, ones = random_bytes(3 * MIB), torch.ones(4, 3)
+    expected = {"a": old, "part": old[5:9], "t": ones, "tT": ones.T, "s": [1]}
+    assert_same(client.load(future.result()), expected)
+    assert client.read_file(ref, "notes") == b"old"
+
+
+@pytest.mark.parametrize("layout", ["w", "w.T", "torch.from_numpy(w).T"])
+def test_tied_weights_are_copied_once(server, ref, layout):
+    code = f"""
+        import support
+        {"import torch" if "torch" in layout else ""}
+        w = np.ones((8192, 8192), np.uint8)
+        state = {{name: {layout} for name in "abcd"}}
+        print(support.peak_growth(lambda: client.save(ref, state, wait=False)))
+        os._exit(0)
+        """
+    assert 64 * MIB <= int(server.run(code, ref)[0]) < 128 * MIB
+
+
+def test_writes_commit_in_the_order_of_their_calls(client, ref, tmp_path):
+    big = {"w": random_bytes(8 * MIB)}
+    (tmp_path / "file").write_text("text")
+    numbers = []
+    for blocking in (
+        lambda: client.save(ref, STATE),
+        lambda: client.put(ref, STATE["w"]),
+        lambda: client.push(tmp_path, ref),
+    ):
+        futures = [client.save(ref, s, wait=False) for s in (big, STATE, big)]
+        last = blocking()
+        numbers += [f.result(0).number for f in futures] + [last.number]
+    assert numbers == list(range(1, 13))
+
+
+def test_no_more_snapshots_are_held_than_allowed(server, ref):
+    client = tensorkeep.Client(server.address, max_pending_saves=1)
+    array = np.zeros(1)
+    with ThreadPoolExecutor() as pool:
+        with server.frozen():
+            client.save(ref, STATE, wait=False)
+            second = pool.submit(client.save, ref, {"w": array}, wait=False)
+            wait_until(lambda: client._saves._changed._waiters, "the second waits")
+            array[0] = 1
+        assert client.load(second.result().result())["w"][0] == 1
+
+
+def test_threads_share_a_client(client, ref):
+    def save_some(thread):
+        states = [{"w": np.array([thread, i])} for i in range(10)]
+        futures = [client.save(ref, state, wait=False) for state in states]
+        versions = [future.result() for future in futures]
+        assert_same([client.load(version) for version in versions], states)
+        return [version.number for version in versions]
+
+    with ThreadPoolExecutor(4) as pool:
+        numbers = list(pool.map(save_some, range(4)))
+    assert all(own == sorted(own) for own in numbers)
+    assert sorted(n for own in numbers for n in own) == list(range(1, 41))
+
+
+def test_a_save_that_has_not_begun_can_be_cancelled(server, client, ref):
+    with server.frozen():
+        client.save(ref, STATE, wait=False)
+        assert client.save(ref, STATE, wait=False).cancel()
+    assert client.save(ref, STATE).number == 2
+
+
+def test_callbacks_and_asyncio(server, client, ref):
+    finished = threading.Event()
+
+    def promote(future):
+        client.tag(future.result(), "best")
+        client.save(ref, STATE, wait=False).add_done_callback(lambda _: finished.set())
+        client.save(f"{ref}-log", STATE)
+
+    with server.frozen():
+        client.save(ref, STATE, wait=False).add_done_callback(promote)
+    assert finished.wait(PATIENCE_SECONDS)
+    assert client.tags(ref) == {"best": 1}
+
+    async def save():
+        return await asyncio.wrap_future(client.save(ref, STATE, wait=False))
+
+    assert asyncio.run(save()).number == 3
+
+
+@pytest.mark.parametrize("next_call", ["save", "background save", "flush", "close"])
+def test_an_unseen_failure_is_raised_once_by_the_next_call(server, ref, next_call):
+    client = tensorkeep.Client(server.address)
+    wait_until(client.save(ref, STATE, **DOOMED).done, "the save fails")
+    act = {
+        "save": lambda: client.save(ref, STATE),
+        "background save": lambda: client.save(ref, STATE, wait=False).result(),
+        "flush": client.flush,
+        "close": client.close,
+    }[next_call]
+
+    with pytest.raises(tensorkeep.DeviceUnavailableError, match=f"save to {ref} fail"):
+        act()
+    assert tensorkeep.Client(server.address).models(ref) == []
+    act()
+
+
+def test_a_failure_that_was_awaited_is_not_raised_again(client, ref):
+    with pytest.raises(tensorkeep.DeviceUnavailableError):
+        client.save(ref, STATE, **DOOMED).result()
+    assert client.save(ref, STATE).number == 1
+
+
+def test_bad_input_is_refused_at_once(client, ref):
+    with pytest.raises(tensorkeep.UnsupportedError):
+        client.save(ref, {"w": object()}, wait=False)
+    with pytest.raises(tensorkeep.InvalidNameError):
+        client.save("a/b/c", STATE, wait=False)
+
+
+def test_pending_saves_finish_at_exit(server, client, ref):
+    code = """
+        import atexit
+        atexit.register(lambda: tensorkeep.Client().save(ref, {"n": 3}, wait=False))
+        for n in (1, 2):
+            client.save(ref, {"n": n, "w": np.ones(1 << 21) * n}, wait=False)
+        del client
+        """
+    assert server.run(code, ref) == ("", "")
+    assert [client.load(v)["n"] for v in client.versions(ref)] == [3, 2, 1]
+
+
+@pytest.mark.parametrize(("ending", "status"), [("pass", 1), ("sys.exit(7)", 7)])
+def test_an_unseen_failure_fails_the_exit(server, ref, ending, status):
+    code = f"""
+        import atexit
+        atexit.register(print, "other handlers run")
+        client.save(ref, {{"n": 1}}, **{DOOMED})
+        {ending}
+        """
+    out, err = server.run(code, ref, status)
+    assert out == "other handlers run\n"
+    assert f"tensorkeep: the background save to {ref} failed" in err
+
+
+def test_ctrl_c_at_exit_abandons_the_save_and_says_so(server, ref):
+    code = """
+        def announce():
+            while threading.main_thread().is_alive():
+                time.sleep(0.01)
+            print("exiting")
+
+        client.save(ref, {"n": 1}, wait=False)
+        threading.Thread(target=announce, daemon=True).start()
+        """
+    with server.frozen(), server.python(code, ref) as process:
+        assert process.stdout.readline() == "exiting\n"
+        process.send_signal(signal.SIGINT)
+        _, err = process.communicate(timeout=PATIENCE_SECONDS)
+    assert process.returncode in (1, -signal.SIGINT)
+    assert f"the background save to {ref} was abandoned" in err

@@ -1,0 +1,219 @@
+"""Signals, threads, forks and exits. Most cases are a new process."""
+
+import pickle
+import textwrap
+import threading
+
+import numpy as np
+import pytest
+
+import tensorkeep
+from support import MIB, assert_same, random_bytes
+
+FORK = """
+import pytest, warnings
+warnings.simplefilter("ignore", DeprecationWarning)  # For forking with threads.
+
+def in_child(action):
+    if (pid := os.fork()) == 0:
+        action()
+        sys.exit()  # With every destructor and exit handler.
+    assert os.waitpid(pid, 0)[1] == 0
+"""
+
+
+@pytest.fixture
+def run_with_fork(server, ref):
+    return lambda code: server.run(FORK + textwrap.dedent(code), ref)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "client.resolve(ref)",
+        "client.load(ref)",
+        "client.put(ref, np.ones(1 << 20))",
+        "client.save(ref, {}, wait=False), client.flush()",
+    ],
+)
+def test_ctrl_c_ends_a_call_and_the_client_goes_on(server, client, ref, call):
+    client.put(ref, np.ones(1))
+    code = f"""
+        client.resolve(ref)
+        print("connected")
+        input()
+        # This thread can only run if the call has let go of the GIL.
+        threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+        try:
+            {call}
+        except KeyboardInterrupt:
+            print("interrupted")
+        print(client.get(ref + "@1"))
+        """
+    with server.python(code, ref, PYTHONFAULTHANDLER="1") as process:
+        assert process.stdout.readline() == "connected\n"
+        with server.frozen():
+            print(file=process.stdin, flush=True)
+            assert process.stdout.readline() == "interrupted\n"
+        assert process.communicate() == ("[1.]\n", "")
+
+
+def test_a_signal_handler_can_save_in_the_middle_of_a_call(server, client, ref):
+    code = """
+        signal.signal(signal.SIGALRM, lambda *_: client.save(ref, {"last": True}))
+        signal.setitimer(signal.ITIMER_REAL, 0.1)
+        import tempfile
+        with tempfile.TemporaryDirectory() as folder:
+            print(client.pull(ref, folder, wait=True).version)
+        """
+    assert server.run(code, ref)[0] == f"{ref}@1\n"
+    assert client.load(ref) == {"last": True}
+
+
+def test_a_process_exits_cleanly_while_its_daemons_are_in_calls(server, client, ref):
+    client.put(ref, random_bytes(4 * MIB))
+    code = """
+        busy = threading.Barrier(4)
+
+        def read(progress):
+            client.get(ref)
+            busy.wait()
+            while True:
+                client.get(ref, progress=progress)
+
+        for progress in (False, lambda *_: None, lambda *_: time.sleep(0.001)):
+            threading.Thread(target=read, args=[progress], daemon=True).start()
+        busy.wait()
+        """
+    for _ in range(3):
+        assert server.run(code, ref) == ("", "")
+
+
+def test_importing_and_using_numpy_loads_no_other_framework(server, ref):
+    code = """
+        client.save(ref, {"a": [np.ones(2)]})
+        client.load_into(ref, client.load(ref))
+        print(sorted({"torch", "ml_dtypes", "tqdm", "grpc"} & sys.modules.keys()))
+        """
+    assert server.run(code, ref)[0] == "[]\n"
+
+
+def test_the_child_of_a_parent_that_made_no_call_just_works(run_with_fork):
+    out, _ = run_with_fork("""
+        in_child(lambda: client.save(ref, {"by": "child"}, wait=False))
+        print(client.load(ref))
+        """)
+    assert out == "{'by': 'child'}\n"
+
+
+def test_after_a_call_every_call_in_the_child_raises(run_with_fork):
+    assert run_with_fork("""
+        client.put(ref, np.ones(1 << 20))
+        reader, array = client.open(ref), client.attach(ref)["value"]
+
+        def child():
+            for call in (
+                lambda: client.get(ref),
+                lambda: reader["value"][0],
+                lambda: client.save(ref, {"a": array}, wait=False),
+                lambda: tensorkeep.Client().stats(),
+            ):
+                with pytest.raises(tensorkeep.ForkError, match="spawn"):
+                    call()
+            client.close()
+            assert array.sum() == 1 << 20
+
+        in_child(child)
+        in_child(lambda: in_child(child))
+        assert client.get(ref).sum() == array.sum() == 1 << 20
+        """) == ("", "")
+
+
+def test_forks_amid_transfers_and_pending_saves_never_hang(run_with_fork):
+    assert run_with_fork("""
+        state = {str(i): np.full(1 << 17, i) for i in range(4)}
+        client.save(ref, state)
+        loaded, done = client.load(ref), threading.Event()
+
+        def churn():
+            while not done.is_set():
+                client.load(ref + "@1")
+
+        def child():
+            loaded.clear()
+            client.flush()
+            assert future.done()
+            assert isinstance(future.exception(), tensorkeep.ForkError | None)
+
+        (thread := threading.Thread(target=churn)).start()
+        for _ in range(15):
+            future = client.save(ref, state, wait=False)
+            in_child(child)
+        done.set()
+        assert future.result().number == 16
+        """) == ("", "")
+
+
+def test_the_parents_unseen_failure_is_not_the_childs(run_with_fork):
+    run_with_fork("""
+        future = client.save(ref, {}, wait=False, server_device="cuda:99")
+        while not future.done():
+            time.sleep(0.01)
+        in_child(client.flush)
+        assert future.exception()
+        """)
+
+
+@pytest.mark.parametrize("method", ["spawn", "forkserver", "fork"])
+def test_workers_take_a_client_and_finish_their_saves(server, ref, method):
+    code = f"""
+        import multiprocessing
+        if {method != "fork"}:
+            client.stats()
+        state = {{"w": np.ones(1 << 20)}}
+        worker = multiprocessing.get_context({method!r}).Process(
+            target=client.save, args=(ref, state), kwargs={{"wait": False}}
+        )
+        worker.start()
+        worker.join()
+        print(worker.exitcode, client.load(ref)["w"].sum())
+        """
+    assert server.run(code, ref)[0] == "0 1048576.0\n"
+
+
+def test_a_pickled_client_keeps_its_address_and_options(server, ref):
+    client = tensorkeep.Client(server.address, streams=2, max_pending_saves=5)
+    client.put(ref, np.arange(3))
+    copy, reader = pickle.loads(pickle.dumps((client, client.open(ref))))
+    client.close()
+
+    assert copy.__getstate__() == client.__getstate__()
+    assert_same([copy.get(ref), reader["value"][1:]], [np.arange(3), np.arange(1, 3)])
+
+
+def test_progress_is_reported_on_the_calling_thread(client, ref, tmp_path):
+    array = random_bytes(8 * MIB)
+    for call in (
+        lambda hook: client.put(ref, array, progress=hook),
+        lambda hook: client.load(ref, progress=hook),
+        lambda hook: client.pull(ref, tmp_path, progress=hook),
+        lambda hook: client.push(tmp_path / "model.safetensors", ref, progress=hook),
+    ):
+        seen = []
+        call(lambda *now, seen=seen: seen.append((*now, threading.get_ident())))
+        assert seen[-1][0] == seen[-1][1] >= array.nbytes
+        assert {thread for *_, thread in seen} == {threading.get_ident()}
+
+
+def test_a_progress_bar(client, ref, capsys):
+    client.put(ref, random_bytes(8 * MIB), progress=True)
+    assert f"{ref}: 100%" in capsys.readouterr().err
+
+
+def test_an_exception_from_the_hook_cancels_the_call(client, ref):
+    def hook(done, total):
+        raise ZeroDivisionError("from the hook")
+
+    with pytest.raises(ZeroDivisionError, match="from the hook"):
+        client.put(ref, random_bytes(64 * MIB), progress=hook)
+    assert client.models(ref) == []
