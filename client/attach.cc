@@ -12,6 +12,7 @@
 #include "tensorkeep/rpc/handle_socket.h"
 #include "tensorkeep/tensor/error.h"
 #include "tensorkeep/tensor/layout.h"
+#include "tensorkeep/tensor/placement.h"
 #include "tensorkeep/v1/memory.pb.h"
 
 namespace tensorkeep::client {
@@ -104,17 +105,20 @@ absl::StatusOr<std::vector<Blob>> CutIntoBlobs(
 
 absl::StatusOr<Model> Client::Attach(std::string_view ref,
                                      const ReadOptions& options) const {
+  TK_ASSIGN_OR_RETURN(DeviceChoice choice, DeviceChoice::Parse(options.device));
   Operation operation(*connection_, options.call);
   TK_ASSIGN_OR_RETURN(Manifest manifest,
                       FetchManifest(operation, ref, options.set, {}));
   v1::AttachRequest request;
   request.set_ref(manifest.version.ref);
   request.set_set(manifest.set);
-  request.set_device(options.device);
   // This process may number its GPUs differently from the server.
-  if (!options.device.empty() && options.device != kAsSaved) {
-    TK_ASSIGN_OR_RETURN(const Device* device, FindDevice(options.device));
-    request.set_device(device->identity());
+  for (const BlobInfo& blob : manifest.blobs) choice.For(blob.spec);
+  if (choice.named() != nullptr) {
+    request.set_device(choice.named()->identity());
+  } else if (const DeviceAliases aliases = choice.Aliases(); !aliases.empty()) {
+    request.set_device(std::string(kAsSaved));
+    request.mutable_saved_devices()->insert(aliases.begin(), aliases.end());
   }
   v1::AttachResponse offer;
   std::vector<Buffer> segments;
@@ -125,7 +129,9 @@ absl::StatusOr<Model> Client::Attach(std::string_view ref,
   }));
   Model model{.version = std::move(manifest.version),
               .metadata = std::move(manifest.metadata),
-              .notices = {offer.notices().begin(), offer.notices().end()}};
+              .notices = choice.notices()};
+  model.notices.insert(model.notices.end(), offer.notices().begin(),
+                       offer.notices().end());
   TK_ASSIGN_OR_RETURN(model.blobs,
                       CutIntoBlobs(std::move(manifest.blobs), offer, segments));
   return model;

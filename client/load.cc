@@ -78,7 +78,7 @@ absl::StatusOr<Buffer> AllocateFor(const BlobSpec& spec, DeviceChoice& choice) {
       About("blob", spec.name, device.Allocate(spec.bytes));
   if (buffer.ok() || choice.named() != nullptr || &device == &HostDevice())
     return buffer;
-  choice.FallBack(device.name(), buffer.status());
+  choice.FallBack(device, buffer.status());
   return HostDevice().Allocate(spec.bytes);
 }
 

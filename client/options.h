@@ -76,7 +76,7 @@ struct ReadOptions {
 
   // Where Load, GetBlob, GetTensor and Attach give tensors: "cuda:N" as this
   // process numbers its GPUs, kAsSaved, or empty for the host. Strings, bytes
-  // and graphs are always on the host.
+  // and graphs are always on the host. Only a Model has notices.
   std::string device;
 
   CallOptions call;

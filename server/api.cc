@@ -19,6 +19,9 @@ namespace {
 
 using google::protobuf::Message;
 
+// With the residents, this still fits one message.
+constexpr size_t kMaxListedPinBytes = 2 * kMiB;
+
 // `handler` takes `args`, the request and, if it wants one, a Checkpoint.
 template <typename Request, typename Handler, typename... Args>
 Method Unary(Lane lane, Handler handler, Args&... args) {
@@ -81,7 +84,12 @@ absl::StatusOr<v1::GetStatsResponse> GetStats(
   response.set_server_version(TENSORKEEP_VERSION);
   TK_ASSIGN_OR_RETURN(*response.mutable_store(), GetStoreStats(store));
   TK_ASSIGN_OR_RETURN(std::vector<v1::PinInfo> listed, pins.List());
-  for (v1::PinInfo& pin : listed) *response.add_pins() = std::move(pin);
+  size_t size = 0;
+  for (v1::PinInfo& pin : listed) {
+    size += pin.ByteSizeLong();
+    if (size > kMaxListedPinBytes) break;
+    *response.add_pins() = std::move(pin);
+  }
   for (v1::CacheStats& cache : caches.Stats())
     *response.add_caches() = std::move(cache);
   for (v1::Resident& resident : caches.Residents())

@@ -168,6 +168,8 @@ absl::StatusOr<v1::BeginUploadResponse> Writes::BeginUpload(
   }
   if (request.blobs().empty())
     size = decoder_.GuessPrimaryBytes(request.files());
+  // Whatever its name, a file that comes alone is meant to be the set.
+  if (size == 0 && request.files_size() == 1) size = request.files(0).size();
   TK_RETURN_IF_ERROR(
       residency_.CheckPlacement(request.options().device(), size));
   for (const v1::FileSpec& file : request.files()) {

@@ -53,7 +53,8 @@ absl::StatusOr<v1::PinResponse> AddPin(Store& store,
 }
 
 absl::StatusOr<v1::UnpinResponse> RemovePins(Store& store,
-                                             const v1::UnpinRequest& request) {
+                                             const v1::UnpinRequest& request,
+                                             const std::string& alias) {
   TK_ASSIGN_OR_RETURN(const Ref ref, Ref::Parse(request.ref()));
   return WriteOnce<v1::UnpinResponse>(
       store, request, [&](Transaction& txn, v1::UnpinResponse& out) {
@@ -61,8 +62,9 @@ absl::StatusOr<v1::UnpinResponse> RemovePins(Store& store,
         if (!ref.names_a_version()) {
           txn.Each(
               "DELETE FROM following_pins WHERE model = ?1 AND tag = ?2 "
-              "AND ?3 IN ('', device) RETURNING *",
-              {ref.model, ref.tag, request.device()}, [&](const Row& row) {
+              "AND (?3 = '' OR device IN (?3, ?4)) RETURNING *",
+              {ref.model, ref.tag, request.device(), alias},
+              [&](const Row& row) {
                 v1::PinInfo& pin = *out.add_pins() = FollowerFrom(row);
                 if (version.ok()) pin.set_ref(version->ref());
               });
@@ -72,8 +74,8 @@ absl::StatusOr<v1::UnpinResponse> RemovePins(Store& store,
         }
         txn.Each(
             "DELETE FROM pins WHERE model = ?1 AND number = ?2 "
-            "AND ?3 IN ('', device) RETURNING *",
-            {version->model, version->number, request.device()},
+            "AND (?3 = '' OR device IN (?3, ?4)) RETURNING *",
+            {version->model, version->number, request.device(), alias},
             [&](const Row& row) { *out.add_pins() = PinFrom(row); });
         return absl::OkStatus();
       });

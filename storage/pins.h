@@ -15,8 +15,10 @@ absl::StatusOr<v1::PinResponse> AddPin(Store& store,
                                        const v1::PinRequest& request,
                                        const v1::PinInfo& pin);
 
+// `alias` is another name that pins may have for the request's device.
 absl::StatusOr<v1::UnpinResponse> RemovePins(Store& store,
-                                             const v1::UnpinRequest& request);
+                                             const v1::UnpinRequest& request,
+                                             const std::string& alias = "");
 
 // Those of live versions, and then those that follow, each with the ref that it
 // names now and no size.

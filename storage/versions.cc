@@ -145,13 +145,17 @@ absl::StatusOr<v1::DeleteResponse> DeleteVersions(
                      [&](const Row& row) {
                        last_end = std::max(last_end, row.Int(0));
                      }));
-        if (out.deleted_count() == 0) return FindVersion(txn, ref).status();
+        const bool followed =
+            request.all() &&
+            txn.Run("DELETE FROM following_pins WHERE model = ?1",
+                    {ref.model}) > 0;
+        if (out.deleted_count() == 0 && !followed) {
+          return FindVersion(txn, ref).status();
+        }
         txn.Run(
             "DELETE FROM pins WHERE model = ?1 AND number BETWEEN ?2 AND ?3",
             {ref.model, range.first, range.last});
-        if (request.all()) {
-          txn.Run("DELETE FROM following_pins WHERE model = ?1", {ref.model});
-        }
+
         if (last_end != 0) {
           ToProto(absl::FromUnixMicros(last_end), out.mutable_purge_time());
         }

@@ -52,6 +52,9 @@ class Device {
   // All of its memory, whether free or not.
   virtual uint64_t capacity() const = 0;
 
+  // What no process uses now.
+  virtual absl::StatusOr<uint64_t> FreeBytes() = 0;
+
   // Uninitialized memory, aligned for any dtype. kDeviceFull if there is none.
   virtual absl::StatusOr<Buffer> Allocate(size_t bytes) = 0;
 

@@ -23,7 +23,6 @@ constexpr size_t kBlockBytes = kMaxChunkBytes + 8 * kKiB;
 constexpr size_t kSmallestBlockUse = kMaxChunkBytes - 8 * kKiB;
 constexpr size_t kSlabBytes = 16 * kMiB;
 constexpr size_t kMaxSpareBlocks = 32;
-constexpr size_t kHugePageBytes = 2 * kMiB;
 
 char* Map(size_t bytes) {
   void* data = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
@@ -53,6 +52,10 @@ class Host final : public Device {
 
   uint64_t capacity() const override {
     return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  }
+
+  absl::StatusOr<uint64_t> FreeBytes() override {
+    return sysconf(_SC_AVPHYS_PAGES) * sysconf(_SC_PAGESIZE);
   }
 
   absl::StatusOr<Buffer> Allocate(size_t bytes) override {

@@ -12,6 +12,8 @@ inline constexpr size_t kKiB = 1024;
 inline constexpr size_t kMiB = 1024 * kKiB;
 inline constexpr size_t kGiB = 1024 * kMiB;
 
+inline constexpr size_t kHugePageBytes = 2 * kMiB;
+
 // Part of the stored format and of every digest: it can never change.
 inline constexpr size_t kMaxChunkBytes = kMiB;
 

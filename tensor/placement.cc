@@ -18,11 +18,12 @@ Origin OriginOf(const Device& device) {
   return origin;
 }
 
-absl::StatusOr<DeviceChoice> DeviceChoice::Parse(std::string_view name) {
-  if (name == kAsSaved) return DeviceChoice(nullptr);
+absl::StatusOr<DeviceChoice> DeviceChoice::Parse(std::string_view name,
+                                                 DeviceAliases aliases) {
+  if (name == kAsSaved) return DeviceChoice(nullptr, std::move(aliases));
   TK_ASSIGN_OR_RETURN(Device * device,
                       name.empty() ? &HostDevice() : FindDevice(name));
-  return DeviceChoice(device);
+  return DeviceChoice(device, {});
 }
 
 Device& DeviceChoice::For(const BlobSpec& spec) {
@@ -33,24 +34,40 @@ Device& DeviceChoice::For(const BlobSpec& spec) {
   }
   const std::string name =
       fmt::format("{}:{}", spec.origin->type, spec.origin->id.value_or(0));
+  if (!aliases_.empty() && !aliases_.contains(name)) return HostDevice();
   if (!saved_.contains(name)) {
-    const absl::StatusOr<Device*> device = FindDevice(name);
+    const absl::StatusOr<Device*> device =
+        FindDevice(aliases_.empty() ? name : aliases_[name]);
     if (device.ok()) {
       saved_[name] = *device;
     } else {
-      FallBack(name, device.status());
+      UseHost(name, device.status());
     }
   }
   return *saved_[name];
 }
 
-void DeviceChoice::FallBack(std::string_view device,
-                            const absl::Status& cause) {
-  saved_[std::string(device)] = &HostDevice();
+void DeviceChoice::FallBack(const Device& device, const absl::Status& cause) {
+  for (const auto& [name, chosen] : saved_) {
+    if (chosen == &device) UseHost(name, cause);
+  }
+}
+
+DeviceAliases DeviceChoice::Aliases() const {
+  DeviceAliases aliases;
+  for (const auto& [name, chosen] : saved_) {
+    if (chosen != &HostDevice()) aliases[name] = chosen->identity();
+  }
+  return aliases;
+}
+
+void DeviceChoice::UseHost(const std::string& saved_from,
+                           const absl::Status& cause) {
+  saved_[saved_from] = &HostDevice();
   if (notices_.size() == kMaxNotices) return;
   notices_.push_back(
       fmt::format("tensors saved from {} are on the host instead: {}",
-                  Quote(device), MessageOf(cause)));
+                  Quote(saved_from), MessageOf(cause)));
 }
 
 }  // namespace tensorkeep

@@ -8,10 +8,8 @@
 namespace tensorkeep {
 namespace {
 
-// Each image takes a file descriptor.
-constexpr size_t kMaxImages = 4096;
-
 constexpr absl::Duration kWaitStep = absl::Milliseconds(20);
+constexpr absl::Duration kUsualLeavingWait = absl::Milliseconds(200);
 constexpr absl::Duration kMaxLeavingWait = absl::Seconds(20);
 
 // What a chunk really occupies: its entry and, if it is large, the partial
@@ -36,7 +34,7 @@ absl::StatusOr<DeviceCache::Hold> DeviceCache::Acquire(
   if (!reserved) return hold;
 
   TK_ASSIGN_OR_RETURN(std::unique_ptr<Image> image,
-                      LoadReserved(load, checkpoint));
+                      LoadReserved(plan.bytes, load, checkpoint));
   misses_ += image->chunk_count();
   const auto free = [leaving = leaving_bytes_,
                      bytes = plan.bytes](Image* gone) {
@@ -103,8 +101,14 @@ void DeviceCache::AddChunk(std::string_view space, const Digest& hash,
   ++misses_;
   Dropped dropped;
   const absl::MutexLock lock(&mutex_);
+  // Evicting for it would take the whole cache, for room that is about to be
+  // free.
+  const uint64_t leaving = *leaving_bytes_;
+  if (leaving > 0 &&
+      held_bytes_ + idle_.cost() + leaving + CostOf(bytes) > budget_)
+    return;
   idle_.Put(Key(space, hash), bytes, CostOf(bytes));
-  Trim(dropped);
+  Trim(budget_ - held_bytes_, dropped);
 }
 
 v1::CacheStats DeviceCache::Stats() {
@@ -114,7 +118,7 @@ v1::CacheStats DeviceCache::Stats() {
   stats.set_hit_count(hits_);
   stats.set_miss_count(misses_);
   const absl::MutexLock lock(&mutex_);
-  stats.set_used_size(held_bytes_ + idle_.cost());
+  stats.set_used_size(held_bytes_ + idle_.cost() + *leaving_bytes_);
   for (const auto& [version, entry] : entries_) {
     if (!entry.lasting()) continue;
     if (entry.pins > 0)
@@ -164,7 +168,7 @@ absl::StatusOr<DeviceCache::Entry*> DeviceCache::FindOrReserve(
                                              plan.set, plan.bytes})
                 ->second;
         AddHold(entry, use);
-        Trim(dropped);
+        Trim(budget_ - held_bytes_, dropped);
         reserved = true;
         return &entry;
       }
@@ -175,36 +179,44 @@ absl::StatusOr<DeviceCache::Entry*> DeviceCache::FindOrReserve(
 }
 
 absl::StatusOr<std::unique_ptr<Image>> DeviceCache::LoadReserved(
-    Loader load, const Checkpoint& checkpoint) {
-  const auto fits = [this] {
-    const absl::MutexLock lock(&mutex_);
-    return held_bytes_ + idle_.cost() + *leaving_bytes_ <= budget_;
-  };
-  for (const absl::Time deadline = absl::Now() + kMaxLeavingWait; !fits();
-       absl::SleepFor(kWaitStep)) {
+    uint64_t bytes, Loader load, const Checkpoint& checkpoint) {
+  for (absl::Duration waited;
+       !FitsBesideLeaving(/*evict=*/waited >= kUsualLeavingWait);
+       waited += kWaitStep) {
     TK_RETURN_IF_ERROR(checkpoint());
-    if (absl::Now() > deadline) {
+    if (waited > kMaxLeavingWait) {
       return Error(
           Reason::kOverloaded,
           "slow reads still use the memory that was evicted from {}; try again",
           device_.name());
     }
+    absl::SleepFor(kWaitStep);
   }
   absl::StatusOr<std::unique_ptr<Image>> image = load();
   // Other programs may have left the device less than the budget.
-  if (ReasonOf(image.status()) == Reason::kDeviceFull && EvictIdleImages())
+  if (ReasonOf(image.status()) == Reason::kDeviceFull && EvictToFree(bytes))
     return load();
   return image;
 }
 
-bool DeviceCache::EvictIdleImages() {
+bool DeviceCache::FitsBesideLeaving(bool evict) {
   Dropped dropped;
   const absl::MutexLock lock(&mutex_);
-  for (auto next = entries_.begin(); next != entries_.end();) {
-    Entry& entry = (next++)->second;
-    if (entry.holds == 0) Drop(entry, dropped);
-  }
-  return !dropped.empty();
+  const uint64_t taken = held_bytes_ + *leaving_bytes_;
+  if (taken > budget_) return false;
+  if (evict) Trim(budget_ - taken, dropped);
+  return dropped.empty() && idle_.cost() <= budget_ - taken;
+}
+
+// Evicts nothing, unless that would be enough.
+bool DeviceCache::EvictToFree(uint64_t bytes) {
+  const uint64_t missing =
+      bytes - std::min(bytes, device_.FreeBytes().value_or(0));
+  Dropped dropped;
+  const absl::MutexLock lock(&mutex_);
+  if (missing == 0 || missing > idle_.cost()) return false;
+  Trim(idle_.cost() - missing, dropped);
+  return true;
 }
 
 void DeviceCache::Release(Entry& entry, Use use) {
@@ -232,6 +244,11 @@ absl::Status DeviceCache::CheckRoomLocked(uint64_t bytes) {
   }
   const char* flag =
       &device_ == &HostDevice() ? "--cache-size" : "--gpu-cache-size";
+  if (bytes > device_.capacity()) {
+    return Error(Reason::kDeviceFull, "{} does not fit {}, which has {}",
+                 FormatBytes(bytes), device_.name(),
+                 FormatBytes(device_.capacity()));
+  }
   if (bytes > budget_) {
     return Error(
         Reason::kDeviceFull, "{} does not fit the cache of {} on {}; raise {}",
@@ -244,10 +261,11 @@ absl::Status DeviceCache::CheckRoomLocked(uint64_t bytes) {
                  FormatBytes(bytes), FormatBytes(budget_), device_.name(),
                  FormatBytes(lasting_bytes), flag);
   }
-  if (lasting_count >= kMaxImages) {
-    return Error(Reason::kDeviceFull,
-                 "{} has its limit of {} pinned or attached weight sets",
-                 device_.name(), kMaxImages);
+  if (lasting_count >= max_images_) {
+    return Error(
+        Reason::kDeviceFull,
+        "{} has its limit of {} pinned or attached weight sets; see ulimit -n",
+        device_.name(), max_images_);
   }
   return absl::OkStatus();
 }
@@ -262,8 +280,8 @@ void DeviceCache::AddHold(Entry& entry, Use use) {
   entry.unwanted = false;
 }
 
-void DeviceCache::Trim(Dropped& dropped) {
-  while (!idle_.empty() && idle_.cost() > budget_ - held_bytes_) {
+void DeviceCache::Trim(uint64_t room, Dropped& dropped) {
+  while (!idle_.empty() && idle_.cost() > room) {
     if (Entry* const* entry = std::get_if<Entry*>(&idle_.oldest())) {
       Drop(**entry, dropped);
     } else {
@@ -271,7 +289,7 @@ void DeviceCache::Trim(Dropped& dropped) {
     }
   }
   for (auto next = entries_.begin();
-       entries_.size() > kMaxImages && next != entries_.end();) {
+       entries_.size() > max_images_ && next != entries_.end();) {
     Entry& entry = (next++)->second;
     if (entry.holds == 0) Drop(entry, dropped);
   }

@@ -17,6 +17,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/synchronization/mutex.h"
 #include "tensorkeep/server/lru.h"
+#include "tensorkeep/server/memory/descriptors.h"
 #include "tensorkeep/server/memory/image.h"
 #include "tensorkeep/storage/checkpoint.h"
 #include "tensorkeep/v1/memory.pb.h"
@@ -118,14 +119,16 @@ class DeviceCache {
                                        const Checkpoint& checkpoint,
                                        bool& reserved);
   absl::StatusOr<std::unique_ptr<Image>> LoadReserved(
-      Loader load, const Checkpoint& checkpoint);
-  bool EvictIdleImages();
+      uint64_t bytes, Loader load, const Checkpoint& checkpoint);
+  bool FitsBesideLeaving(bool evict);
+  bool EvictToFree(uint64_t bytes);
   void Release(Entry& entry, Use use);
 
   absl::Status CheckRoomLocked(uint64_t bytes)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void AddHold(Entry& entry, Use use) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void Trim(Dropped& dropped) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Trim(uint64_t room, Dropped& dropped)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Drop(Entry& entry, Dropped& dropped)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   std::vector<Entry*> EntriesOf(int64_t version)
@@ -133,6 +136,7 @@ class DeviceCache {
 
   Device& device_;
   const uint64_t budget_;
+  const size_t max_images_ = DescriptorShare();
   std::atomic<uint64_t> hits_ = 0;
   std::atomic<uint64_t> misses_ = 0;
 

@@ -18,7 +18,7 @@ namespace {
 constexpr size_t kTicketBytes = 16;
 constexpr absl::Duration kTicketLifetime = absl::Seconds(10);
 constexpr int kExpiryCheckMillis = 500;
-constexpr size_t kMaxLeases = 4096;  // With the tickets that are out.
+
 constexpr ptrdiff_t kMaxPeersWithoutLease = 256;
 
 }  // namespace
@@ -47,11 +47,14 @@ absl::StatusOr<v1::AttachResponse> Leases::Attach(
     return Error(Reason::kCannotAttach,
                  "the server runs with --attach-socket off");
   }
-  TK_ASSIGN_OR_RETURN(
-      Placement placement,
-      residency_.Place({request.ref(), request.set(), request.device(),
-                        DeviceCache::Use::kLease},
-                       checkpoint));
+  TK_ASSIGN_OR_RETURN(Placement placement,
+                      residency_.Place({request.ref(),
+                                        request.set(),
+                                        request.device(),
+                                        DeviceCache::Use::kLease,
+                                        {request.saved_devices().begin(),
+                                         request.saved_devices().end()}},
+                                       checkpoint));
   v1::AttachResponse response;
   *response.mutable_version() = placement.version;
   response.set_socket(listener_.path());
@@ -70,9 +73,9 @@ absl::StatusOr<v1::AttachResponse> Leases::Attach(
                                   placement.notices.end());
 
   const absl::MutexLock lock(&mutex_);
-  if (offers_.size() + lease_count_ >= kMaxLeases) {
+  if (offers_.size() + lease_count_ >= max_leases_) {
     return Error(Reason::kOverloaded,
-                 "the server is at its limit of {} attachments", kMaxLeases);
+                 "the server is at its limit of {} attachments", max_leases_);
   }
   offers_.emplace(Digest::Of(response.ticket()),
                   Offer{std::move(placement), absl::Now() + kTicketLifetime});
@@ -113,7 +116,8 @@ void Leases::Accept() {
     return;
   }
   const auto waits = [](const Peer& peer) { return !peer.lease; };
-  if (std::ranges::count_if(peers_, waits) >= kMaxPeersWithoutLease) {
+  if (std::ranges::count_if(peers_, waits) >=
+      std::min(kMaxPeersWithoutLease, static_cast<ptrdiff_t>(max_leases_))) {
     peers_.erase(std::ranges::find_if(peers_, waits));
   }
   peers_.push_back({std::move(socket), absl::Now() + kTicketLifetime});

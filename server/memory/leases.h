@@ -53,6 +53,8 @@ class Leases {
   void ExpireOffers();
 
   Residency& residency_;
+  const size_t max_leases_ =
+      DescriptorShare();  // With the tickets that are out.
   File listener_;
   File stop_;
   std::list<Peer> peers_;  // Only the thread touches them.

@@ -6,6 +6,7 @@
 
 #include "spdlog/spdlog.h"
 #include "tensorkeep/storage/pins.h"
+#include "tensorkeep/storage/versions.h"
 #include "tensorkeep/tensor/error.h"
 
 namespace tensorkeep {
@@ -13,7 +14,7 @@ namespace {
 
 constexpr absl::Duration kWatchPeriod = absl::Milliseconds(250);
 
-// Finding that there is no room costs nothing; finding damage may take a whole
+// Finding that there is no room is quick; finding damage may take a whole
 // read.
 constexpr absl::Duration kRoomRetryPeriod = absl::Seconds(2);
 constexpr absl::Duration kLoadRetryPeriod = absl::Minutes(1);
@@ -22,6 +23,14 @@ bool IsSound(const Placement& placement) {
   return std::ranges::none_of(
       placement.holds,
       [](const DeviceCache::Hold& hold) { return hold.image().retired(); });
+}
+
+// Of a device that was found. A UUID stays one, since numbers can change.
+std::string RecordedName(const std::string& device) {
+  if (device.empty()) return HostDevice().name();
+  const absl::StatusOr<Device*> found = FindDevice(device);
+  return found.ok() && (*found)->identity() != device ? (*found)->name()
+                                                      : device;
 }
 
 }  // namespace
@@ -50,7 +59,7 @@ absl::StatusOr<v1::PinResponse> PinKeeper::Pin(const v1::PinRequest& request,
   v1::PinInfo pin;
   pin.set_ref(placement.version.ref());
   pin.set_set(request.follow() ? request.set() : placement.set);
-  pin.set_device(placement.device);
+  pin.set_device(RecordedName(request.device()));
   pin.set_size(placement.bytes);
   if (request.follow()) pin.set_follows(ref.ToString());
   TK_ASSIGN_OR_RETURN(v1::PinResponse response, AddPin(store_, request, pin));
@@ -73,10 +82,16 @@ absl::StatusOr<v1::UnpinResponse> PinKeeper::Unpin(
     device = found.value_or(nullptr);
     if (device != nullptr) spelled.set_device(device->name());
   }
-  TK_ASSIGN_OR_RETURN(v1::UnpinResponse response, RemovePins(store_, spelled));
+  const std::string alias = device != nullptr ? device->identity() : "";
+  TK_ASSIGN_OR_RETURN(v1::UnpinResponse response,
+                      RemovePins(store_, spelled, alias));
   DropEnded().IgnoreError();  // The thread will try again.
-  if (request.device().empty() || device != nullptr)
+  if (request.device().empty() || device != nullptr) {
     residency_.Evict(request.ref(), device);
+  }
+  if (response.pins().empty()) {
+    TK_RETURN_IF_ERROR(RefuseIfStillPinned(spelled, alias));
+  }
   return response;
 }
 
@@ -88,7 +103,7 @@ absl::StatusOr<std::vector<v1::PinInfo>> PinKeeper::List() {
     if (pin.ref().empty()) {
       pin.set_problem("it names no version");
     } else if (state == states_.end()) {
-      pin.set_problem("it is being loaded");
+      pin.set_problem(kLoading);
     } else if (const std::optional<Placement>& held = state->second.placement) {
       pin.set_size(held->bytes);
     } else {
@@ -116,30 +131,54 @@ PinKeeper::Key PinKeeper::KeyOf(const v1::PinInfo& pin) {
 }
 
 void PinKeeper::Watch() {
-  const Checkpoint checkpoint = [this] {
-    return stopping_.HasBeenNotified()
-               ? Error(Reason::kInterrupted, "the server is stopping")
-               : absl::OkStatus();
-  };
   do {
     for (const v1::PinInfo& pin :
          DropEnded().value_or(std::vector<v1::PinInfo>())) {
-      if (!IsDue(pin)) continue;
-      auto placement = residency_.Place(
-          {pin.ref(), pin.set(), pin.device(), DeviceCache::Use::kPin},
-          checkpoint);
-      if (stopping_.HasBeenNotified()) return;
-      Keep(pin, std::move(placement));
+      if (Claim(pin)) loaders_.Run([this, pin] { Load(pin); });
     }
   } while (!stopping_.WaitForNotificationWithTimeout(kWatchPeriod));
 }
 
-bool PinKeeper::IsDue(const v1::PinInfo& pin) {
+// Whether the pin is due to be loaded, which the caller must then do.
+bool PinKeeper::Claim(const v1::PinInfo& pin) {
   if (pin.ref().empty()) return false;
   const absl::MutexLock lock(&mutex_);
-  const auto state = states_.find(KeyOf(pin));
-  return state == states_.end() ||
-         (!state->second.placement && state->second.next_try <= absl::Now());
+  State& state = states_[KeyOf(pin)];
+  if (state.placement || state.next_try > absl::Now()) return false;
+  state.next_try = absl::InfiniteFuture();
+  return true;
+}
+
+void PinKeeper::Load(const v1::PinInfo& pin) {
+  const Checkpoint still_wanted = [&, key = KeyOf(pin)] {
+    const absl::MutexLock lock(&mutex_);
+    return states_.contains(key) && !stopping_.HasBeenNotified()
+               ? absl::OkStatus()
+               : Error(Reason::kCancelled, "the pin has ended");
+  };
+  auto placement = residency_.Place(
+      {pin.ref(), pin.set(), pin.device(), DeviceCache::Use::kPin},
+      still_wanted);
+  if (ReasonOf(placement.status()) != Reason::kCancelled)
+    Keep(pin, std::move(placement));
+}
+
+absl::Status PinKeeper::RefuseIfStillPinned(const v1::UnpinRequest& request,
+                                            const std::string& alias) {
+  TK_ASSIGN_OR_RETURN(const VersionRow version,
+                      ResolveVersion(store_, request.ref()));
+  TK_ASSIGN_OR_RETURN(const std::vector<v1::PinInfo> pins, ListPins(store_));
+  for (const v1::PinInfo& pin : pins) {
+    const bool there = request.device().empty() ||
+                       pin.device() == request.device() ||
+                       pin.device() == alias || pin.device() == kAsSaved;
+    if (!there || pin.ref() != version.ref()) continue;
+    return Error(
+        Reason::kInvalidRequest,
+        "{} is held by the pin of {} on {}; unpin that", Quote(pin.ref()),
+        Quote(pin.follows().empty() ? pin.ref() : pin.follows()), pin.device());
+  }
+  return absl::OkStatus();
 }
 
 void PinKeeper::Keep(const v1::PinInfo& pin,
@@ -157,10 +196,9 @@ void PinKeeper::Keep(const v1::PinInfo& pin,
   if (std::exchange(state.problem, problem) != problem) {
     spdlog::warn("cannot pin {}: {}", Quote(pin.ref()), Printable(problem));
   }
-  state.next_try =
-      absl::Now() + (ReasonOf(placement.status()) == Reason::kDeviceFull
-                         ? kRoomRetryPeriod
-                         : kLoadRetryPeriod);
+  state.next_try = absl::Now() + (absl::IsResourceExhausted(placement.status())
+                                      ? kRoomRetryPeriod
+                                      : kLoadRetryPeriod);
 }
 
 }  // namespace tensorkeep

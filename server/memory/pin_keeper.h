@@ -13,6 +13,7 @@
 #include "absl/synchronization/mutex.h"
 #include "absl/synchronization/notification.h"
 #include "tensorkeep/server/memory/residency.h"
+#include "tensorkeep/server/thread_pool.h"
 
 namespace tensorkeep {
 
@@ -23,7 +24,8 @@ class PinKeeper {
   PinKeeper(Store& store, Residency& residency);
   ~PinKeeper();
 
-  // As the API's. A pin that cannot be loaded is not recorded.
+  // As the API's. A pin that cannot be loaded is not recorded. Unpin fails with
+  // kInvalidRequest if it ends no pin while another holds the version.
   absl::StatusOr<v1::PinResponse> Pin(const v1::PinRequest& request,
                                       const Checkpoint& checkpoint);
   absl::StatusOr<v1::UnpinResponse> Unpin(const v1::UnpinRequest& request);
@@ -39,16 +41,21 @@ class PinKeeper {
   // pin is thus a new one, and the old version goes before the new one comes.
   using Key = std::tuple<std::string, std::string, std::string, std::string>;
 
+  static constexpr const char* kLoading = "it is being loaded";
+
   struct State {
     std::optional<Placement> placement;
-    std::string problem;
-    absl::Time next_try = absl::InfinitePast();
+    std::string problem = kLoading;
+    absl::Time next_try = absl::InfinitePast();  // Never, while it loads.
   };
 
   static Key KeyOf(const v1::PinInfo& pin);
 
   void Watch();
-  bool IsDue(const v1::PinInfo& pin);
+  bool Claim(const v1::PinInfo& pin);
+  void Load(const v1::PinInfo& pin);
+  absl::Status RefuseIfStillPinned(const v1::UnpinRequest& request,
+                                   const std::string& alias);
   void Keep(const v1::PinInfo& pin, absl::StatusOr<Placement> placement);
 
   Store& store_;
@@ -56,6 +63,7 @@ class PinKeeper {
   absl::Mutex mutex_;
   std::map<Key, State> states_ ABSL_GUARDED_BY(mutex_);
   absl::Notification stopping_;
+  ThreadPool loaders_{4};
   std::thread thread_;
 };
 

@@ -7,8 +7,8 @@
 #include "tensorkeep/server/memory/resident_chunks.h"
 #include "tensorkeep/storage/versions.h"
 #include "tensorkeep/tensor/error.h"
+#include "tensorkeep/tensor/layout.h"
 #include "tensorkeep/tensor/limits.h"
-#include "tensorkeep/tensor/placement.h"
 
 namespace tensorkeep {
 namespace {
@@ -16,7 +16,11 @@ namespace {
 // A single manifest that is larger is kept too, alone.
 constexpr uint64_t kSnapshotCacheBytes = 96 * kMiB;
 
-// The GPUs in order of first use, then the host, which takes what they cannot.
+// Above any device, and too small to overflow when it is rounded.
+constexpr uint64_t kMaxPlacementBytes = uint64_t{1} << 62;
+
+// With kAsSaved the host comes last, to take what the GPUs cannot. Otherwise it
+// comes first, so that no long load is wasted if its few blobs do not fit.
 std::vector<Device*> PlacingOrder(const Manifest& manifest, const SetEntry& set,
                                   DeviceChoice& choice) {
   std::vector<Device*> devices = {&HostDevice()};
@@ -25,6 +29,7 @@ std::vector<Device*> PlacingOrder(const Manifest& manifest, const SetEntry& set,
     if (std::ranges::find(devices, device) == devices.end())
       devices.insert(devices.end() - 1, device);
   }
+  if (choice.named() != nullptr) std::ranges::reverse(devices);
   return devices;
 }
 
@@ -49,12 +54,14 @@ absl::Status Residency::CheckPlacement(const std::string& device,
                                        uint64_t size) {
   if (device.empty() || device == kAsSaved) return absl::OkStatus();
   TK_ASSIGN_OR_RETURN(Device * found, FindDevice(device));
-  return caches_.For(*found).CheckRoom(size);
+  return caches_.For(*found).CheckRoom(
+      RoundUp(std::min(size, kMaxPlacementBytes), found->shared_granularity()));
 }
 
 absl::StatusOr<Placement> Residency::Place(const Request& request,
                                            const Checkpoint& checkpoint) {
-  TK_ASSIGN_OR_RETURN(DeviceChoice choice, DeviceChoice::Parse(request.device));
+  TK_ASSIGN_OR_RETURN(DeviceChoice choice,
+                      DeviceChoice::Parse(request.device, request.aliases));
   Placement placement;
   TK_ASSIGN_OR_RETURN(const auto snapshot,
                       SnapshotOf(request.ref, placement.version));
@@ -65,8 +72,7 @@ absl::StatusOr<Placement> Residency::Place(const Request& request,
   }
   const Manifest& manifest = snapshot->manifest();
   placement.set = set->name;
-  placement.device =
-      choice.named() != nullptr ? choice.named()->name() : kAsSaved;
+
   placement.bytes = manifest.SizeOf(*set);
   placement.blob_holds.resize(set->blobs.size());
 
@@ -83,7 +89,7 @@ absl::StatusOr<Placement> Residency::Place(const Request& request,
                 request.use, checkpoint);
     if (choice.named() == nullptr && device != &HostDevice() &&
         IsDeviceTrouble(hold.status())) {
-      choice.FallBack(device->name(), hold.status());
+      choice.FallBack(*device, hold.status());
       continue;
     }
     TK_RETURN_IF_ERROR(hold.status());

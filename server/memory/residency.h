@@ -14,6 +14,7 @@
 #include "tensorkeep/server/memory/caches.h"
 #include "tensorkeep/storage/checkpoint.h"
 #include "tensorkeep/storage/version_reader.h"
+#include "tensorkeep/tensor/placement.h"
 
 namespace tensorkeep {
 
@@ -21,7 +22,7 @@ namespace tensorkeep {
 struct Placement {
   v1::Version version;
   std::string set;
-  std::string device;  // As it was asked for, in its usual spelling.
+
   uint64_t bytes = 0;  // Of its blobs.
   std::vector<DeviceCache::Hold> holds;
   std::vector<uint32_t> blob_holds;  // For each blob of the set, which has it.
@@ -42,6 +43,7 @@ class Residency {
     std::string set;
     std::string device;  // As DeviceChoice takes it.
     DeviceCache::Use use = DeviceCache::Use::kCache;
+    DeviceAliases aliases;
   };
 
   Residency(Store& store, Caches& caches)

@@ -39,6 +39,14 @@ class Gpu final : public Device {
   std::string identity() const override { return facts_.uuid; }
   uint64_t capacity() const override { return facts_.capacity; }
 
+  absl::StatusOr<uint64_t> FreeBytes() override {
+    size_t available = 0;
+    size_t total = 0;
+    TK_RETURN_IF_ERROR(context_.Run(
+        [&] { return context_.driver().mem_get_info(&available, &total); }));
+    return available;
+  }
+
   absl::StatusOr<Buffer> Allocate(size_t bytes) override {
     TK_RETURN_IF_ERROR(CheckCapacity(bytes));
     TK_ASSIGN_OR_RETURN(std::shared_ptr<char> data, allocator_.Allocate(bytes));

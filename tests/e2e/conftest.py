@@ -47,8 +47,8 @@ def start_server(tmp_path):
     """Starts servers that a test has to itself."""
     servers = []
 
-    def start(*flags, env=None):
-        servers.append(Server(tmp_path / f"server{len(servers)}", *flags, env=env))
+    def start(*flags, **options):
+        servers.append(Server(tmp_path / f"server{len(servers)}", *flags, **options))
         return servers[-1].start()
 
     yield start

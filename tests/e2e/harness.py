@@ -39,11 +39,12 @@ def server_command(data_dir, listen="127.0.0.1:0"):
 class Server:
     """A server with its data and its log under `folder`."""
 
-    def __init__(self, folder, *flags, env=None):
+    def __init__(self, folder, *flags, env=None, prefix=()):
         folder.mkdir(parents=True, exist_ok=True)
         self.folder = folder
         self.data_dir = folder / "data"
         self.flags = flags
+        self.prefix = prefix
         self.env = ENV | (env or {})
         self.process = None
         self.channel = None
@@ -51,7 +52,7 @@ class Server:
     def start(self):
         stdout = self.folder / "stdout"
         with stdout.open("w") as out, (self.folder / "log").open("a") as log:
-            command = [*server_command(self.data_dir), *self.flags]
+            command = [*self.prefix, *server_command(self.data_dir), *self.flags]
             self.process = subprocess.Popen(
                 command, stdout=out, stderr=log, env=self.env
             )

@@ -157,12 +157,36 @@ def test_a_gpu_pin_waits_out_a_server_with_no_gpu(start_server, model):
     assert ended["follows"] == f"{model}:prod"
 
 
+def test_a_pin_by_uuid_stays_on_its_gpu_when_the_numbers_change(start_server, model):
+    server = start_server(env=SIMULATED_DRIVER)
+    calls.put_number(server.stub, model, 1)
+    offer = server.stub.Attach(pb.AttachRequest(ref=model, device="cuda:1"))
+    server.cli("pin", model, "--device", offer.segments[0].device_identity)
+
+    server.env["CUDA_VISIBLE_DEVICES"] = "1,0"
+    server.crash_and_restart()
+
+    (resident,) = wait_until(lambda: calls.stats(server.stub).residents, "it is loaded")
+    assert resident.device == "cuda:0"
+    assert len(server.cli_json("unpin", model, "--device", "cuda:0")["pins"]) == 1
+
+
+def test_small_resident_sets_leave_descriptors_for_the_rest(start_server, model):
+    server = start_server(prefix=["prlimit", "--nofile=256"])
+    for number in range(300):
+        calls.put_number(server.stub, model, number, options={"device": "cpu"})
+    assert len(server.cli_json("stats")["residents"]) == 16
+
+
 def test_a_folder_is_judged_by_its_primary_set_at_the_start(start_server, model):
     stub = start_server("--cache-size", "3MiB").stub
     options = pb.WriteOptions(device="cpu")
     shards = sharded_files({"a": floats(MIB // 2), "b": floats(MIB // 2, seed=1)})
     with fails("RESOURCE_EXHAUSTED", "DEVICE_FULL"):
         begin(stub, model, shards, options=options)
+
+    with fails("RESOURCE_EXHAUSTED", "DEVICE_FULL"):
+        begin(stub, model, {"unnamed": noise(4 * MIB)}, options=options)
 
     files = {"model.safetensors": safetensors_file(weights()), "data": noise(4 * MIB)}
     calls.upload(stub, model, files, options=options)

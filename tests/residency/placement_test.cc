@@ -149,6 +149,8 @@ TEST_P(ResidencyTest, APinFollowsItsTagEvenWithRoomForOneVersion) {
   ASSERT_THAT(Store("m:prod", 3), IsOk());
   EXPECT_TRUE(reaches("m@3"));
 
+  EXPECT_THAT(client_.Unpin("m@3"),
+              Fails(Reason::kInvalidRequest, "'default/m:prod'"));
   EXPECT_EQ(Must(client_.Unpin("m:prod")).size(), 1);
   EXPECT_THAT(ResidentRefs(), ElementsAre("other@1"));
 }

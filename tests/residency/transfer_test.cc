@@ -128,6 +128,13 @@ TEST(GpuNumberingTest, AttachFindsTheGpuHoweverTheServerNumbersIt) {
   EXPECT_EQ(Must(client.GetStats()).residents.size(), 1);
   EXPECT_THAT(client.Attach("m", {.device = "cuda:0"}),
               Fails(Reason::kDeviceUnavailable, "GPU-"));
+
+  const std::vector<Blob> blobs = {SavedFrom("a", Origin{"cuda", 0}),
+                                   SavedFrom("b", Origin{"cuda", 1})};
+  ASSERT_THAT(client.Save("m", blobs), IsOk());
+  const Model model = Must(client.Attach("m", {.device = "as-saved"}));
+  EXPECT_THAT(DevicesOf(model), ElementsAre("cpu", "cuda:1"));
+  EXPECT_THAT(model.notices, ElementsAre(HasSubstr("'cuda:0'")));
 }
 
 TEST(GpuShortageTest, TheUnpinnedMakeWayWhenTheGpuHasLessThanItsBudget) {
@@ -149,6 +156,16 @@ TEST(GpuShortageTest, TheUnpinnedMakeWayWhenTheGpuHasLessThanItsBudget) {
   EXPECT_THAT(Must(client.GetStats()).residents,
               ElementsAre(testing::Field(&Resident::ref, "default/m@2")));
   EXPECT_TRUE(Must(client.Get<uint32_t>("m@3")) == Counting(2 * kMiB));
+
+  // Nothing is evicted where that would not be enough.
+  ASSERT_THAT(client.Put("small", Counting(1), {1}, {.device = "cuda:0"}),
+              IsOk());
+  EXPECT_THAT(client.Pin("m@3", {.device = "cuda:0"}),
+              Fails(Reason::kDeviceFull, "are free"));
+  EXPECT_EQ(Must(client.GetStats()).residents.size(), 2);
+  EXPECT_THAT(
+      client.Put("m", Counting(4 * kMiB), {4 * kMiB}, {.device = "cuda:0"}),
+      Fails(Reason::kDeviceFull, "which has 12.0 MiB"));
 }
 
 }  // namespace

@@ -101,6 +101,20 @@ TEST_F(DeviceCacheTest, EvictedMemoryIsNotReusedWhileAReadPointsIntoIt) {
   EXPECT_EQ(read, nullptr);
 }
 
+TEST_F(DeviceCacheTest, AStalledReadCountsAndBlocksNoLoadThatFitsBesideIt) {
+  const Bytes chunk(std::string(600 * kKiB, 'x'));
+  ASSERT_THAT(Acquire(1, Use::kCache), IsOk());
+  const std::shared_ptr<const Image> stalled = cache_.ImagesOf(1).at(0);
+  cache_.Evict(1);
+  for (const char* name : {"a", "b", "c"})
+    cache_.AddChunk("space", Digest::Of(name), chunk);
+  EXPECT_THAT(cache_.Stats().used_size(),
+              testing::AllOf(testing::Gt(kMiB), testing::Le(2 * kMiB)));
+
+  EXPECT_THAT(Acquire(2, Use::kCache), IsOk());
+  EXPECT_EQ(cache_.Stats().used_size(), 2 * kMiB);
+}
+
 TEST_F(DeviceCacheTest, ChunksAndImagesAgeTogether) {
   const Bytes chunk(std::string(600 * kKiB, 'x'));
   cache_.AddChunk("space", Digest::Of("old"), chunk);

@@ -195,6 +195,7 @@ TEST_F(VersionsTest, APinThatFollowsNamesWhatItsTagDoesNow) {
   ASSERT_OK(Put("m:prod", "two"));
   EXPECT_THAT(refs(), ElementsAre("default/m@2"));
   ASSERT_OK(Delete("m@2", "force: true"));
+  ASSERT_OK(Delete("m@1"));
   EXPECT_THAT(refs(), ElementsAre(""));
   ASSERT_OK(Delete("m", "all: true"));
   EXPECT_THAT(refs(), IsEmpty());
