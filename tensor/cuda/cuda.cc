@@ -160,12 +160,11 @@ absl::StatusOr<Device*> OpenGpu(const Driver& driver, int ordinal) {
 // By ordinal. One broken GPU does not hide the others.
 using GpuList = std::vector<absl::StatusOr<Device*>>;
 
-absl::StatusOr<GpuList> OpenGpus(const Driver& driver) {
+absl::StatusOr<const GpuList*> OpenGpus(const Driver& driver) {
   int count = 0;
   TK_RETURN_IF_ERROR(driver.device_get_count(&count));
-  GpuList gpus;
-  gpus.reserve(count);
-  for (int i = 0; i < count; ++i) gpus.push_back(OpenGpu(driver, i));
+  auto* gpus = new GpuList;
+  for (int i = 0; i < count; ++i) gpus->push_back(OpenGpu(driver, i));
   return gpus;
 }
 
@@ -173,9 +172,8 @@ absl::StatusOr<const GpuList*> AllGpus() {
   TK_ASSIGN_OR_RETURN(const Driver* driver, LoadDriver());
   // Never destroyed, since buffers may be freed during exit.
   static const auto* const kGpus =
-      new absl::StatusOr<GpuList>(OpenGpus(*driver));
-  TK_RETURN_IF_ERROR(kGpus->status());
-  return &**kGpus;
+      new absl::StatusOr<const GpuList*>(OpenGpus(*driver));
+  return *kGpus;
 }
 
 }  // namespace

@@ -18,4 +18,20 @@ target_link_libraries(tensorkeep_gpu_test_main
 target_compile_options(tensorkeep_gpu_test_main PRIVATE -O0)
 tensorkeep_warnings(tensorkeep_gpu_test_main)
 
-tensorkeep_device_test(device_test SOURCES device_test.cc)
+tensorkeep_device_test(device_test
+  SOURCES device_test.cc faults_test.cc gpu_memory_test.cc startup_test.cc
+  LINK absl::cleanup)
+
+# Only this check uses the toolkit.
+find_package(CUDAToolkit 13 QUIET)
+if(CUDAToolkit_FOUND)
+  tensorkeep_program(cuda_api_check SOURCES api_check.cc
+                     LINK tensorkeep::tensor)
+  target_include_directories(cuda_api_check
+    SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+  add_test(NAME cuda_api_check COMMAND cuda_api_check)
+else()
+  add_test(NAME cuda_api_check
+    COMMAND sh -c "echo 'SKIPPED: no CUDA Toolkit 13 or later'; exit 77")
+  set_tests_properties(cuda_api_check PROPERTIES SKIP_RETURN_CODE 77)
+endif()

@@ -1,6 +1,7 @@
 #include "tests/cuda/gpu_test.h"
 
 #include <dlfcn.h>
+#include <unistd.h>
 
 #include <cstdlib>
 #include <iostream>
@@ -31,6 +32,13 @@ Signature& Control(const char* name) {
   }
   return *control;
 }
+
+// SIGALRM ends a test that hangs, so that the bundle has time for the rest.
+class Watchdog final : public testing::EmptyTestEventListener {
+  void OnTestStart(const testing::TestInfo& /*test*/) override {
+    alarm(kMaxTestSeconds);
+  }
+};
 
 }  // namespace
 
@@ -87,5 +95,7 @@ int main(int argc, char** argv) {
     std::cout << "cuda:0 is " << (*gpu)->identity()
               << (tensorkeep::OnSimulatedGpu() ? ", simulated\n" : "\n");
   }
+  testing::UnitTest::GetInstance()->listeners().Append(
+      new tensorkeep::Watchdog);
   return RUN_ALL_TESTS();
 }

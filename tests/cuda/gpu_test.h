@@ -12,6 +12,9 @@
 
 namespace tensorkeep {
 
+// A test that takes longer ends its program.
+inline constexpr unsigned kMaxTestSeconds = 60;
+
 bool OnSimulatedGpu();
 
 // As the driver reports it. On a real GPU, other processes change it too.

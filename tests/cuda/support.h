@@ -3,6 +3,7 @@
 #ifndef TENSORKEEP_TESTS_CUDA_SUPPORT_H_
 #define TENSORKEEP_TESTS_CUDA_SUPPORT_H_
 
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -83,7 +84,7 @@ inline Buffer PinnedBuffer(size_t bytes) {
 
 // Runs the assertions of `body`, and ends this process with their verdict.
 [[noreturn]] inline void ExitAfter(const std::function<void()>& body) {
-  alarm(60);  // A hang fails.
+  alarm(kMaxTestSeconds);  // A forked process inherits none.
   testing::TestPartResultArray results;
   {
     const testing::ScopedFakeTestPartResultReporter reporter(&results);
@@ -93,6 +94,15 @@ inline Buffer PinnedBuffer(size_t bytes) {
     std::cerr << results.GetTestPartResult(i) << "\n";
   }
   _exit(results.size() == 0 ? 0 : 1);
+}
+
+inline void ExpectInForkedChild(const std::function<void()>& body) {
+  const pid_t child = fork();
+  ASSERT_GE(child, 0);
+  if (child == 0) ExitAfter(body);
+  int status = 0;
+  ASSERT_EQ(waitpid(child, &status, 0), child);
+  EXPECT_EQ(status, 0);
 }
 
 using Variables = std::vector<std::pair<const char*, std::string>>;

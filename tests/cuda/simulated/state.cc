@@ -127,10 +127,9 @@ Result Enter(std::string_view symbol, Needs needs,
   const std::scoped_lock lock(process.mutex);
   const std::string_view function = symbol.substr(0, symbol.find('_'));
   ++process.calls[std::string(function)];
-  if (Fault& fault = process.fault; fault.function == function &&
-                                    fault.calls_left > 0 &&
-                                    --fault.calls_left == 0) {
-    return fault.result;
+  if (Fault& fault = process.fault;
+      fault.function == function && fault.calls_left > 0) {
+    if (--fault.calls_left == 0) return fault.result;
   }
   if (needs != Needs::kNothing && initialized_in == 0) {
     return Result::kNotInitialized;

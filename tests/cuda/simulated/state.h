@@ -21,7 +21,7 @@ namespace tensorkeep::cuda {
   Result name##suffix parameters;
 // NOLINTEND(bugprone-macro-parentheses)
 extern "C" {
-TK_CUDA_FUNCTIONS(TK_CUDA_DECLARE)
+TK_CUDA_FUNCTIONS(TK_CUDA_DECLARE)  // NOLINT(readability-identifier-naming)
 }
 #undef TK_CUDA_DECLARE
 
