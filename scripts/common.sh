@@ -6,6 +6,9 @@ root=$(dirname "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")")
 build_dir=$(readlink -m "${TENSORKEEP_BUILD_DIR:-$root/build}")
 cache_dir=${XDG_CACHE_HOME:-${HOME:-$build_dir}/.cache}/tensorkeep
 
+# In the C locale Python would set LC_CTYPE, which ccache hashes, for pip's builds.
+export PYTHONCOERCECLOCALE=0
+
 say() { printf '%s\n' "$*" >&2; }
 
 die() {

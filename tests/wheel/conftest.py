@@ -15,7 +15,7 @@ ROOT = Path(__file__).resolve().parents[2]
 ENV = {
     name: value
     for name, value in os.environ.items()
-    if not name.startswith(("TENSORKEEP_", "PYTHON", "GIT_"))
+    if not name.startswith(("TENSORKEEP_", "PYTHONPATH", "GIT_"))
 }
 
 
