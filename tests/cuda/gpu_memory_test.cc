@@ -73,15 +73,15 @@ TEST(GpuTest, MemoryGoesBackToTheDriver) {
   Device& gpu = FirstGpu();
   constexpr size_t kBytes = 32 * kMiB;
   UseEveryKindOfMemory(gpu);
-  const size_t before = FreeGpuBytes();
+  const size_t before = Must(gpu.FreeBytes());
   for (int round = 0; round < 4; ++round) {
     const Buffer plain = Must(gpu.Allocate(kBytes));
     const SharedBuffer shared = Must(Share(gpu, kBytes, ""));
     const Buffer mapped = Must(gpu.MapShared(shared.handle, kBytes));
-    EXPECT_LT(FreeGpuBytes(), before - kBytes);
+    EXPECT_LT(Must(gpu.FreeBytes()), before - kBytes);
   }
   // A real driver keeps a little for itself.
-  EXPECT_GT(FreeGpuBytes(), before - kBytes);
+  EXPECT_GT(Must(gpu.FreeBytes()), before - kBytes);
 }
 
 TEST(GpuTest, CopiesToAndFromPinnedMemory) {

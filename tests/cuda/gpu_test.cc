@@ -8,9 +8,7 @@
 #include <string_view>
 
 #include "gmock/gmock.h"
-#include "tensorkeep/tensor/cuda/context.h"
 #include "tensorkeep/tensor/device.h"
-#include "tests/tensor/matchers.h"
 
 namespace tensorkeep {
 namespace {
@@ -44,19 +42,6 @@ class Watchdog final : public testing::EmptyTestEventListener {
 
 bool OnSimulatedGpu() {
   return FindControl<void()>("SimulatedCensus") != nullptr;
-}
-
-size_t FreeGpuBytes(int ordinal) {
-  const cuda::Driver& driver = *Must(cuda::LoadDriver());
-  cuda::DeviceHandle device = 0;
-  EXPECT_THAT(driver.device_get(&device, ordinal), IsOk());
-  size_t available = 0;
-  size_t total = 0;
-  EXPECT_THAT(cuda::Context(driver, ordinal, device).Run([&] {
-    return driver.mem_get_info(&available, &total);
-  }),
-              IsOk());
-  return available;
 }
 
 cuda::simulated::Census TakeGpuCensus() {

@@ -17,9 +17,6 @@ inline constexpr unsigned kMaxTestSeconds = 60;
 
 bool OnSimulatedGpu();
 
-// As the driver reports it. On a real GPU, other processes change it too.
-size_t FreeGpuBytes(int ordinal = 0);
-
 // These need OnSimulatedGpu(). See simulated/controls.h.
 cuda::simulated::Census TakeGpuCensus();
 size_t CountDriverCalls(const char* function);

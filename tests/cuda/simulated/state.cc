@@ -27,6 +27,7 @@ struct Process {
   std::mutex mutex;
   State state;
   Fault fault;
+  std::map<pid_t, std::vector<ContextHandle>> stacks;
   std::map<std::string, size_t, std::less<>> calls;
 };
 
@@ -103,12 +104,9 @@ Process& TheProcess() {
 State& TheState() { return TheProcess().state; }
 
 std::vector<OpaqueContext*>& ContextStack() {
-  // A thread's own variables are destroyed before the program's static ones,
-  // which may still free memory.
-  static auto* const kStacks = new std::map<size_t, std::vector<ContextHandle>>;
-  static size_t threads = 0;
-  thread_local const size_t kThread = ++threads;
-  return (*kStacks)[kThread];
+  // Not thread_local, which is destroyed before the static variables that may
+  // still free memory.
+  return TheProcess().stacks[gettid()];
 }
 
 OpaqueContext* GpuAt(int ordinal) {
