@@ -52,8 +52,11 @@ absl::StatusOr<Small> GetSmall(Operation& operation, std::string_view ref,
 absl::Status CheckFits(const BlobSpec& spec, const Target& target) {
   if (target.dtype) TK_RETURN_IF_ERROR(ExpectDType(spec, *target.dtype));
   if (spec.bytes == target.out.size()) {
-    return About("the buffer for blob", spec.name,
-                 target.device->CheckRange(target.out.data(), spec.bytes));
+    absl::Status status =
+        target.device->CheckRange(target.out.data(), spec.bytes);
+    if (status.ok() && spec.bytes > 0)
+      status = target.device->CheckWritable(target.out.data());
+    return About("the buffer for blob", spec.name, status);
   }
   return Error(Reason::kTypeMismatch,
                "blob {} is {} and takes {} bytes, but its buffer has {}",

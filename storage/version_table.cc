@@ -103,13 +103,7 @@ absl::StatusOr<WriteTarget> WriteTarget::Parse(
     const std::string& ref, const v1::WriteOptions& options) {
   WriteTarget target{
       .metadata = {options.metadata().begin(), options.metadata().end()}};
-  TK_ASSIGN_OR_RETURN(target.ref, Ref::Parse(ref));
-  if (target.ref.names_a_version()) {
-    return Error(
-        Reason::kInvalidName,
-        "cannot write to {}: versions are immutable; name a model or a tag",
-        Quote(ref));
-  }
+  TK_ASSIGN_OR_RETURN(target.ref, ParseWriteRef(ref));
   TK_RETURN_IF_ERROR(ValidateMetadata(target.metadata));
   if (options.has_ttl()) {
     TK_ASSIGN_OR_RETURN(target.ttl, FromProto(options.ttl()));

@@ -28,11 +28,11 @@ class CopyQueue {
   virtual ~CopyQueue() = default;
 
   // Copies the fragments to `to`, one after another. On return they may be
-  // reused, but the device may not have them yet.
+  // reused, but the device may not have them yet. Pushes land in order.
   virtual absl::Status Push(std::span<const std::string_view> from,
                             char* to) = 0;
 
-  // Waits until the device has all that was pushed.
+  // Waits until the device has all that was pushed. Fails if a Push has.
   virtual absl::Status Finish() = 0;
 };
 
@@ -68,6 +68,10 @@ class Device {
   // second waits for all the work that this process has queued there.
   virtual absl::Status CheckRange(const void* data, size_t bytes) = 0;
   virtual absl::Status Synchronize() = 0;
+
+  // kInvalidRequest if `data` is in a result of MapShared, where a write would
+  // fault.
+  virtual absl::Status CheckWritable(const void* data) = 0;
 
   // Memory that other processes can map. `fill` is given its address, and is
   // the last to write to it; what it leaves out is zero. `bytes` is a positive

@@ -84,6 +84,9 @@ class Host final : public Device {
     return absl::OkStatus();
   }
   absl::Status Synchronize() override { return absl::OkStatus(); }
+  absl::Status CheckWritable(const void* /*data*/) override {
+    return absl::OkStatus();
+  }
 
   absl::StatusOr<SharedBuffer> MakeShared(
       size_t bytes, const std::function<absl::Status(char*)>& fill) override {

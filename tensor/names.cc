@@ -83,6 +83,15 @@ std::string Ref::ToString() const {
   return model;
 }
 
+absl::StatusOr<Ref> ParseWriteRef(std::string_view text) {
+  TK_ASSIGN_OR_RETURN(Ref ref, Ref::Parse(text));
+  if (!ref.names_a_version()) return ref;
+  return Error(
+      Reason::kInvalidName,
+      "cannot write to {}: versions are immutable; name a model or a tag",
+      Quote(text));
+}
+
 absl::StatusOr<std::string> ParseModel(std::string_view text) {
   TK_ASSIGN_OR_RETURN(Ref ref, Ref::Parse(text));
   if (!ref.tag.empty() || ref.names_a_version()) {

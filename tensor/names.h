@@ -32,6 +32,9 @@ struct Ref {
   bool names_a_version() const { return number != 0 || digest.has_value(); }
 };
 
+// A model or a tag, since versions are immutable.
+absl::StatusOr<Ref> ParseWriteRef(std::string_view text);
+
 // "namespace/name" for a ref that has no tag, number or digest.
 absl::StatusOr<std::string> ParseModel(std::string_view text);
 

@@ -75,6 +75,19 @@ class Gpu final : public Device {
     return context_.Run([&] { return context_.driver().ctx_synchronize(); });
   }
 
+  absl::Status CheckWritable(const void* data) override {
+    if (Forked()) return ForkedError();
+    const absl::MutexLock lock(&imports_mutex_);
+    for (const Import& import : imports_) {
+      if (AddressOf(data) - import.start < import.bytes &&
+          !import.mapping.expired()) {
+        return Error(Reason::kInvalidRequest,
+                     "it is attached on {}, and so read-only", name());
+      }
+    }
+    return absl::OkStatus();
+  }
+
   absl::StatusOr<SharedBuffer> MakeShared(
       size_t bytes, const std::function<absl::Status(char*)>& fill) override {
     TK_RETURN_IF_ERROR(CheckShareable(bytes));
@@ -92,10 +105,20 @@ class Gpu final : public Device {
     TK_RETURN_IF_ERROR(CheckShareable(bytes));
     const auto mapping = std::make_shared<Mapping>(context_, bytes);
     TK_RETURN_IF_ERROR(mapping->Import(handle));
+    const absl::MutexLock lock(&imports_mutex_);
+    std::erase_if(imports_,
+                  [](const Import& old) { return old.mapping.expired(); });
+    imports_.push_back({mapping, AddressOf(mapping->data()), bytes});
     return Buffer(*this, {mapping, mapping->data()}, bytes);
   }
 
  private:
+  struct Import {
+    std::weak_ptr<Mapping> mapping;
+    Address start;
+    size_t bytes;
+  };
+
   // The driver may call an absurd size invalid, rather than too large.
   absl::Status CheckCapacity(size_t bytes) const {
     if (bytes <= facts_.capacity) return absl::OkStatus();
@@ -123,6 +146,8 @@ class Gpu final : public Device {
   Context context_;
   Allocator allocator_;
   Copier copier_;
+  absl::Mutex imports_mutex_;
+  std::vector<Import> imports_ ABSL_GUARDED_BY(imports_mutex_);
 };
 
 std::string UuidText(const Uuid& uuid) {

@@ -2,8 +2,10 @@
 
 import asyncio
 import signal
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -185,3 +187,37 @@ def test_ctrl_c_at_exit_abandons_the_save_and_says_so(server, ref):
         _, err = process.communicate(timeout=PATIENCE_SECONDS)
     assert process.returncode in (1, -signal.SIGINT)
     assert f"the background save to {ref} was abandoned" in err
+
+
+def test_a_callback_that_exits_leaves_the_queue_working(server, client, ref):
+    with server.frozen():
+        client.save(ref, STATE, wait=False).add_done_callback(lambda _: sys.exit(1))
+        later = client.save(ref, STATE, wait=False)
+    assert later.result(PATIENCE_SECONDS).number == 2
+
+
+def test_a_write_in_a_callback_leaves_a_failure_unseen(server, client, ref):
+    with server.frozen():
+        doomed = client.save(ref, STATE, **DOOMED)
+        doomed.add_done_callback(lambda _: client.save(ref, STATE))
+    with pytest.raises(tensorkeep.DeviceUnavailableError):
+        client.flush()
+    assert client.resolve(ref).number == 1
+
+
+@pytest.mark.parametrize(
+    ("suffix", "options", "error"),
+    [
+        ("@3", {}, tensorkeep.InvalidNameError),
+        ("", {"files": {"../x": ""}}, tensorkeep.InvalidNameError),
+        ("", {"files": {"model.safetensors": ""}}, tensorkeep.InvalidNameError),
+        ("", {"files": {"x": Path("absent")}}, tensorkeep.MissingFileError),
+        ("", {"files": ["x"]}, TypeError),
+        ("", {"metadata": ["x"]}, TypeError),
+        ("", {"metadata": {"k": "v" * 2 * MIB}}, tensorkeep.LimitExceededError),
+        ("", {"server_device": "gpu"}, tensorkeep.InvalidRequestError),
+    ],
+)
+def test_a_bad_argument_is_raised_at_once(client, ref, suffix, options, error):
+    with pytest.raises(error):
+        client.save(ref + suffix, STATE, wait=False, **options)

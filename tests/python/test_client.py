@@ -203,7 +203,7 @@ def test_no_server():
         (lambda c, ref: c.put(ref, ONE, ttl=0), "ttl must be above 0"),
         (lambda c, ref: c.get(ref, timeout=float("nan")), "timeout must be 0 or"),
         (lambda c, ref: c.get(ref, progress="yes"), "progress must be"),
-        (lambda c, ref: c.get(ref, device=0), "a device must be a str"),
+        (lambda c, ref: c.get(ref, device=1.5), "a device must be a str"),
         (lambda c, ref: c.save(ref, {}, files={"a": {}}), "file 'a' must be"),
         (lambda c, ref: c.tag(ref, "a", expect=-1), "expect must be at least 0"),
         (lambda c, ref: c.pull(ref, "a\0b"), "is not a path"),

@@ -180,3 +180,35 @@ def test_extra_state_reaches_its_module(client, ref):
     with pytest.raises(tensorkeep.MismatchError, match=r"missing.*0\._extra_state"):
         client.load_into(ref, target)
     assert_same(target.state_dict(), source.state_dict())
+
+
+@pytest.mark.parametrize(("stored", "wanted"), [("int64", "int32"), ("int8", "uint64")])
+def test_integers_never_wrap(client, ref, stored, wanted):
+    client.save(ref, {"n": np.array([-1], stored)})
+    with pytest.raises(tensorkeep.MismatchError, match=f"{wanted} cannot hold"):
+        client.load_into(ref, {"n": np.zeros(1, wanted)})
+
+
+def with_computed_key(module, size):
+    def add(_module, state, prefix, _metadata):
+        state[prefix + "computed"] = torch.zeros(size)
+
+    module.register_state_dict_post_hook(add)
+    return module
+
+
+def test_a_key_that_the_module_does_not_take_back_is_reported(client, ref):
+    client.save(ref, with_computed_key(nn.Linear(2, 2), 1))
+    target = with_computed_key(nn.Linear(2, 2), 1)
+    with pytest.raises(tensorkeep.MismatchError, match="left out 'computed'"):
+        client.load_into(ref, target)
+    assert client.load_into(ref, target, strict=False).unexpected_keys == ("computed",)
+
+
+def test_a_computed_shape_is_checked_first(client, ref):
+    client.save(ref, with_computed_key(nn.Linear(2, 2), 1))
+    target = with_computed_key(nn.Linear(2, 2), 3)
+    before = target.weight.detach().clone()
+    with pytest.raises(tensorkeep.MismatchError, match="'computed' is stored with"):
+        client.load_into(ref, target)
+    assert torch.equal(target.weight, before)

@@ -119,3 +119,15 @@ def test_scalars_strings_and_packed_floats(client, ref):
     assert client.open(ref, framework="torch")["narrow"][1:3].shape == (2, 2)
     with pytest.raises(tensorkeep.InvalidSliceError, match="last dimension"):
         reader["narrow"][:, :2]
+
+
+def test_it_takes_the_spellings_of_safe_open(client, ref):
+    client.save(ref, {"cube": CUBE, "scalar": np.array(1)})
+    with client.open(ref, framework="pt") as reader:
+        assert reader.keys() == ["cube", "scalar"]
+        assert len(reader["cube"]) == 7
+        assert_same(torch.stack(list(reader["cube"])), torch.from_numpy(CUBE))
+        with pytest.raises(TypeError, match="rank 0"):
+            list(reader["scalar"])
+    with pytest.raises(tensorkeep.DeviceUnavailableError, match="cuda:99"):
+        client.open(ref, device=99).get_tensor("cube")

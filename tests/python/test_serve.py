@@ -275,3 +275,10 @@ del client
     subprocess.run(command, check=True, timeout=PATIENCE_SECONDS)
     with tensorkeep.serve(tmp_path) as server:
         assert (server.client().load("demo/m@2")["w"] == 1).all()
+
+
+def test_stopping_closes_its_clients():
+    with tensorkeep.serve() as server:
+        client = server.client()
+    with pytest.raises(tensorkeep.InvalidRequestError, match="closed"):
+        client.models()

@@ -159,3 +159,44 @@ def test_refusals_name_the_place(client, ref):
         with pytest.raises(tensorkeep.Error, match=message):
             client.save(ref, state)
     assert client.models(ref) == []
+
+
+# Stored data, as the document above is.
+GOLDEN_MODULES = '{"ordered_dict":[["",{"dict":[["version",2]]}]]}'
+
+
+@pytest.mark.parametrize("device", [None, "as-saved"])
+def test_a_modules_versions_are_kept(client, ref, device):
+    state = torch.nn.BatchNorm1d(2).state_dict()
+    client.save(ref, state)
+    assert list(client.manifest(ref).blobs) == list(state)
+    assert client.load(ref, device=device)._metadata == {"": {"version": 2}}
+    stored, _, _ = client._client().load(ref, "", [], (None, None))
+    assert stored["tensorkeep.modules"] == GOLDEN_MODULES
+
+    state.clear()
+    client.save(ref, {"m": state})
+    assert client.load(ref, device=device)["m"]._metadata == {"": {"version": 2}}
+    document = client.get(ref, STRUCTURE, framework="numpy").tobytes().decode()
+    assert f'{{"state_dict":[[],{GOLDEN_MODULES}]}}' in document
+
+
+def test_the_versions_of_very_many_modules_are_kept(client, ref):
+    state = OrderedDict(w=A)
+    state._metadata = {f"layers.{i}": {"version": 1} for i in range(40_000)}
+    client.save(ref, state)
+    assert client.load(ref)._metadata == state._metadata
+
+
+def test_numpy_keys_become_numbers(client, ref):
+    client.save(ref, {"milestones": Counter(np.array([3, 5]))})
+    assert_same(client.load(ref), {"milestones": Counter([3, 5])})
+
+
+@pytest.mark.parametrize("framework", [None, "numpy"])
+def test_get_does_not_count_the_structure(client, ref, framework):
+    client.save(ref, {"w": A, "step": 3})
+    assert_same(client.get(ref, framework=framework), A)
+    client.save(ref, {"step": 3})
+    with pytest.raises(tensorkeep.InvalidRequestError, match="use load"):
+        client.get(ref, framework=framework)

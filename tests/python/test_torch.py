@@ -162,8 +162,8 @@ def test_devices_that_cannot_be_used(client, ref):
             client.get(ref, device=device)
     with pytest.raises(ValueError, match="NumPy arrays cannot be on 'cuda'"):
         client.get(ref, framework="numpy", device="cuda")
-    with pytest.raises(ValueError, match="unknown framework 'pt'"):
-        client.get(ref, framework="pt")
+    with pytest.raises(ValueError, match="unknown framework 'tf'"):
+        client.get(ref, framework="tf")
 
 
 def test_a_device_that_only_torch_can_reach_is_served_through_the_host(

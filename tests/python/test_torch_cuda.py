@@ -82,3 +82,9 @@ def test_torch_takes_a_dlpack_array(client, ref, state):
     array = client.get(ref, framework="dlpack", device="cuda")
     assert isinstance(array, tensorkeep.DLPackArray)
     assert_same(torch.from_dlpack(array), state["weight"])
+
+
+def test_attached_tensors_are_not_filled_in_place(client, ref):
+    client.save(ref, {"w": torch.ones(4)})
+    with pytest.raises(tensorkeep.InvalidRequestError, match="read-only"):
+        client.load_into(ref, client.attach(ref, device="cuda"))

@@ -72,6 +72,17 @@ TEST_F(GpuTest, HostMemoryIsNotTakenForTheGpus) {
       Fails(Reason::kInvalidRequest, "'value'"));
 }
 
+TEST_F(GpuTest, AttachedMemoryIsRefusedAsATarget) {
+  ASSERT_THAT(client_.Put("m", Counting(10)), IsOk());
+  const Buffer attached =
+      Must(client_.Attach("m", {.device = "cuda:0"})).blobs.at(0).buffer();
+  EXPECT_THAT(
+      client_.GetIntoTarget("m", {.out = {attached.data(), attached.size()},
+                                  .device = &attached.device()}),
+      Fails(Reason::kInvalidRequest, "read-only"));
+  EXPECT_TRUE(Holds(attached, Counting(10)));
+}
+
 TEST_F(GpuTest, AsSavedHonoursEachRecordOrSaysWhyNot) {
   const std::vector<Blob> blobs = {
       SavedFrom("a", Origin{"cuda", 0}), SavedFrom("b", Origin{"cuda", 99}),

@@ -28,6 +28,10 @@ namespace nb = nanobind;
 // Raises the exception of tensorkeep._errors that stands for `status`.
 [[noreturn]] void Raise(const absl::Status& status);
 
+inline void OkOrRaise(const absl::Status& status) {
+  if (!status.ok()) Raise(status);
+}
+
 template <typename T>
 T ValueOrRaise(absl::StatusOr<T> result) {
   if (!result.ok()) Raise(result.status());

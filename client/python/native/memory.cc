@@ -52,6 +52,7 @@ absl::StatusOr<size_t> CopyFromHost(uintptr_t address, const Region& region) {
   const auto [device, to] = place;
   TK_ASSIGN_OR_RETURN(const auto from, Locate({address, to.size(), "cpu"}));
   TK_RETURN_IF_ERROR(device->CheckRange(to.data(), to.size()));
+  TK_RETURN_IF_ERROR(device->CheckWritable(to.data()));
   TK_RETURN_IF_ERROR(device->Synchronize());
   TK_RETURN_IF_ERROR(
       device->CopyIn({from.second.data(), to.size()}, to.data()));
@@ -95,6 +96,13 @@ void BindMemory(nb::module_& module) {
 
   module.def("check_device", [](const std::string& name) {
     Call({}).Run([&](const auto& /*options*/) { return FindDevice(name); });
+  });
+  module.def("check_writable", [](const Region& region) {
+    Call({}).Run([&](const auto& /*options*/) -> absl::StatusOr<Device*> {
+      TK_ASSIGN_OR_RETURN(const auto place, Locate(region));
+      TK_RETURN_IF_ERROR(place.first->CheckWritable(place.second.data()));
+      return place.first;
+    });
   });
   module.def("allocate", [](size_t bytes, const std::string& device) {
     return Call({}).Run(

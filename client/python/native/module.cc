@@ -51,6 +51,11 @@ nb::list SplitStrings(const Memory& memory, const Shape& shape) {
   return values;
 }
 
+void CheckWrite(const std::string& ref, const Metadata& metadata) {
+  OkOrRaise(ParseWriteRef(ref).status());
+  OkOrRaise(ValidateMetadata(metadata));
+}
+
 // Nothing that one of Python's exit handlers does can change the exit status,
 // short of skipping the other handlers. This acts after all of them.
 void FailTheExit() {
@@ -74,8 +79,10 @@ void BindModule(nb::module_& module) {
   module.def("join_strings", JoinStrings);
   module.def("split_strings", SplitStrings);
   module.def("fail_the_exit", FailTheExit);
-  module.def("check_ref",
-             [](const std::string& ref) { ValueOrRaise(Ref::Parse(ref)); });
+  module.def("check_write", CheckWrite);
+  module.def("check_file_path", [](const std::string& path) {
+    OkOrRaise(ValidateFilePath(path));
+  });
 
   nb::class_<ClientHandle> type(module, "Client");
   type.def("__init__", MakeClient);

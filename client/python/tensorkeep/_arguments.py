@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 from datetime import timedelta
 from numbers import Real
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 from ._errors import InvalidNameError, InvalidRequestError, quote, type_name
 from ._types import Version
@@ -16,6 +17,9 @@ WriteArgs: TypeAlias = tuple[dict[str, str], float | None, str]
 
 # Metadata keys that start with this are the package's own.
 RESERVED_PREFIX = "tensorkeep."
+
+_SERVER_DEVICES = re.compile(r"|cpu|cuda(:\d+)?|GPU-.*|as-saved")
+_V = TypeVar("_V")
 
 
 def text(value: object, what: str) -> str:
@@ -43,7 +47,9 @@ def ref_text(ref: Ref) -> str:
 
 
 def device_text(device: object) -> str:
-    """A device's name, from a str or a torch.device; empty for None."""
+    """A device's name, from a str, a GPU's number or a torch.device; empty for None."""
+    if type(device) is int:
+        return f"cuda:{device}"
     if type_name(device) == "torch.device":
         return str(device)
     return optional_text(device, "a device")
@@ -69,10 +75,16 @@ def count(value: int, what: str, least: int, most: int = 2**63) -> int:
     return value
 
 
+def mapping(values: Mapping[str, _V], what: str) -> Mapping[str, _V]:
+    if not isinstance(values, Mapping):
+        raise TypeError(f"{what} must be a mapping, not {type_name(values)}")
+    return values
+
+
 def text_map(values: Mapping[str, str] | None, what: str) -> dict[str, str]:
     return {
         text(key, f"a key of {what}"): text(value, f"{what}[{quote(key)}]")
-        for key, value in (values or {}).items()
+        for key, value in mapping(values or {}, what).items()
     }
 
 
@@ -88,7 +100,11 @@ def write_args(
     lifetime = None if ttl is None else seconds(ttl, "ttl")
     if lifetime == 0:
         raise InvalidRequestError("ttl must be above 0")
-    return checked, lifetime, device_text(server_device)
+    if not _SERVER_DEVICES.fullmatch(device := device_text(server_device)):
+        raise InvalidRequestError(
+            f"unknown device {quote(device)}; devices are named cpu or cuda:N"
+        )
+    return checked, lifetime, device
 
 
 def users_metadata(metadata: Mapping[str, str]) -> dict[str, str]:

@@ -85,13 +85,21 @@ class SaveQueue:
 
     def flush(self) -> None:
         """Waits for the saves submitted so far, and raises an unseen failure."""
-        if self._jobs and not self._on_worker():
+        if self._on_worker():
+            return  # A callback would wait for itself, and swallow the failure.
+        if self._jobs:
             with self._changed:
                 last = self._jobs[-1].future if self._jobs else None
                 self._changed.wait_for(
                     lambda: all(job.future is not last for job in self._jobs)
                 )
         self._raise_failure()
+
+    def cancel(self) -> None:
+        """Cancels the saves that have not begun."""
+        for job in list(self._jobs):
+            if job.future.cancel():
+                logger.error("the background save to %s was abandoned", job.write.ref)
 
     def _on_worker(self) -> bool:
         return threading.current_thread() is self._worker
@@ -138,6 +146,9 @@ class SaveQueue:
                 job = self._jobs[0]
             try:
                 self._run(job)
+            except BaseException:
+                # A future lets SystemExit out of its callbacks.
+                logger.exception("a callback of the save to %s failed", job.write.ref)
             finally:
                 with self._changed:
                     self._jobs.popleft()

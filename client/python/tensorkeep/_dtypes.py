@@ -10,6 +10,8 @@ import math
 from enum import IntEnum
 from typing import NamedTuple
 
+import numpy as np
+
 
 class Family(IntEnum):
     """A value may be converted to its own family, or to a later one."""
@@ -57,8 +59,9 @@ def shape_in_bytes(shape: tuple[int, ...], nbytes: int) -> tuple[int, ...]:
 
 
 def can_convert(source: str, target: str) -> bool:
-    return (
-        has_whole_bytes(source)
-        and has_whole_bytes(target)
-        and DTYPES[source].family <= DTYPES[target].family
-    )
+    if not (has_whole_bytes(source) and has_whole_bytes(target)):
+        return False
+    if DTYPES[source].family == DTYPES[target].family == Family.INTEGER:
+        # Floats round, but integers would wrap.
+        return bool(np.can_cast(source, target, "safe"))
+    return DTYPES[source].family <= DTYPES[target].family

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from ._arrays import HOST, Blob, Kind, on_host
 from ._call import Call, log_notices
 from ._errors import BlobNotFoundError, InvalidRequestError, quote
 from ._placement import Placement
-from ._structure import BLOB_NAME, Structure, stored_kind
+from ._structure import BLOB_NAME, Structure, flat_state, stored_kind
 from ._types import BlobInfo, Manifest
 
 
@@ -31,11 +32,13 @@ def keep_receive_buffers() -> None:
 
 def find_blob(manifest: Manifest, name: str | None) -> BlobInfo:
     if name is None:
-        if len(manifest.blobs) != 1:
+        infos = [info for info in manifest.blobs.values() if info.name != BLOB_NAME]
+        if len(infos) != 1:
+            advice = "name one" if infos else "use load"
             raise InvalidRequestError(
-                f"{manifest.version} has {len(manifest.blobs)} blobs; name one"
+                f"{manifest.version} has {len(infos)} blobs; {advice}"
             )
-        return next(iter(manifest.blobs.values()))
+        return infos[0]
     if name not in manifest.blobs:
         raise BlobNotFoundError(f"{manifest.version} has no blob {quote(name)}")
     return manifest.blobs[name]
@@ -61,7 +64,9 @@ def _assemble(
         for blob in blobs
         if blob is not stored
     }
-    return structure.build(arrays) if structure else arrays
+    if structure:
+        return structure.build(arrays)
+    return flat_state(arrays, metadata) if nested else arrays
 
 
 def load_listed(
@@ -109,7 +114,9 @@ def load(
     default = stored_kind(manifest.metadata)
     listed = [(info, kinds.get(info.name, default)) for info in infos]
     arrays = load_listed(native, manifest, listed, placement, call)
-    return structure.build(arrays) if structure else arrays
+    if structure:
+        return structure.build(arrays)
+    return flat_state(arrays, manifest.metadata) if names is None else arrays
 
 
 def get(
@@ -120,11 +127,21 @@ def get(
     placement: Placement,
     call: Call,
 ) -> Any:
-    if placement.framework and placement.device == HOST:
-        # With no need for the version's metadata, this takes one round trip.
-        blob = native.get(ref, weight_set, (name, ()), call.args())
-        return placement.wrap(blob, "numpy")
-    (value,) = load(native, ref, weight_set, [name], placement, call).values()
+    if placement.device == HOST:
+        # Only the manifest can tell a state's one array from its structure.
+        with suppress(*(InvalidRequestError,) if name is None else ()):
+            if placement.framework:
+                # With no need for the version's metadata, this is one round trip.
+                blob = native.get(ref, weight_set, (name, ()), call.args())
+                values = {blob[0]: placement.wrap(blob, "numpy")}
+            else:
+                values = load(native, ref, weight_set, [name], placement, call)
+            ((found, value),) = values.items()
+            if name is not None or found != BLOB_NAME:
+                return value
+    manifest = native.manifest(ref, weight_set, call.quiet_args())
+    listed = [(find_blob(manifest, name), stored_kind(manifest.metadata))]
+    (value,) = load_listed(native, manifest, listed, placement, call).values()
     return value
 
 

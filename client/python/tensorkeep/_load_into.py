@@ -13,7 +13,14 @@ from ._errors import Error, MismatchError, UnsupportedError, about, quote, type_
 from ._frameworks import destination_of, is_module
 from ._load import load
 from ._placement import Placement
-from ._structure import BLOB_NAME, Flattened, describe, entries_under, stored_kind
+from ._structure import (
+    BLOB_NAME,
+    Flattened,
+    describe,
+    entries_under,
+    stored_kind,
+    with_modules,
+)
 from ._types import BlobInfo, Loaded, Manifest
 
 # Tensors that need converting pass through the host this much at a time.
@@ -54,11 +61,42 @@ def load_into(
         whole = load(native, manifest.version.ref, manifest.set, None, placement, call)
         state = dict(entries_under(whole, prefix))
         loaded, _ = _match(manifest, destinations, stored, strict, computed, state)
-        module.load_state_dict(state, strict=False)
-        return loaded
+        return _give_to_module(module, target, computed, state, loaded, strict)
     loaded, pairs = _match(manifest, destinations, stored, strict, computed, stored)
     _fill(native, manifest, pairs, call)
     return loaded
+
+
+def _give_to_module(
+    module: Any,
+    own: Mapping[str, Any],
+    computed: set[str],
+    state: Mapping[str, Any],
+    loaded: Loaded,
+    strict: bool,
+) -> Loaded:
+    """`own` is the module's state, and `state` has been matched against it."""
+    failure = f"{loaded.version} does not fit the target"
+    for name in sorted(computed & state.keys()):
+        stored, wanted = (getattr(s[name], "shape", None) for s in (state, own))
+        if stored != wanted and not name.endswith("_extra_state"):
+            raise MismatchError(
+                f"{failure}: {quote(name)} is stored with shape {stored}, not {wanted}"
+            )
+    # The names match the module's as it is, so they need no migration.
+    marked = with_modules(state, getattr(own, "_metadata", None))
+    missing, unexpected = module.load_state_dict(marked, strict=False)
+    # Its hooks gave these keys, and did not take them back.
+    missing = [name for name in missing if name not in own]
+    unexpected = [name for name in unexpected if name in own]
+    if strict and (missing or unexpected):
+        keys = _listed([quote(name) for name in missing + unexpected])
+        raise MismatchError(f"{failure}: its load_state_dict left out {keys}")
+    return Loaded(
+        loaded.version,
+        (*loaded.missing_keys, *missing),
+        (*loaded.unexpected_keys, *unexpected),
+    )
 
 
 def _destinations(target: Mapping[Any, Any]) -> dict[str, Destination]:

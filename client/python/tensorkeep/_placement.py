@@ -25,7 +25,10 @@ from ._errors import (
 )
 from ._types import BlobInfo
 
-Framework: TypeAlias = Literal["numpy", "torch", "dlpack"]
+Framework: TypeAlias = Literal["numpy", "torch", "dlpack", "np", "pt"]
+
+# As safetensors spells them.
+_SHORT_NAMES: dict[object, Framework] = {"np": "numpy", "pt": "torch"}
 
 # A name or a torch.device, whose type cannot be named without torch.
 Device: TypeAlias = object
@@ -54,6 +57,7 @@ class Placement:
                 f"unknown framework {quote(framework)}; "
                 "it is 'numpy', 'torch' or 'dlpack'"
             )
+        framework = _SHORT_NAMES.get(framework, framework)
         if framework == "torch" and not _has_torch():
             raise ImportError("framework='torch' needs: pip install torch")
         self.framework = framework

@@ -41,6 +41,17 @@ class LazyTensor:
         """The shape, as safetensors gives it."""
         return list(self.shape)
 
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a tensor of rank 0 has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[row] for row in range(len(self)))
+
+    def __bool__(self) -> bool:
+        return True
+
     def __repr__(self) -> str:
         name = self._info.name
         return f"LazyTensor({name!r}, dtype={self.dtype!r}, shape={self.shape})"
@@ -85,6 +96,10 @@ class Reader(Mapping[str, LazyTensor]):
         manifest = self._manifest
         own = next((s.metadata for s in manifest.sets if s.name == manifest.set), {})
         return users_metadata({**own, **manifest.metadata})
+
+    def keys(self) -> list[str]:  # type: ignore[override]
+        """A list, as safetensors gives."""
+        return list(self)
 
     def get_tensor(self, name: str) -> Any:
         """Fetches a whole tensor."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Hashable, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -10,10 +11,18 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from . import _native, _numpy
-from ._arguments import WriteArgs, text
+from ._arguments import WriteArgs, mapping, text
 from ._arrays import Kind, Source, origin_of
 from ._call import Call, log_notices
-from ._errors import Error, UnsupportedError, about, quote, type_name
+from ._errors import (
+    Error,
+    InvalidNameError,
+    UnsupportedError,
+    about,
+    from_reason,
+    quote,
+    type_name,
+)
 from ._frameworks import kind_of, source_of
 from ._structure import BLOB_NAME, KIND_KEY, Flattened, describe
 from ._types import Version
@@ -24,11 +33,27 @@ FileContent: TypeAlias = str | bytes | bytearray | memoryview | os.PathLike[str]
 VALUE_NAME = "value"
 
 
+# What `pull` calls the files that it makes of a state.
+_PULLED_NAMES = re.compile(r"model(-\d+-of-\d+)?\.safetensors(\.index\.json)?")
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        missing = isinstance(error, FileNotFoundError)
+        raise from_reason(
+            "FILE_NOT_FOUND" if missing else "IO_ERROR",
+            f"cannot read {quote(str(path))}: {error.strerror}",
+        ) from error
+
+
 class Write:
     """One version's content, checked and ready. Borrows the caller's arrays."""
 
     def __init__(self, ref: str, args: WriteArgs) -> None:
-        _native.check_ref(ref)
+        # A background save would report these only at the next one.
+        _native.check_write(ref, args[0])
         self.ref = ref
         self._args = args
         self._tensors: dict[str, Source] = {}
@@ -56,17 +81,23 @@ class Write:
                 self._tensors[text(leaf.name, "name")] = source_of(leaf.value, copies)
             except Error as error:
                 raise about(describe(leaf.path), error) from error.__cause__
-        if document := flattened.document():
+        if document := flattened.document(self._args[0]):
             source = _numpy.source_of(np.frombuffer(document, np.uint8))
             self._tensors[BLOB_NAME] = source._replace(private=True)
         self._record(flattened.default_kind())
 
     def add_files(self, files: Mapping[str, FileContent]) -> None:
-        for path, content in files.items():
+        for path, content in mapping(files, "files").items():
+            _native.check_file_path(text(path, "a file's path"))
+            if self._tensors and _PULLED_NAMES.fullmatch(path):
+                raise InvalidNameError(
+                    f"file {quote(path)} would hide the state's own tensors in a "
+                    "pull; leave it out"
+                )
             if isinstance(content, str):
                 data = content.encode()
             elif isinstance(content, os.PathLike):
-                data = Path(content).read_bytes()
+                data = _read(Path(content))
             elif isinstance(content, bytes | bytearray | memoryview):
                 data = bytes(content)
             else:
@@ -74,7 +105,7 @@ class Write:
                     f"file {quote(path)} must be text, bytes or a pathlib.Path, "
                     f"not {type_name(content)}"
                 )
-            self._files[text(path, "a file's path")] = np.frombuffer(data, np.uint8)
+            self._files[path] = np.frombuffer(data, np.uint8)
 
     def _record(self, kind: Kind) -> None:
         if kind != "numpy":

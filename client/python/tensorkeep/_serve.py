@@ -22,6 +22,7 @@ _FIT_FOR_SOCKETS = re.compile(r"[\w/.-]{1,96}", re.ASCII)
 _READY = "listening on "
 # For a server that ignores SIGTERM for so long. A kill loses nothing committed.
 _STOP_SECONDS = 30
+_RETRY_SECONDS = 5
 
 # These are never collected: `serve().client()` must keep its server.
 _running: set["LocalServer"] = set()
@@ -48,6 +49,7 @@ class LocalServer:
         self._lock = threading.Lock()
         # A queue outlives its client for as long as it has work.
         self._queues: weakref.WeakSet[SaveQueue] = weakref.WeakSet()
+        self._clients: weakref.WeakSet[Client] = weakref.WeakSet()
         _running.add(self)
 
     @property
@@ -61,14 +63,16 @@ class LocalServer:
 
     def client(self) -> Client:
         """Returns a new client of this server."""
-        client = Client(self._address)
+        # Nothing restarts this server, so there is little to wait for.
+        client = Client(self._address, retry_timeout=_RETRY_SECONDS)
+        self._clients.add(client)
         self._queues.add(client._saves)
         return client
 
     def stop(self) -> None:
         """Ends the server, and removes its data if that was temporary.
 
-        It first flushes the clients that `client` returned, and raises as they do.
+        It first closes the clients that `client` returned, and raises as they do.
         """
         with ExitStack() as steps:
             steps.callback(self._close)
@@ -80,6 +84,10 @@ class LocalServer:
             return
         with self._lock:
             _running.discard(self)
+            for queue in list(self._queues):
+                queue.cancel()
+            for client in list(self._clients):
+                client._native = None
             self._cleanup.close()
 
     def __enter__(self) -> "LocalServer":

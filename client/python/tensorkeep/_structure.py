@@ -14,6 +14,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias, get_args
 
+import numpy as np
+
 from ._arrays import Kind
 from ._errors import (
     Error,
@@ -31,8 +33,14 @@ BLOB_NAME = "tensorkeep.structure"
 # Metadata: the kind of the arrays that no structure describes, if not "numpy".
 KIND_KEY = "tensorkeep.kind"
 
+# Metadata: the `_metadata` of a flat state, which torch's `state_dict` attaches.
+# Without it, `load_state_dict` takes each module for its oldest version.
+MODULES_KEY = "tensorkeep.modules"
+_MAX_MODULES_BYTES = 256 << 10
+
 _VERSION = 1
 _MAX_DEPTH = 100
+_DECODING_ERRORS = (ValueError, TypeError, KeyError, OverflowError, RecursionError)
 _KINDS: tuple[Kind, ...] = get_args(Kind)
 _MAPPINGS: dict[str, type[dict[Any, Any]]] = {
     "dict": dict,
@@ -64,6 +72,7 @@ class Flattened:
         self.leaves: list[Leaf] = []
         self.plain_paths: list[Path] = []  # Of the values that are not arrays.
         self._size = len(state)
+        self._modules = _modules_of(state)
         self._root = self._encode(state, ())
         self._name_leaves()
 
@@ -73,18 +82,19 @@ class Flattened:
             return "torch"
         return "binary" if kinds == {"binary"} else "numpy"
 
-    def document(self) -> bytes | None:
-        """None if the blobs and `default_kind` say it all."""
+    def document(self, metadata: dict[str, str]) -> bytes | None:
+        """None if the blobs, `default_kind` and what it adds to `metadata` say all."""
         kind = self.default_kind()
         if 0 < self._size == len(self.leaves) and all(
             leaf.path == (leaf.name,) and leaf.kind == kind for leaf in self.leaves
         ):
-            return None
-        return json.dumps(
-            {"version": _VERSION, "state": self._root},
-            separators=(",", ":"),
-            default=lambda leaf: {leaf.kind: leaf.name},
-        ).encode()
+            if self._modules is None:
+                return None
+            modules = _dump(_encode_modules(self._modules, ()))
+            if len(modules) <= _MAX_MODULES_BYTES:
+                metadata[MODULES_KEY] = modules
+                return None
+        return _dump({"version": _VERSION, "state": self._root}).encode()
 
     def _encode(self, value: object, path: Path) -> object:
         if kind := kind_of(value):
@@ -98,12 +108,13 @@ class Flattened:
             tag = "dict"
             if isinstance(value, OrderedDict | Counter):
                 tag = "counter" if isinstance(value, Counter) else "ordered_dict"
-            return {
-                tag: [
-                    [_encode_key(key, path), self._encode(item, (*path, key))]
-                    for key, item in value.items()
-                ]
-            }
+            pairs = [
+                [_encode_key(key, path), self._encode(item, (*path, key))]
+                for key, item in value.items()
+            ]
+            if (modules := _modules_of(value)) is not None:
+                return {"state_dict": [pairs, _encode_modules(modules, path)]}
+            return {tag: pairs}
         if isinstance(value, list | tuple):
             items = [self._encode(item, (*path, i)) for i, item in enumerate(value)]
             return items if isinstance(value, list) else {"tuple": items}
@@ -127,6 +138,45 @@ class Flattened:
                     leaf.name = f"{name}~{number}"
 
 
+def _dump(node: object) -> str:
+    return json.dumps(
+        node, separators=(",", ":"), default=lambda leaf: {leaf.kind: leaf.name}
+    )
+
+
+def _modules_of(state: Mapping[Any, Any]) -> Mapping[Any, Any] | None:
+    modules = getattr(state, "_metadata", None)
+    is_torchs = isinstance(state, OrderedDict) and isinstance(modules, Mapping)
+    return modules if is_torchs else None
+
+
+def _encode_modules(modules: Mapping[Any, Any], path: Path) -> object:
+    flattened = Flattened(modules)
+    if flattened.leaves:
+        raise UnsupportedError(f"{describe(path)}._metadata cannot hold arrays")
+    return flattened._root
+
+
+def with_modules(state: Mapping[Any, Any], modules: object) -> dict[Any, Any]:
+    """As torch's `state_dict` gives it."""
+    marked = OrderedDict(state)
+    vars(marked)["_metadata"] = modules
+    return marked
+
+
+def flat_state(arrays: dict[str, Any], metadata: Mapping[str, str]) -> dict[Any, Any]:
+    """The state of a version that has no structure."""
+    if MODULES_KEY not in metadata:
+        return arrays
+    try:
+        modules = _decode(json.loads(metadata[MODULES_KEY]), lambda *_: None)
+    except _DECODING_ERRORS as error:
+        raise from_reason(
+            "INVALID_TENSOR", f"metadata {MODULES_KEY!r} is malformed: {error!r}"
+        ) from error
+    return with_modules(arrays, modules)
+
+
 def _encode_plain(value: object, path: Path) -> object:
     if value is None or isinstance(value, bool | str):
         return value
@@ -146,6 +196,8 @@ def _encode_plain(value: object, path: Path) -> object:
 
 
 def _encode_key(key: object, path: Path) -> object:
+    if isinstance(key, np.number | np.bool_):
+        key = key.item()  # It is equal, and hashes alike.
     if isinstance(key, tuple):
         return {"tuple": [_encode_key(part, path) for part in key]}
     if key is None or isinstance(key, str | int | float | bytes):
@@ -171,8 +223,8 @@ class Structure:
                 raise ValueError("the state is not a mapping")
         except Error:
             raise
-        except (ValueError, TypeError, KeyError, OverflowError, RecursionError) as e:
-            raise _malformed(repr(e)) from e
+        except _DECODING_ERRORS as error:
+            raise _malformed(repr(error)) from error
 
     def _note(self, name: str, kind: Kind) -> object:
         self.kinds[name] = kind
@@ -200,6 +252,9 @@ def _decode(node: Any, array: Callable[[str, Kind], object]) -> Any:
     if tag in _MAPPINGS:
         items = {_decode(key, array): _decode(item, array) for key, item in body}
         return _MAPPINGS[tag](items)
+    if tag == "state_dict":
+        pairs, modules = body
+        return with_modules(_decode({"dict": pairs}, array), _decode(modules, array))
     if tag == "tuple":
         return tuple(_decode(item, array) for item in body)
     if tag == "complex":

@@ -127,6 +127,12 @@ def _copyable(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.view(torch.uint8) if narrow else tensor
 
 
+def _synchronize(tensor: torch.Tensor) -> None:
+    """Waits for every stream, as the extension does; torch's copies use one."""
+    if tensor.is_cuda:
+        torch.cuda.synchronize(tensor.device)
+
+
 def source_of(tensor: torch.Tensor, copies: dict[Hashable, Source]) -> Source:
     """`copies` spares a second copy of a tied weight."""
     name, shape = _describe(tensor)
@@ -134,8 +140,7 @@ def source_of(tensor: torch.Tensor, copies: dict[Hashable, Source]) -> Source:
         # The storage stays, even if the caller sets `tensor.data` to another.
         return Source(name, shape, region, tensor.untyped_storage(), False)
     if (identity := identity_of(tensor)) not in copies:
-        if tensor.is_cuda:
-            torch.cuda.synchronize(tensor.device)  # As the extension would.
+        _synchronize(tensor)
         # On the host, so that saving takes little of the GPU's memory.
         values = _copyable(tensor.detach())
         copy = torch.empty(values.shape, dtype=values.dtype, device=HOST).copy_(values)
@@ -199,6 +204,9 @@ class TorchDestination:
         self.region = _region_of(tensor)
         if self.region is None:
             check_not_broadcast(tensor.shape, tensor.stride())
+        # torch forgets that attached memory is read-only, and a write would fault.
+        if tensor.is_cuda and tensor.numel() > 0 and is_direct(tensor.device):
+            _native.check_writable((tensor.data_ptr(), 1, str(tensor.device)))
 
     def check_source(self, dtype: str) -> None:
         _form_of(dtype, self.shape, 0)
@@ -213,7 +221,9 @@ class TorchDestination:
         with torch.inference_mode(tensor.is_inference()), torch.no_grad():
             # On the host, where every conversion exists.
             values = from_blob(blob).to(tensor.dtype)
+            _synchronize(tensor)
             _copyable(tensor.detach()).copy_(_copyable(values))
+            _synchronize(tensor)
 
 
 def split_state(module: Any) -> tuple[Mapping[str, Any], set[str]]:
