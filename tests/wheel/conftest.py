@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -74,22 +75,39 @@ def repository(tmp_path_factory):
     return f"git+{folder.as_uri()}"
 
 
-@pytest.fixture(scope="session")
-def from_wheel(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("wheel")
+def install_wheel(folder):
     wheel = subprocess.check_output([ROOT / "scripts/wheel", folder], text=True)
     venv = new_venv(folder)
     venv.run("pip", "install", "--no-compile", wheel.strip())
     return venv
 
 
-@pytest.fixture(scope="session")
-def from_source(tmp_path_factory, repository):
-    venv = new_venv(tmp_path_factory.mktemp("source"))
+def install_source(folder, repository):
+    venv = new_venv(folder)
     # With the development build's compiler and flags, ccache has every object.
     same = {"CXX": ENV.get("CXX", "c++"), "CMAKE_ARGS": "-DTENSORKEEP_WERROR=ON"}
     venv.run("pip", "install", "--no-compile", repository, **same)
     return venv
+
+
+@pytest.fixture(scope="session")
+def installs(tmp_path_factory, repository):
+    """Both at once: once ccache has the objects, each keeps only one core busy."""
+    with ThreadPoolExecutor() as pool:
+        return (
+            pool.submit(install_wheel, tmp_path_factory.mktemp("wheel")),
+            pool.submit(install_source, tmp_path_factory.mktemp("source"), repository),
+        )
+
+
+@pytest.fixture
+def from_wheel(installs):
+    return installs[0].result()
+
+
+@pytest.fixture
+def from_source(installs):
+    return installs[1].result()
 
 
 @pytest.fixture(params=["from_wheel", "from_source"])

@@ -5,6 +5,7 @@ import re
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -78,13 +79,19 @@ def test_signals_and_exit_codes_pass_through(installed, tmp_path):
     assert cli.returncode == -signal.SIGPIPE
 
 
-def test_it_works_beside_other_libraries(installed, tmp_path):
-    # This environment has the other libraries, and takes only the package.
-    for path in installed.site.glob("tensorkeep*"):
-        (tmp_path / path.name).symlink_to(path)
-    pytest = [sys.executable, "-m", "pytest", ROOT / "tests/python/test_imports.py"]
-    output = installed.run(*pytest, "--noconftest", PYTHONPATH=str(tmp_path))
-    assert "skipped" not in output
+def test_both_work_beside_other_libraries(from_wheel, from_source):
+    def check(venv):
+        # This environment has the other libraries, and takes only the package.
+        folder = venv.folder.with_name("package")
+        folder.mkdir()
+        for path in venv.site.glob("tensorkeep*"):
+            (folder / path.name).symlink_to(path)
+        pytest = [sys.executable, "-m", "pytest", ROOT / "tests/python/test_imports.py"]
+        output = venv.run(*pytest, "--noconftest", PYTHONPATH=str(folder))
+        assert "skipped" not in output
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(check, [from_wheel, from_source]))
 
 
 def test_the_wheel_loads_only_its_own_libraries(from_wheel):
