@@ -5,6 +5,7 @@ Usage: python_reader.py load|attach|file|hold ADDRESS REF FILE
 
 import json
 import mmap
+import statistics
 import sys
 import time
 from collections.abc import Callable, Mapping
@@ -45,11 +46,16 @@ def check(model: Model, path: Path) -> None:
             sys.exit("the model has fewer bytes than its file")
 
 
-def report(name: str, get: Callable[[], Model], path: Path) -> None:
-    start = time.perf_counter()
-    model = get()
-    seconds = time.perf_counter() - start
+def report(name: str, get: Callable[[], Model], path: Path, times: int = 1) -> None:
+    model: Model = {}
+    samples = []
+    for _ in range(times):
+        model = {}
+        start = time.perf_counter()
+        model = get()
+        samples.append(time.perf_counter() - start)
     check(model, path)
+    seconds = statistics.median(samples)
     print(name, sum(array.nbytes for array in model.values()) / seconds / 1e9)
 
 
@@ -73,7 +79,7 @@ def main() -> None:
     match task:
         case "load":
             client.load(ref)
-            report(task, lambda: client.load(ref), path)
+            report(task, lambda: client.load(ref), path, times=9)  # As in C++.
         case "attach":
             report(task, lambda: touch(client.attach(ref)), path)
         case "file":

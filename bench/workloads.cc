@@ -1,6 +1,7 @@
 #include "bench/workloads.h"
 
 #include <algorithm>
+#include <array>
 #include <fstream>
 #include <utility>
 
@@ -85,8 +86,15 @@ absl::Status MeasureLoad(const Settings& settings) {
     return absl::OkStatus();
   };
   TK_RETURN_IF_ERROR(load());
-  model = {};
-  TK_RETURN_IF_ERROR(ReportGigabytesPerSecond("cpp-load", settings.size, load));
+  // What fresh pages cost varies twofold from one load to the next.
+  std::array<double, 9> samples{};
+  for (double& seconds : samples) {
+    model = {};
+    TK_ASSIGN_OR_RETURN(seconds, SecondsOf(load));
+  }
+  std::ranges::sort(samples);
+  fmt::print("cpp-load {}\n", static_cast<double>(settings.size) /
+                                  samples[samples.size() / 2] / 1e9);
   return ExpectEndOfFile(std::move(model.blobs), settings.file, settings.size);
 }
 
