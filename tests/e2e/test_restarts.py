@@ -81,8 +81,8 @@ def test_a_pin_returns_after_a_kill(start_server, model):
         caches = calls.stats(server.stub).caches
         return next(cache.pinned_size for cache in caches if cache.device == "cpu")
 
-    wait_until(lambda: pinned_size() >= size, "the pin is loaded")
-    assert list(calls.stats(server.stub).pins) == [pin]
+    wait_until(lambda: pin in calls.stats(server.stub).pins, "the pin is loaded")
+    assert pinned_size() >= size
     assert list(server.stub.Unpin(pb.UnpinRequest(ref=model)).pins) == [pin]
     assert pinned_size() == 0
     server.crash_and_restart()

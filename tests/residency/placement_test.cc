@@ -131,7 +131,10 @@ TEST_P(ResidencyTest, APinFollowsItsTagEvenWithRoomForOneVersion) {
   ASSERT_THAT(Store("m:prod", 1), IsOk());
   ASSERT_THAT(Store("m", 2), IsOk());
   const auto reaches = [&](const std::string& ref) {
-    return Eventually([&] { return ResidentRefs() == Refs{ref, "other@1"}; });
+    return Eventually([&] {
+      return ResidentRefs() == Refs{ref, "other@1"} &&
+             Must(client_.GetStats()).pins.back().problem.empty();
+    });
   };
   EXPECT_THAT(Pin("m@1", true), Fails(Reason::kInvalidRequest, "never moves"));
   EXPECT_THAT(Pin("m:none", true), Fails(Reason::kTagNotFound, "none"));
