@@ -41,7 +41,7 @@ class PartList {
     const uint32_t chunk_bytes =
         spec.is_tensor() ? ChunkBytes(spec.dtype) : kMaxChunkBytes;
     parts_.push_back({.name = spec.name,
-                      .spec = &WithOrigin(spec, device),
+                      .spec = WithOrigin(&spec, device),
                       .cuts = CutPlan(data.size(), chunk_bytes),
                       .data = data,
                       .device = &device});
@@ -59,12 +59,13 @@ class PartList {
   std::span<Part> parts() { return parts_; }
 
  private:
-  const BlobSpec& WithOrigin(const BlobSpec& spec, const Device& device) {
-    if (!spec.is_tensor() || spec.origin || &device == &HostDevice())
+  const BlobSpec* WithOrigin(const BlobSpec* spec, const Device& device) {
+    if (!spec->is_tensor() || spec->origin || &device == &HostDevice()) {
       return spec;
-    BlobSpec& marked = specs_.emplace_back(spec);
+    }
+    BlobSpec& marked = specs_.emplace_back(*spec);
     marked.origin = OriginOf(device);
-    return marked;
+    return &marked;
   }
 
   std::vector<Part> parts_;

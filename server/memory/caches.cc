@@ -1,7 +1,8 @@
 #include "tensorkeep/server/memory/caches.h"
 
 #include <algorithm>
-#include <functional>
+#include <iterator>
+#include <tuple>
 #include <utility>
 
 namespace tensorkeep {
@@ -44,7 +45,11 @@ std::vector<v1::Resident> Caches::Residents() {
   std::vector<v1::Resident> all;
   for (DeviceCache* cache : All())
     std::ranges::move(cache->Residents(), std::back_inserter(all));
-  std::ranges::stable_sort(all, std::greater(), &v1::Resident::size);
+  std::ranges::sort(all, [](const v1::Resident& a, const v1::Resident& b) {
+    if (a.size() != b.size()) return a.size() > b.size();
+    return std::tie(a.ref(), a.set(), a.device()) <
+           std::tie(b.ref(), b.set(), b.device());
+  });
   all.resize(std::min(all.size(), kMaxListedResidents));
   return all;
 }

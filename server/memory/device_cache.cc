@@ -297,9 +297,10 @@ void DeviceCache::Trim(uint64_t room, Dropped& dropped) {
 
 void DeviceCache::Drop(Entry& entry, Dropped& dropped) {
   // The key of a condemned image may belong to its successor by now.
-  const auto* idle = idle_.Find({"", entry.key});
-  if (idle != nullptr && std::get<Entry*>(*idle) == &entry)
+  Entry* const* listed = std::get_if<Entry*>(idle_.Find({"", entry.key}));
+  if (listed != nullptr && *listed == &entry) {
     idle_.Erase({"", entry.key});
+  }
   if (entry.image != nullptr) {
     entry.image->Retire();
     *leaving_bytes_ += entry.bytes;
