@@ -15,6 +15,7 @@
 #include "tensorkeep/tensor/device.h"
 #include "tensorkeep/tensor/error.h"
 #include "tensorkeep/tensor/file.h"
+#include "tensorkeep/tensor/layout.h"
 #include "tensorkeep/tensor/limits.h"
 
 namespace tensorkeep {
@@ -28,7 +29,7 @@ constexpr const char* kSuffix = ".pack";
 constexpr const char* kMarkerName = "store";
 
 uint64_t PageFloor(uint64_t bytes) { return bytes / kPageBytes * kPageBytes; }
-uint64_t PageCeil(uint64_t bytes) { return PageFloor(bytes + kPageBytes - 1); }
+uint64_t PageCeil(uint64_t bytes) { return RoundUp(bytes, kPageBytes); }
 
 // Where this is refused, the same calls simply go through the page cache.
 void TryDirect(const File& file) { fcntl(file.fd(), F_SETFL, O_DIRECT); }
