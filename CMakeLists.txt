@@ -9,7 +9,8 @@ include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 
-foreach(folder protos tensor serializers storage rpc server client)
+foreach(folder protos tensor tensor/graph serializers storage rpc server
+               client)
   add_subdirectory(${folder})
 endforeach()
 if(TENSORKEEP_PYTHON)

@@ -109,7 +109,8 @@ Format Plain(const v1::Format& proto) {
           .description = proto.description(),
           .extensions = Strings(proto.extensions()),
           .can_decode = proto.can_decode(),
-          .can_encode = proto.can_encode()};
+          .can_encode = proto.can_encode(),
+          .export_options = Strings(proto.export_options())};
 }
 
 Damage Plain(const v1::Damage& proto) {
@@ -189,6 +190,8 @@ v1::WriteOptions ProtoOf(const WriteOptions& options) {
 v1::Export ProtoOf(const Encoding& encoding, const std::string& set) {
   v1::Export proto;
   proto.set_format(encoding.format);
+  proto.mutable_format_options()->insert(encoding.format_options.begin(),
+                                         encoding.format_options.end());
   proto.set_set(set);
   proto.mutable_drop()->Assign(encoding.drop.begin(), encoding.drop.end());
   return proto;

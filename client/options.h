@@ -105,6 +105,9 @@ struct Encoding {
   // What to leave out if the format cannot hold it: "graph", "bytes", "lod",
   // "quantization" or "dtype".
   std::vector<std::string> drop;
+
+  // Among the format's export_options.
+  Metadata format_options;
 };
 
 // In Push and Pull, a glob matches a file if it matches its relative path or

@@ -117,8 +117,12 @@ absl::Status SettleOldFiles(const PullRecord& old, PullRecord& next,
 
 std::string EncodingText(const PullOptions& options) {
   if (options.encoding.format.empty()) return "";
-  return fmt::format("format={} set={} drop={}", options.encoding.format,
-                     options.read.set, Join(options.encoding.drop, ","));
+  std::string text =
+      fmt::format("format={} set={} drop={}", options.encoding.format,
+                  options.read.set, Join(options.encoding.drop, ","));
+  for (const auto& [key, value] : options.encoding.format_options)
+    text += fmt::format(" {}={}", key, value);
+  return text;
 }
 
 }  // namespace

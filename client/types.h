@@ -198,6 +198,7 @@ struct Format {
   std::vector<std::string> extensions;
   bool can_decode = false;
   bool can_encode = false;
+  std::vector<std::string> export_options;
 };
 
 struct Damage {

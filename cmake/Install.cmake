@@ -4,8 +4,8 @@
 include(CMakePackageConfigHelpers)
 
 install(TARGETS tensorkeep tensorkeep-server)
-install(DIRECTORY protos/tensorkeep
-        DESTINATION "${CMAKE_INSTALL_DATADIR}/tensorkeep/protos")
+install(DIRECTORY protos/tensorkeep/v1
+        DESTINATION "${CMAKE_INSTALL_DATADIR}/tensorkeep/protos/tensorkeep")
 
 install(TARGETS tensorkeep_client tensorkeep_rpc tensorkeep_messages
                 tensorkeep_protos tensorkeep_tensor

@@ -41,6 +41,13 @@ def real_sources(file: Path) -> list[Path]:
     return [Path(p) for p in re.findall(r'#include "(.+)"', file.read_text())]
 
 
+def name_unit(target: str, source: Path) -> str:
+    """Each format is a unit of its own, so that a change to one checks only it."""
+    folders = source.relative_to(ROOT).parts[:-1]
+    is_format = folders[0] == "serializers" and len(folders) > 1
+    return f"{target}_{folders[1]}" if is_format else target
+
+
 def find_units(build_dir: Path, folders: list[Path]) -> list[Unit]:
     groups: dict[tuple[str, str, tuple[str, ...]], list[Path]] = defaultdict(list)
     for entry in json.loads((build_dir / "compile_commands.json").read_text()):
@@ -53,7 +60,7 @@ def find_units(build_dir: Path, folders: list[Path]) -> list[Unit]:
             path = source.resolve()
             generated = path.is_relative_to(build_dir)
             if not generated and any(map(path.is_relative_to, folders)):
-                groups[target, compiler, flags].append(path)
+                groups[name_unit(target, path), compiler, flags].append(path)
     return [Unit(*key, tuple(sorted(files))) for key, files in groups.items()]
 
 

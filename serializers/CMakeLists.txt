@@ -1,10 +1,7 @@
+# Each format is a folder, and formats.cc lists them.
+file(GLOB sources CONFIGURE_DEPENDS *.cc */*.cc)
+
 tensorkeep_library(serializers
-  SOURCES
-    export.cc file_names.cc formats.cc json.cc registry.cc reorder.cc
-    serializer.cc weight_sets.cc
-    npy/header.cc npy/literal.cc npy/npy.cc
-    raw/raw.cc
-    safetensors/dtypes.cc safetensors/header.cc safetensors/index.cc
-    safetensors/safetensors.cc safetensors/writer.cc
-  PUBLIC tensorkeep::tensor
+  SOURCES ${sources}
+  PUBLIC tensorkeep::tensor tensorkeep::graph tensorkeep::schemas
   PRIVATE absl::function_ref absl::strings nlohmann_json::nlohmann_json)

@@ -25,8 +25,12 @@ absl::Status CheckDropWords(std::span<const std::string> drop) {
 
 // The drop word that leaves `blob` out altogether; empty if its values fit.
 std::string_view WordToOmit(const BlobSpec& blob, const Capacity& capacity) {
-  if (blob.kind == BlobKind::kGraph) return capacity.graphs ? "" : "graph";
-  if (blob.kind == BlobKind::kBytes) return capacity.bytes ? "" : "bytes";
+  if (!blob.is_tensor()) {
+    const bool held =
+        (blob.kind == BlobKind::kGraph ? capacity.graphs : capacity.bytes) &&
+        (capacity.holds_type == nullptr || capacity.holds_type(blob.type_name));
+    return held ? "" : NameOf(blob.kind);
+  }
   const bool fits =
       capacity.holds_dtype == nullptr || capacity.holds_dtype(blob.dtype);
   return fits ? "" : "dtype";
@@ -71,10 +75,17 @@ absl::StatusOr<bool> Admit(const BlobSpec& blob, std::string_view format,
 }  // namespace
 
 absl::StatusOr<std::vector<EncodedFile>> Registry::Encode(
-    std::string_view format, std::span<const BlobSpec> blobs,
+    std::string_view format, BlobReader& reader,
     const EncodeOptions& options) const {
+  const std::span<const BlobSpec> blobs = reader.specs();
   TK_ASSIGN_OR_RETURN(const Format* target, Find(format));
   TK_RETURN_IF_ERROR(CheckDropWords(options.drop));
+  TK_RETURN_IF_ERROR(AllowOptions(
+      {.format = target->info.name, .options = options.format_options},
+      target->info.export_options));
+  // That says more than any advice on what to drop.
+  if (!target->info.can_encode)
+    return target->serializer->Encode(reader, {}, options);
   const Capacity capacity = target->serializer->Holds();
   std::vector<size_t> chosen;
   std::unordered_set<std::string_view> names;
@@ -88,11 +99,12 @@ absl::StatusOr<std::vector<EncodedFile>> Registry::Encode(
                         Admit(blobs[i], format, capacity, options.drop));
     if (admitted) chosen.push_back(i);
   }
-  return target->serializer->Encode(blobs, chosen, options);
+  return target->serializer->Encode(reader, chosen, options);
 }
 
 absl::StatusOr<std::vector<EncodedFile>> Registry::EncodeLoose(
-    std::span<const BlobSpec> blobs, uint64_t shard_bytes) const {
+    BlobReader& reader, uint64_t shard_bytes) const {
+  const std::span<const BlobSpec> blobs = reader.specs();
   TK_ASSIGN_OR_RETURN(const Format* safetensors, Find("safetensors"));
   TK_ASSIGN_OR_RETURN(const Format* raw, Find("raw"));
 
@@ -111,10 +123,10 @@ absl::StatusOr<std::vector<EncodedFile>> Registry::EncodeLoose(
   std::vector<EncodedFile> files;
   if (!held.empty()) {
     TK_ASSIGN_OR_RETURN(files,
-                        safetensors->serializer->Encode(blobs, held, options));
+                        safetensors->serializer->Encode(reader, held, options));
   }
   TK_ASSIGN_OR_RETURN(std::vector<EncodedFile> others,
-                      raw->serializer->Encode(blobs, bare, options));
+                      raw->serializer->Encode(reader, bare, options));
   std::ranges::move(others, std::back_inserter(files));
   return files;
 }

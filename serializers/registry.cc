@@ -29,44 +29,100 @@ absl::Status Refusal(const InputFile& file, const absl::Status& status) {
                MessageOf(status));
 }
 
-// Notes whether a decoder has passed the point where it can be ignored.
+// Notes whether a decoder has passed the point where it can be ignored. In a
+// trial, it stops the decoder there.
 class WatchedSink final : public DecodeSink {
  public:
-  explicit WatchedSink(DecodeSink& sink) : sink_(sink) {}
+  WatchedSink(DecodeSink& sink, bool trial) : sink_(sink), trial_(trial) {}
 
   absl::Status AddInPlace(BlobSpec spec, uint64_t offset) override {
-    used_ = true;
+    TK_RETURN_IF_ERROR(Use());
     return sink_.AddInPlace(std::move(spec), offset);
   }
+  absl::Status AddScattered(BlobSpec spec,
+                            std::span<const FileRange> ranges) override {
+    TK_RETURN_IF_ERROR(Use());
+    return sink_.AddScattered(std::move(spec), ranges);
+  }
+  absl::Status AddFromOther(BlobSpec spec, std::string_view path,
+                            uint64_t offset) override {
+    TK_RETURN_IF_ERROR(Use());
+    return sink_.AddFromOther(std::move(spec), path, offset);
+  }
   absl::Status AddConverted(BlobSpec spec, Source& bytes) override {
-    used_ = true;
+    TK_RETURN_IF_ERROR(Use());
     return sink_.AddConverted(std::move(spec), bytes);
   }
-  void SetMetadata(Metadata metadata) override {
-    used_ = true;
-    sink_.SetMetadata(std::move(metadata));
+  void SetMetadata(Metadata given) override { metadata = std::move(given); }
+  void Notify(std::string notice) override {
+    if (notices.size() < kMaxNoticesPerFile)
+      notices.push_back(std::move(notice));
+  }
+  std::span<const std::string> Paths() const override { return sink_.Paths(); }
+  std::unique_ptr<Source> OpenOther(std::string_view path) override {
+    return sink_.OpenOther(path);
   }
   absl::Status Reserve(uint64_t bytes) override { return sink_.Reserve(bytes); }
 
   bool used() const { return used_; }
 
+  // They only count if the file decodes.
+  Metadata metadata;
+  std::vector<std::string> notices;
+
  private:
+  static constexpr size_t kMaxNoticesPerFile = 4;
+
+  absl::Status Use() {
+    used_ = true;
+    return trial_ ? absl::CancelledError() : absl::OkStatus();
+  }
+
   DecodeSink& sink_;
+  bool trial_;
   bool used_ = false;
 };
+
+// Whether `status` is about the file, and not about the server.
+bool BlamesFile(const absl::Status& status) {
+  const Reason reason = ReasonOf(status);
+  return reason == Reason::kDamagedFile ||
+         reason == Reason::kUnsupportedContent;
+}
 
 }  // namespace
 
 struct Registry::Claim {
-  const Format* format = nullptr;  // Null if the file is only kept.
-  bool named = false;              // Its sender chose the format.
-  bool has_extension = false;      // Of any format, so it is meant to decode.
+  // Those that suit the file best; none if it is only kept.
+  std::vector<const Format*> formats;
+  bool named = false;  // Its sender chose the format.
+  Match match = Match::kNo;
 
   // Whether the file is kept, rather than refused, after this failure.
   bool Forgives(const absl::Status& status) const {
-    const Reason reason = ReasonOf(status);
-    return !named && (reason == Reason::kUnsupportedContent ||
-                      (reason == Reason::kDamagedFile && !has_extension));
+    return !named && BlamesFile(status) &&
+           (match != Match::kCertain ||
+            ReasonOf(status) == Reason::kUnsupportedContent);
+  }
+
+  // Leaves those of several formats that get as far as a blob. If none does,
+  // the first stays, to say why.
+  absl::Status Narrow(const InputFile& file, Source& bytes, DecodeSink& sink) {
+    if (formats.size() < 2) return absl::OkStatus();
+    std::vector<const Format*> passed;
+    for (const Format* format : formats) {
+      WatchedSink trial(sink, /*trial=*/true);
+      absl::Status status = format->serializer->Decode(file, bytes, trial);
+      if (trial.used() || status.ok()) {
+        passed.push_back(format);
+      } else if (!BlamesFile(status) &&
+                 ReasonOf(status) != Reason::kMissingShard) {
+        return status;
+      }
+    }
+    if (passed.empty()) passed.push_back(formats.front());
+    formats = std::move(passed);
+    return absl::OkStatus();
   }
 };
 
@@ -124,25 +180,25 @@ absl::StatusOr<Registry::Claim> Registry::Identify(
   TK_RETURN_IF_ERROR(CheckDeclaration(file));
   Claim claim{.named = !file.format.empty()};
   if (claim.named) {
-    TK_ASSIGN_OR_RETURN(claim.format, Find(file.format));
+    TK_ASSIGN_OR_RETURN(claim.formats.emplace_back(), Find(file.format));
     return claim;
   }
   if (IsAppleDouble(file.path)) return claim;
 
-  int best = 0;
+  int best = 1;
   for (const Format& format : formats_) {
     if (!format.info.can_decode) continue;
-    const bool by_content = format.serializer->Resembles(probe, file.size);
+    const Match match = format.serializer->Recognize(file, probe);
     const bool by_extension = std::ranges::any_of(
         format.info.extensions, [&](const std::string& extension) {
           return HasExtension(file.path, extension);
         });
-    claim.has_extension = claim.has_extension || by_extension;
-    const int score = (by_content ? 2 : 0) + (by_extension ? 1 : 0);
-    if (score > best) {
-      best = score;
-      claim.format = &format;
-    }
+    claim.match = std::max(claim.match, by_extension ? Match::kCertain : match);
+    // Content counts for more than an extension, unless it only may fit.
+    const int score = 2 * static_cast<int>(match) + (by_extension ? 3 : 0);
+    if (score > best) claim.formats.clear();
+    if (score >= best) claim.formats.push_back(&format);
+    best = std::max(best, score);
   }
   return claim;
 }
@@ -159,10 +215,10 @@ absl::StatusOr<FilePlan> Registry::Plan(const InputFile& file,
   }
   TK_ASSIGN_OR_RETURN(const Claim claim,
                       Identify(file, head.substr(0, probe_bytes)));
-  if (claim.format == nullptr) return plain;
+  if (claim.formats.size() != 1) return plain;
 
   absl::StatusOr<FilePlan> plan =
-      claim.format->serializer->Plan(file, head, sink);
+      claim.formats.front()->serializer->Plan(file, head, sink);
   if (plan.ok()) return plan;
   if (claim.Forgives(plan.status())) return plain;
   return Refusal(file, plan.status());
@@ -176,18 +232,37 @@ absl::StatusOr<DecodedFile> Registry::Decode(const InputFile& file,
       const std::string probe,
       About("file", file.path,
             bytes.ReadString(0, std::min<uint64_t>(file.size, kProbeBytes))));
-  TK_ASSIGN_OR_RETURN(const Claim claim, Identify(file, probe));
-  if (claim.format == nullptr) return DecodedFile{};
+  TK_ASSIGN_OR_RETURN(Claim claim, Identify(file, probe));
+  TK_RETURN_IF_ERROR(About("file", file.path, claim.Narrow(file, bytes, sink)));
+  if (claim.formats.empty()) return DecodedFile{};
+  if (claim.formats.size() > 1) {
+    std::vector<std::string> names;
+    names.reserve(claim.formats.size());
+    for (const Format* format : claim.formats)
+      names.push_back(format->info.name);
+    return DecodedFile{.notice =
+                           fmt::format("file {} is kept, but not decoded: it "
+                                       "could be {}; choose with --format",
+                                       Quote(file.path), Join(names, " or "))};
+  }
 
-  const std::string& format = claim.format->info.name;
-  WatchedSink watched(sink);
-  const absl::Status status =
-      claim.format->serializer->Decode(file, bytes, watched);
-  if (status.ok()) return DecodedFile{.format = format};
+  const Format& format = *claim.formats.front();
+  WatchedSink watched(sink, /*trial=*/false);
+  const absl::Status status = format.serializer->Decode(file, bytes, watched);
+  if (status.ok()) {
+    sink.SetMetadata(std::move(watched.metadata));
+    DecodedFile decoded{.format = format.info.name};
+    if (!watched.notices.empty())
+      decoded.notice = fmt::format("file {}: {}", Quote(file.path),
+                                   Join(watched.notices, "; "));
+    return decoded;
+  }
   if (watched.used() || !claim.Forgives(status)) return Refusal(file, status);
+  if (claim.match == Match::kMaybe) return DecodedFile{};
   return DecodedFile{
-      .notice = fmt::format("file {} is kept, but not decoded as {}: {}",
-                            Quote(file.path), format, MessageOf(status))};
+      .notice =
+          fmt::format("file {} is kept, but not decoded as {}: {}",
+                      Quote(file.path), format.info.name, MessageOf(status))};
 }
 
 }  // namespace tensorkeep

@@ -17,7 +17,7 @@ namespace tensorkeep {
 
 struct DecodedFile {
   std::string format;  // Empty if the file is only kept.
-  std::string notice;  // Why a file of a known format is only kept.
+  std::string notice;  // Why it is only kept, or what was left out of it.
 };
 
 // One file, or one group of shards.
@@ -63,13 +63,13 @@ class Registry {
 
   // kCannotExport, suggesting what to drop, if the format cannot hold a blob.
   absl::StatusOr<std::vector<EncodedFile>> Encode(
-      std::string_view format, std::span<const BlobSpec> blobs,
+      std::string_view format, BlobReader& blobs,
       const EncodeOptions& options) const;
 
   // The files for blobs that came in none: safetensors for all that it can
   // hold, and a file of bare bytes for each other blob. Never refuses.
   absl::StatusOr<std::vector<EncodedFile>> EncodeLoose(
-      std::span<const BlobSpec> blobs, uint64_t shard_bytes) const;
+      BlobReader& blobs, uint64_t shard_bytes) const;
 
  private:
   struct Format {

@@ -67,11 +67,6 @@ absl::Status Gather(std::span<const Axis> axes, ElementReader& reader,
 
 }  // namespace
 
-absl::StatusOr<Bytes> RangeSource::ReadAt(uint64_t offset) {
-  TK_ASSIGN_OR_RETURN(const Bytes bytes, whole_.ReadAt(offset_ + offset));
-  return bytes.Sub(0, size_ - offset);
-}
-
 SwappedSource::SwappedSource(Source& elements, DType dtype)
     : elements_(elements), word_bytes_(InfoOf(dtype).block_bytes) {
   if (dtype == DType::kComplex64 || dtype == DType::kComplex128) {

@@ -13,21 +13,6 @@
 
 namespace tensorkeep {
 
-// `size` bytes from `offset`, which all lie within `whole`.
-class RangeSource final : public Source {
- public:
-  RangeSource(Source& whole, uint64_t offset, uint64_t size)
-      : whole_(whole), offset_(offset), size_(size) {}
-
-  uint64_t size() const override { return size_; }
-  absl::StatusOr<Bytes> ReadAt(uint64_t offset) override;
-
- private:
-  Source& whole_;
-  uint64_t offset_;
-  uint64_t size_;
-};
-
 // Big-endian elements of a dtype with one element to a block. The two parts of
 // a complex number are swapped each on its own.
 class SwappedSource final : public Source {

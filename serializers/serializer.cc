@@ -7,9 +7,9 @@
 
 namespace tensorkeep {
 
-bool Serializer::Resembles(std::string_view /*probe*/,
-                           uint64_t /*size*/) const {
-  return false;
+Match Serializer::Recognize(const InputFile& /*file*/,
+                            std::string_view /*probe*/) const {
+  return Match::kNo;
 }
 
 absl::Status Serializer::CheckOptions(const InputFile& file) const {
@@ -30,7 +30,7 @@ absl::StatusOr<std::vector<ShardGroup>> Serializer::GroupShards(
 Capacity Serializer::Holds() const { return {}; }
 
 absl::StatusOr<std::vector<EncodedFile>> Serializer::Encode(
-    std::span<const BlobSpec> /*blobs*/, std::span<const size_t> /*chosen*/,
+    BlobReader& /*blobs*/, std::span<const size_t> /*chosen*/,
     const EncodeOptions& /*options*/) const {
   return Error(Reason::kCannotExport, "format {} can be read, but not written",
                Info().name);
@@ -45,6 +45,15 @@ absl::Status AllowOptions(const InputFile& file,
                  Quote(key), known.empty() ? "none" : Join(known, ", "));
   }
   return absl::OkStatus();
+}
+
+absl::Status CheckDecoded(const BlobSpec& spec) {
+  absl::Status status = spec.Validate();
+  if (status.ok()) return status;
+  return MakeError(ReasonOf(status) == Reason::kInvalidTensor
+                       ? Reason::kDamagedFile
+                       : Reason::kUnsupportedContent,
+                   MessageOf(status));
 }
 
 bool IsAppleDouble(std::string_view path) {

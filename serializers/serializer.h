@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "tensorkeep/serializers/recipe.h"
 #include "tensorkeep/tensor/blob_spec.h"
 #include "tensorkeep/tensor/cut_plan.h"
 #include "tensorkeep/tensor/source.h"
@@ -22,9 +23,11 @@ namespace tensorkeep {
 struct FormatInfo {
   std::string name;
   std::string description;
-  std::vector<std::string> extensions;  // With the dot.
+  // With the dot. Only those that no other kind of file has.
+  std::vector<std::string> extensions;
   bool can_decode = true;
   bool can_encode = true;
+  std::vector<std::string> export_options;
 };
 
 // A file as its sender declared it.
@@ -45,32 +48,50 @@ class DecodeSink {
   // A blob whose bytes lie unchanged in the file, from `offset`.
   virtual absl::Status AddInPlace(BlobSpec spec, uint64_t offset) = 0;
 
+  // A blob whose bytes are these ranges of the file, end to end.
+  virtual absl::Status AddScattered(BlobSpec spec,
+                                    std::span<const FileRange> ranges) = 0;
+
+  // A blob whose bytes lie unchanged in another file, which OpenOther has
+  // found. That file joins this one's weight set, unless it decodes by itself.
+  virtual absl::Status AddFromOther(BlobSpec spec, std::string_view path,
+                                    uint64_t offset) = 0;
+
   // Any other blob. `bytes` is read forwards, before this returns.
   virtual absl::Status AddConverted(BlobSpec spec, Source& bytes) = 0;
 
   virtual void SetMetadata(Metadata metadata) = 0;
+
+  // Tells the sender what was left out of a file that decoded all the same.
+  virtual void Notify(std::string notice) = 0;
+
+  // The paths of all the files that were pushed with this one, and its own, in
+  // order. There are none during Plan.
+  virtual std::span<const std::string> Paths() const = 0;
+
+  // One of Paths(); null for any other path. It must not outlive the sink.
+  virtual std::unique_ptr<Source> OpenOther(std::string_view path) = 0;
 
   // Call it before holding more than a few chunks of memory. The reservation
   // lasts until the file is decoded.
   virtual absl::Status Reserve(uint64_t bytes) = 0;
 };
 
-// An encoded file, as a recipe: any range of it can be served without the rest.
 struct EncodedFile {
-  // `literal`, then all the bytes of `blob` (an index into what was encoded).
-  struct Part {
-    std::string literal;
-    std::optional<size_t> blob;
-  };
-
   std::string path;
-  std::vector<Part> parts;
+  Recipe recipe;
 };
 
 struct EncodeOptions {
   Metadata metadata;
   std::vector<std::string> drop;  // As in the API's Export.
   uint64_t shard_bytes = 0;       // 0 for the default.
+  Metadata format_options;  // Only keys among the format's export_options.
+
+  // If the blobs were decoded from this same format: the paths of their files,
+  // less the folder of the first. An encoder keeps those names, and the variant
+  // that they tell of, where it can.
+  std::vector<std::string> source_paths;
 };
 
 struct FilePlan {
@@ -85,6 +106,7 @@ struct FolderEntry {
   std::string format;  // DecodedFile's.
   bool no_decode = false;
   std::vector<std::string_view> blob_names;
+  std::vector<size_t> data_files;  // The entries that AddFromOther drew on.
 };
 
 // Files that hold one weight set between them.
@@ -100,10 +122,21 @@ struct Capacity {
   bool (*holds_dtype)(DType) = nullptr;  // Null for all of them.
   bool bytes = false;
   bool graphs = false;
+  // Which of those two, by their type name; null for all of them.
+  bool (*holds_type)(std::string_view) = nullptr;
   bool lod = false;
   bool quantization = false;
   std::string_view reserved_name;  // If not empty, no blob may have this name.
   std::string_view dtype_advice;   // What to use for a dtype that it lacks.
+};
+
+// How sure a format is that a file is its own, which decides what follows if
+// the file then turns out damaged.
+enum class Match : uint8_t {
+  kNo,
+  kMaybe,    // Nothing speaks against it. It is kept, in silence.
+  kLikely,   // It is kept, with a notice.
+  kCertain,  // It is refused, as it is if it has a format's extension.
 };
 
 // A probe sees this much of a file, or all of a shorter one.
@@ -121,9 +154,8 @@ class Serializer {
   // A file with one of its extensions must decode, or the push fails.
   virtual FormatInfo Info() const = 0;
 
-  // Whether a file of `size` bytes that starts with `probe` looks like this
-  // format. By default none does.
-  virtual bool Resembles(std::string_view probe, uint64_t size) const;
+  // Judges a file by its first bytes and its name. By default, kNo.
+  virtual Match Recognize(const InputFile& file, std::string_view probe) const;
 
   // Checks the options of a file that names this format, before Plan or Decode
   // sees it. By default any option is kInvalidRequest.
@@ -153,13 +185,17 @@ class Serializer {
   // Holds(), but for LoD or quantization that the caller chose to drop. A
   // format that can_encode overrides it.
   virtual absl::StatusOr<std::vector<EncodedFile>> Encode(
-      std::span<const BlobSpec> blobs, std::span<const size_t> chosen,
+      BlobReader& blobs, std::span<const size_t> chosen,
       const EncodeOptions& options) const;
 };
 
 // kInvalidRequest, listing `known`, if `file` has any other option.
 absl::Status AllowOptions(const InputFile& file,
                           const std::vector<std::string>& known);
+
+// Validates what a decoder made. kUnsupportedContent for a name that no blob
+// can have or a size above a limit, and kDamagedFile for anything else.
+absl::Status CheckDecoded(const BlobSpec& spec);
 
 // Whether macOS wrote `path` to hold the attributes of the file that it is
 // named after. It has that file's extension, but never its format.

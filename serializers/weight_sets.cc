@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <tuple>
 #include <unordered_map>
 #include <utility>
@@ -69,6 +70,18 @@ absl::StatusOr<std::vector<ShardGroup>> SetsOfFormat(
   return sets;
 }
 
+// Several sets may share a data file, since it has no blobs of its own.
+void AddDataFiles(std::span<const FolderEntry> entries,
+                  std::vector<size_t>& files) {
+  std::set<size_t> data_files;
+  for (const size_t file : files)
+    data_files.insert(entries[file].data_files.begin(),
+                      entries[file].data_files.end());
+  for (const size_t file : data_files) {
+    if (entries[file].format.empty()) files.push_back(file);
+  }
+}
+
 // "model.bin" for "model-00001-of-00002.bin".
 std::string WithoutShardNumber(std::string path) {
   constexpr const char* kDigits = "0123456789";
@@ -118,6 +131,7 @@ absl::StatusOr<std::vector<SetPlan>> Registry::GroupSets(
         std::vector<ShardGroup> sets,
         SetsOfFormat(format.info.name, std::move(sharded), entries));
     for (ShardGroup& set : sets) {
+      AddDataFiles(entries, set.files);
       plans.push_back(
           {std::move(set.name), format.info.name, std::move(set.files)});
     }

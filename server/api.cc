@@ -108,6 +108,8 @@ absl::StatusOr<v1::ListFormatsResponse> ListFormats(
                                      info.extensions.end());
     format.set_can_decode(info.can_decode);
     format.set_can_encode(info.can_encode);
+    format.mutable_export_options()->Add(info.export_options.begin(),
+                                         info.export_options.end());
   }
   return response;
 }

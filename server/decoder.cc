@@ -1,6 +1,8 @@
 #include "tensorkeep/server/decoder.h"
 
 #include <algorithm>
+#include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -11,6 +13,7 @@ namespace tensorkeep {
 namespace {
 
 constexpr size_t kMaxNotices = 100;
+constexpr uint64_t kMemoryPerExtent = 256;
 
 InputFile InputOf(const v1::FileSpec& file) {
   return {file.path(),
@@ -20,34 +23,94 @@ InputFile InputOf(const v1::FileSpec& file) {
           file.no_decode()};
 }
 
-// With no builder, it only reserves memory.
+// Takes the blobs of one file. With no builder, it only reserves memory.
 class FileSink final : public DecodeSink {
  public:
-  FileSink(Decoder& decoder, VersionBuilder* builder)
-      : decoder_(decoder), builder_(builder), share_(decoder.memory()) {}
+  explicit FileSink(Decoder& decoder)
+      : decoder_(decoder), share_(decoder.memory()) {}
+
+  // `kept` takes the memory that blobs hold until the commit.
+  FileSink(Decoder& decoder, VersionBuilder& builder, Budget::Share& kept,
+           std::span<const std::string> paths, size_t file)
+      : decoder_(decoder),
+        share_(decoder.memory()),
+        builder_(&builder),
+        kept_(&kept),
+        paths_(paths),
+        file_(file) {}
 
   absl::Status AddInPlace(BlobSpec spec, uint64_t offset) override {
-    return builder_ == nullptr ? absl::OkStatus()
-                               : builder_->AddInPlace(std::move(spec), offset);
+    const FileRange range{offset, spec.bytes};
+    return Add(std::move(spec), file_, {&range, 1});
+  }
+
+  absl::Status AddScattered(BlobSpec spec,
+                            std::span<const FileRange> ranges) override {
+    return Add(std::move(spec), file_, ranges);
+  }
+
+  absl::Status AddFromOther(BlobSpec spec, std::string_view path,
+                            uint64_t offset) override {
+    const std::optional<size_t> file = Find(path);
+    if (!file)
+      return Error(Reason::kMissingShard, "{} is missing", Quote(path));
+    data_files.insert(*file);
+    const FileRange range{offset, spec.bytes};
+    return Add(std::move(spec), *file, {&range, 1});
   }
 
   absl::Status AddConverted(BlobSpec spec, Source& bytes) override {
-    return builder_ == nullptr ? absl::OkStatus()
-                               : builder_->AddConverted(std::move(spec), bytes);
+    TK_RETURN_IF_ERROR(Admit(spec, 0));
+    return builder_->AddConverted(std::move(spec), bytes);
   }
 
   void SetMetadata(Metadata given) override { metadata = std::move(given); }
+
+  // The registry gathers these.
+  void Notify(std::string /*notice*/) override {}
+
+  std::span<const std::string> Paths() const override { return paths_; }
+
+  std::unique_ptr<Source> OpenOther(std::string_view path) override {
+    const std::optional<size_t> file = Find(path);
+    return file ? builder_->OpenFile(*file) : nullptr;
+  }
 
   absl::Status Reserve(uint64_t bytes) override {
     return decoder_.Reserve(share_, bytes);
   }
 
   Metadata metadata;
+  std::set<size_t> data_files;
 
  private:
+  std::optional<size_t> Find(std::string_view path) const {
+    const auto found = std::ranges::lower_bound(paths_, path);
+    if (found == paths_.end() || *found != path) return std::nullopt;
+    return found - paths_.begin();
+  }
+
+  absl::Status Add(BlobSpec spec, size_t file,
+                   std::span<const FileRange> ranges) {
+    TK_RETURN_IF_ERROR(Admit(spec, ranges.size()));
+    return builder_->AddInPlace(std::move(spec), file, ranges);
+  }
+
+  absl::Status Admit(const BlobSpec& spec, size_t ranges) {
+    if (builder_ == nullptr) return absl::InternalError("a plan has no blobs");
+    uint64_t bytes = kKiB + 2 * spec.name.size() +
+                     (ranges + spec.bytes / kMaxChunkBytes) * kMemoryPerExtent;
+    for (const auto& level : spec.lod)
+      bytes += 2 * level.size() * sizeof(uint64_t);
+    return decoder_.Reserve(*kept_, bytes);
+  }
+
   Decoder& decoder_;
-  VersionBuilder* builder_;
   Budget::Share share_;
+  VersionBuilder* builder_ = nullptr;
+  Budget::Share* kept_ = nullptr;
+  std::span<const std::string> paths_;
+  size_t file_ = 0;
 };
 
 }  // namespace
@@ -65,7 +128,7 @@ uint64_t Decoder::GuessPrimaryBytes(
 
 absl::StatusOr<HeadPlan> Decoder::Plan(const v1::FileSpec& file,
                                        std::string_view head) {
-  FileSink sink(*this, nullptr);
+  FileSink sink(*this);
   TK_ASSIGN_OR_RETURN(FilePlan plan, registry_.Plan(InputOf(file), head, sink));
   return HeadPlan{plan.head_bytes_needed, std::move(plan.cuts)};
 }
@@ -79,24 +142,27 @@ absl::StatusOr<v1::CommitUploadResponse> Decoder::Commit(
   VersionBuilder builder(store_, upload, checkpoint);
   TK_RETURN_IF_ERROR(builder.Load());
 
+  std::vector<std::string> paths;
+  paths.reserve(builder.file_count());
+  for (size_t i = 0; i < builder.file_count(); ++i)
+    paths.push_back(builder.file(i).path());
   std::vector<FolderEntry> entries;
   std::vector<Metadata> metadata;
-  std::vector<std::string> notices;
+
   for (size_t i = 0; i < builder.file_count(); ++i) {
     const v1::FileSpec& file = builder.file(i);
-    FileSink sink(*this, &builder);
+    FileSink sink(*this, builder, share, paths, i);
     TK_ASSIGN_OR_RETURN(
         const DecodedFile decoded,
         registry_.Decode(InputOf(file), builder.BeginFile(), sink));
     TK_RETURN_IF_ERROR(About("file", file.path(),
                              builder.EndFile(decoded.format, decoded.notice)));
-    TK_RETURN_IF_ERROR(Reserve(share, builder.BlobNames(i).size() * kKiB));
+
     entries.push_back(
         {file.path(), file.size(), decoded.format, file.no_decode()});
+    entries.back().data_files.assign(sink.data_files.begin(),
+                                     sink.data_files.end());
     metadata.push_back(std::move(sink.metadata));
-    if (!decoded.notice.empty() && notices.size() < kMaxNotices) {
-      notices.push_back(decoded.notice);
-    }
   }
 
   for (size_t i = 0; i < entries.size(); ++i) {
@@ -112,6 +178,11 @@ absl::StatusOr<v1::CommitUploadResponse> Decoder::Commit(
       merged.insert(metadata[file].begin(), metadata[file].end());
     }
     builder.AddSet(set.name, set.format, std::move(merged), set.files);
+  }
+  std::vector<std::string> notices;
+  for (const FileEntry& file : builder.manifest().files) {
+    if (!file.notice.empty() && notices.size() < kMaxNotices)
+      notices.push_back(file.notice);
   }
   return builder.Commit(notices);
 }

@@ -32,19 +32,43 @@ bool Clashes(const std::vector<FileView::File>& files,
   }
 }
 
+// Protobuf writes a map in no fixed order.
+Digest KeyOf(v1::Export view) {
+  RecordWriter key;
+  key.Map({view.format_options().begin(), view.format_options().end()});
+  view.clear_format_options();
+  key.Raw(view.SerializeAsString());
+  return Digest::Of(key.bytes());
+}
+
+class EncodedSource final : public Source {
+ public:
+  EncodedSource(StoredBlobs blobs, const Recipe& recipe)
+      : blobs_(std::move(blobs)), bytes_(recipe.Open(blobs_)) {}
+
+  uint64_t size() const override { return bytes_->size(); }
+  absl::StatusOr<Bytes> ReadAt(uint64_t offset) override {
+    return bytes_->ReadAt(offset);
+  }
+
+ private:
+  StoredBlobs blobs_;
+  std::unique_ptr<Source> bytes_;
+};
+
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<const FileView>> FileView::Create(
-    std::shared_ptr<const Snapshot> version, const Registry& registry,
-    const v1::Export& view) {
-  std::shared_ptr<FileView> out(new FileView(std::move(version)));
+    VersionReader& reader, const Registry& registry, const v1::Export& view,
+    const StoredBlobs::Reserver& reserve) {
+  std::shared_ptr<FileView> out(new FileView(reader.shared_snapshot()));
   const Snapshot& snapshot = out->snapshot();
   TK_ASSIGN_OR_RETURN(const SetEntry* set, snapshot.FindSet(view.set()));
 
   const bool converts = !view.format().empty();
-  if (!converts && !view.drop().empty()) {
+  if (!converts && !(view.drop().empty() && view.format_options().empty())) {
     return Error(Reason::kInvalidRequest,
-                 "--drop needs a format to convert to");
+                 "--drop and --option need a format to convert to");
   }
   if (view.blobs().empty()) {
     out->AddStored(converts || !view.set().empty() ? set : nullptr, !converts);
@@ -66,13 +90,19 @@ absl::StatusOr<std::shared_ptr<const FileView>> FileView::Create(
     }
     out->specs_.push_back(blob.Spec());
   }
-  const EncodeOptions options{set->metadata,
-                              {view.drop().begin(), view.drop().end()},
-                              view.shard_size()};
-  TK_ASSIGN_OR_RETURN(
-      std::vector<EncodedFile> encoded,
-      converts ? registry.Encode(view.format(), out->specs_, options)
-               : registry.EncodeLoose(out->specs_, view.shard_size()));
+  const EncodeOptions options{
+      set->metadata,
+      {view.drop().begin(), view.drop().end()},
+      view.shard_size(),
+      {view.format_options().begin(), view.format_options().end()},
+      view.blobs().empty()
+          ? SourcePathsOf(snapshot.manifest(), *set, view.format())
+          : std::vector<std::string>()};
+  StoredBlobs blobs(reader, out->blobs_, out->specs_, reserve);
+  TK_ASSIGN_OR_RETURN(std::vector<EncodedFile> encoded,
+                      converts
+                          ? registry.Encode(view.format(), blobs, options)
+                          : registry.EncodeLoose(blobs, view.shard_size()));
   out->AddEncoded(std::move(encoded), view.format());
   return out;
 }
@@ -88,25 +118,8 @@ absl::StatusOr<const FileView::File*> FileView::Find(
 std::unique_ptr<Source> FileView::Open(const File& file,
                                        VersionReader& reader) const {
   if (file.stored != nullptr) return reader.OpenFile(*file.stored);
-  // Each part is two links: its literal, and its blob.
-  std::vector<uint64_t> ends;
-  uint64_t end = 0;
-  for (const EncodedFile::Part& part : file.parts) {
-    ends.push_back(end += part.literal.size());
-    ends.push_back(end += part.blob ? specs_[*part.blob].bytes : 0);
-  }
-  return std::make_unique<ChainSource>(
-      std::move(ends),
-      [this, &file, &reader](size_t link) -> absl::StatusOr<ChainSource::Link> {
-        const EncodedFile::Part& part = file.parts[link / 2];
-        if (link % 2 == 0) {
-          return ChainSource::Link{std::make_unique<MemorySource>(
-              Bytes(shared_from_this(), part.literal))};
-        }
-        const Selected& blob = blobs_[*part.blob];
-        TK_ASSIGN_OR_RETURN(auto source, reader.OpenBlob(*blob.blob, blob.box));
-        return ChainSource::Link{std::move(source)};
-      });
+  return std::make_unique<EncodedSource>(StoredBlobs(reader, blobs_, specs_),
+                                         file.recipe);
 }
 
 // With `only`, the files of all other sets are left out.
@@ -114,8 +127,11 @@ void FileView::AddStored(const SetEntry* only, bool with_set_files) {
   const Manifest& manifest = snapshot_->manifest();
   std::vector<bool> left_out(manifest.files.size());
   for (const SetEntry& set : manifest.sets) {
-    if (only == nullptr || (&set == only && with_set_files)) continue;
-    for (const uint32_t file : set.files) left_out[file] = true;
+    for (const uint32_t file : set.files) left_out[file] = only != nullptr;
+  }
+  if (only != nullptr && with_set_files) {
+    // Last, since it may share a data file with another set.
+    for (const uint32_t file : only->files) left_out[file] = false;
   }
   for (size_t i = 0; i < manifest.files.size(); ++i) {
     if (!left_out[i]) {
@@ -136,31 +152,31 @@ void FileView::AddEncoded(std::vector<EncodedFile> encoded,
   }
 
   for (EncodedFile& file : encoded) {
-    uint64_t size = 0;
-    for (const EncodedFile::Part& part : file.parts) {
-      size += part.literal.size() + (part.blob ? specs_[*part.blob].bytes : 0);
-    }
-    File& added = files_.emplace_back(File{.parts = std::move(file.parts)});
+    File& added = files_.emplace_back(File{.recipe = std::move(file.recipe)});
     added.info.set_path(folder + file.path);
-    added.info.set_size(size);
+    added.info.set_size(added.recipe.size());
     added.info.set_format(format);
   }
   std::ranges::sort(files_, {}, PathOf);
 }
 
 absl::StatusOr<std::shared_ptr<const FileView>> FileViews::Get(
-    const VersionReader& reader, const v1::Export& view) {
-  const std::pair key(reader.snapshot().version().id,
-                      Digest::Of(view.SerializeAsString()));
+    VersionReader& reader, const v1::Export& view) {
+  const std::pair key(reader.snapshot().version().id, KeyOf(view));
   if (const absl::MutexLock lock(&mutex_);
       const auto* found = views_.Find(key)) {
     return *found;
   }
+  Budget::Share share(decoder_.memory());
   TK_ASSIGN_OR_RETURN(
-      auto made, FileView::Create(reader.shared_snapshot(), registry_, view));
+      auto made, FileView::Create(reader, registry_, view, [&](uint64_t bytes) {
+        return decoder_.Reserve(share, bytes);
+      }));
   // It keeps its snapshot alive, and takes about as much again.
-  const uint64_t cost =
+  uint64_t cost =
       2 * reader.snapshot().memory_bytes() + view.blobs_size() * kKiB;
+  for (const FileView::File& file : made->files())
+    cost += file.recipe.MemoryBytes();
   const absl::MutexLock lock(&mutex_);
   views_.Put(key, made, cost);
   views_.Trim(std::max(kViewCacheBytes, cost));

@@ -10,27 +10,28 @@
 
 #include "absl/synchronization/mutex.h"
 #include "tensorkeep/serializers/registry.h"
+#include "tensorkeep/server/decoder.h"
 #include "tensorkeep/server/lru.h"
-#include "tensorkeep/server/selection.h"
+#include "tensorkeep/server/stored_blobs.h"
 #include "tensorkeep/storage/version_reader.h"
 #include "tensorkeep/v1/read.pb.h"
 
 namespace tensorkeep {
 
-// Nothing is encoded ahead but headers, so any range of any file can be read.
+// An encoded file is a recipe, so any range of any file can be read.
 // Immutable and thread-safe.
-class FileView : public std::enable_shared_from_this<FileView> {
+class FileView {
  public:
   struct File {
     v1::FileInfo info;
     const FileEntry* stored = nullptr;
-    std::vector<EncodedFile::Part> parts;  // If it is not stored.
+    Recipe recipe;  // If it is not stored.
   };
 
   // As the API's Export. Fails as Select and Registry::Encode do.
   static absl::StatusOr<std::shared_ptr<const FileView>> Create(
-      std::shared_ptr<const Snapshot> version, const Registry& registry,
-      const v1::Export& view);
+      VersionReader& reader, const Registry& registry, const v1::Export& view,
+      const StoredBlobs::Reserver& reserve);
 
   // In order of path.
   const std::vector<File>& files() const { return files_; }
@@ -59,13 +60,16 @@ class FileView : public std::enable_shared_from_this<FileView> {
 // Keeps the latest views, since a client reads one in many calls. Thread-safe.
 class FileViews {
  public:
-  explicit FileViews(const Registry& registry) : registry_(registry) {}
+  // Encoders take their memory from the decoder's.
+  FileViews(const Registry& registry, Decoder& decoder)
+      : registry_(registry), decoder_(decoder) {}
 
-  absl::StatusOr<std::shared_ptr<const FileView>> Get(
-      const VersionReader& reader, const v1::Export& view);
+  absl::StatusOr<std::shared_ptr<const FileView>> Get(VersionReader& reader,
+                                                      const v1::Export& view);
 
  private:
   const Registry& registry_;
+  Decoder& decoder_;
   absl::Mutex mutex_;
   Lru<std::pair<int64_t, Digest>, std::shared_ptr<const FileView>> views_
       ABSL_GUARDED_BY(mutex_);

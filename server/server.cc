@@ -24,8 +24,8 @@ absl::Status RunServer(const ServerOptions& options,
       Metrics::Start(options.metrics_listen,
                      {.caches = [&] { return caches.Stats(); },
                       .store = [&] { return GetStoreStats(*store); }}));
-  FileViews views(registry);
   Decoder decoder(*store, registry, options.decode_bytes);
+  FileViews views(registry, decoder);
   Writes writes(*store, decoder, residency);
   Committer committer(*store, decoder, residency);
   Upkeep upkeep(*store, residency, *metrics, options.collect_interval);

@@ -90,6 +90,7 @@ absl::Status VersionBuilder::Load() {
   std::ranges::sort(files_, [](const Staged* a, const Staged* b) {
     return a->part.file->path() < b->part.file->path();
   });
+  places_.resize(files_.size());
   TK_RETURN_IF_ERROR(AddDirectBlobs());
   first_blobs_.push_back(manifest_.blobs.size());
   return absl::OkStatus();
@@ -97,58 +98,47 @@ absl::Status VersionBuilder::Load() {
 
 Source& VersionBuilder::BeginFile() {
   current_ = OpenFile(manifest_.files.size());
-  in_place_.clear();
   return *current_;
 }
 
-absl::Status VersionBuilder::AddInPlace(BlobSpec spec, uint64_t offset) {
-  if (offset > current_->size() || spec.bytes > current_->size() - offset) {
-    return Error(Reason::kDamagedFile, "blob {} runs past the end",
-                 Quote(spec.name));
+absl::Status VersionBuilder::AddInPlace(BlobSpec spec, size_t file,
+                                        std::span<const FileRange> ranges) {
+  const std::unique_ptr<StagedPart> other =
+      file == manifest_.files.size() ? nullptr : OpenFile(file);
+  StagedPart& part = other == nullptr ? *current_ : *other;
+  const auto blob = static_cast<uint32_t>(manifest_.blobs.size());
+  std::vector<uint64_t> ends;
+  uint64_t size = 0;
+  for (const FileRange& range : ranges) {
+    if (range.offset > part.size() || range.size > part.size() - range.offset) {
+      return Error(Reason::kDamagedFile, "blob {} runs past the end of {}",
+                   Quote(spec.name), Quote(this->file(file).path()));
+    }
+    if (range.size > 0) places_[file].push_back({range, blob, size});
+    ends.push_back(size += range.size);
   }
+  if (size != spec.bytes)
+    return absl::InternalError("a blob's ranges do not add up to its size");
+  ChainSource joined(std::move(ends), [&](size_t index) {
+    return ChainSource::Link{std::make_unique<RangeSource>(
+        part, ranges[index].offset, ranges[index].size)};
+  });
   TK_ASSIGN_OR_RETURN(std::vector<ChunkRef> chunks,
-                      CutBlob(*current_, spec, offset, spec.bytes));
-  if (spec.bytes > 0) in_place_.emplace_back(offset, manifest_.blobs.size());
+                      ranges.size() == 1
+                          ? CutBlob(part, spec, ranges.front().offset, size)
+                          : Copy(spec, joined));
   return AddBlob(std::move(spec), std::move(chunks));
 }
 
 absl::Status VersionBuilder::AddConverted(BlobSpec spec, Source& bytes) {
-  std::vector<ChunkRef> chunks;
-  StringsChecker strings(spec);
-  const uint64_t chunk_bytes = ChunkBytes(spec.dtype);
-  for (uint64_t offset = 0; offset < spec.bytes; offset += chunk_bytes) {
-    TK_ASSIGN_OR_RETURN(
-        Bytes chunk,
-        CopyRange(bytes, offset, std::min(chunk_bytes, spec.bytes - offset)));
-    strings.Feed(chunk.view());
-    TK_ASSIGN_OR_RETURN(chunks.emplace_back(), Keep(std::move(chunk)));
-  }
-  TK_RETURN_IF_ERROR(strings.Finish());
+  TK_ASSIGN_OR_RETURN(std::vector<ChunkRef> chunks, Copy(spec, bytes));
   return AddBlob(std::move(spec), std::move(chunks));
 }
 
 absl::Status VersionBuilder::EndFile(std::string format, std::string notice) {
-  FileEntry entry{file(manifest_.files.size()).path(), current_->size(),
-                  std::move(format), std::move(notice)};
-  uint64_t done = 0;
-  const auto keep_literal = [&](uint64_t end) {
-    TK_ASSIGN_OR_RETURN(const auto chunks,
-                        Cut(*current_, done, end - done, kMaxChunkBytes));
-    for (const ChunkRef& chunk : chunks) {
-      entry.extents.push_back({.literal = chunk, .size = chunk.size});
-    }
-    return absl::OkStatus();
-  };
-  std::ranges::sort(in_place_);
-  for (const auto& [offset, blob] : in_place_) {
-    if (offset < done) continue;  // It shares its bytes with an earlier one.
-    TK_RETURN_IF_ERROR(keep_literal(offset));
-    entry.extents.push_back(
-        {.blob = blob, .size = manifest_.blobs[blob].spec.bytes});
-    done = offset + entry.extents.back().size;
-  }
-  TK_RETURN_IF_ERROR(keep_literal(entry.size));
-  manifest_.files.push_back(std::move(entry));
+  manifest_.files.push_back({file(manifest_.files.size()).path(),
+                             current_->size(), std::move(format),
+                             std::move(notice)});
   first_blobs_.push_back(manifest_.blobs.size());
   current_.reset();
   return checkpoint_();
@@ -168,6 +158,12 @@ void VersionBuilder::AddSet(std::string name, std::string format,
   SetEntry set{std::move(name), std::move(format), std::move(metadata)};
   for (const size_t file : files) {
     set.files.push_back(file);
+    // A file that only holds the data of another is of that one's format.
+    if (FileEntry& entry = manifest_.files[file];
+        entry.format.empty() && !places_[file].empty()) {
+      entry.format = set.format;
+      entry.notice.clear();
+    }
     for (uint32_t blob = first_blobs_[file]; blob < first_blobs_[file + 1];
          ++blob) {
       set.blobs.push_back(blob);
@@ -181,6 +177,8 @@ absl::StatusOr<v1::CommitUploadResponse> VersionBuilder::Commit(
   TK_ASSIGN_OR_RETURN(const WriteTarget target,
                       WriteTarget::Parse(upload_.ref, upload_.options));
   manifest_.metadata = target.metadata;
+  for (size_t i = 0; i < files_.size(); ++i)
+    TK_RETURN_IF_ERROR(About("file", file(i).path(), CutFile(i)));
   TK_ASSIGN_OR_RETURN(const NewVersion version,
                       NewVersion::Prepare(target, manifest_));
   v1::CommitUploadResponse response;
@@ -208,6 +206,33 @@ absl::StatusOr<v1::CommitUploadResponse> VersionBuilder::Commit(
 std::unique_ptr<StagedPart> VersionBuilder::Open(const Staged& staged) {
   return std::make_unique<StagedPart>(chunks_, upload_.space(), staged.part,
                                       staged.pieces);
+}
+
+// Only once all files are decoded, since a later one may draw on an earlier.
+absl::Status VersionBuilder::CutFile(size_t file) {
+  const std::unique_ptr<StagedPart> part = OpenFile(file);
+  FileEntry& entry = manifest_.files[file];
+  uint64_t done = 0;
+  const auto keep_literal = [&](uint64_t end) {
+    TK_ASSIGN_OR_RETURN(const auto chunks,
+                        Cut(*part, done, end - done, kMaxChunkBytes));
+    for (const ChunkRef& chunk : chunks) {
+      entry.extents.push_back({.literal = chunk, .size = chunk.size});
+    }
+    return absl::OkStatus();
+  };
+  std::ranges::sort(places_[file], {}, [](const Place& place) {
+    return std::tuple(place.range.offset, ~place.range.size, place.blob);
+  });
+  for (const auto& [range, blob, blob_offset] : places_[file]) {
+    if (range.offset < done) continue;  // It shares bytes with an earlier one.
+    TK_RETURN_IF_ERROR(keep_literal(range.offset));
+    entry.extents.push_back(
+        {.blob = blob, .blob_offset = blob_offset, .size = range.size});
+    done = range.end();
+  }
+  TK_RETURN_IF_ERROR(keep_literal(entry.size));
+  return checkpoint_();
 }
 
 absl::Status VersionBuilder::ReadParts(Transaction& txn) {
@@ -282,6 +307,22 @@ absl::StatusOr<std::vector<ChunkRef>> VersionBuilder::CutBlob(
   }
   TK_RETURN_IF_ERROR(strings.Finish());
   return Cut(part, offset, size, ChunkBytes(spec.dtype));
+}
+
+absl::StatusOr<std::vector<ChunkRef>> VersionBuilder::Copy(const BlobSpec& spec,
+                                                           Source& bytes) {
+  std::vector<ChunkRef> chunks;
+  StringsChecker strings(spec);
+  const uint64_t chunk_bytes = ChunkBytes(spec.dtype);
+  for (uint64_t offset = 0; offset < spec.bytes; offset += chunk_bytes) {
+    TK_ASSIGN_OR_RETURN(
+        Bytes chunk,
+        CopyRange(bytes, offset, std::min(chunk_bytes, spec.bytes - offset)));
+    strings.Feed(chunk.view());
+    TK_ASSIGN_OR_RETURN(chunks.emplace_back(), Keep(std::move(chunk)));
+  }
+  TK_RETURN_IF_ERROR(strings.Finish());
+  return chunks;
 }
 
 absl::StatusOr<ChunkRef> VersionBuilder::Keep(Bytes chunk) {

@@ -44,7 +44,9 @@ class VersionBuilder {
 
   // Returns the bytes of the next file, which stay valid until EndFile.
   Source& BeginFile();
-  absl::Status AddInPlace(BlobSpec spec, uint64_t offset);
+  // A blob of the current file whose bytes are ranges of any file, end to end.
+  absl::Status AddInPlace(BlobSpec spec, size_t file,
+                          std::span<const FileRange> ranges);
   absl::Status AddConverted(BlobSpec spec, Source& bytes);
   absl::Status EndFile(std::string format, std::string notice);
 
@@ -54,6 +56,9 @@ class VersionBuilder {
   // The first one added is the primary set, unless some blobs came in no file.
   void AddSet(std::string name, std::string format, Metadata metadata,
               std::span<const size_t> files);
+
+  // What has been added so far. Its files have no extents before the commit.
+  const Manifest& manifest() const { return manifest_; }
 
   // Durable on return. The answer is kept with the upload.
   absl::StatusOr<v1::CommitUploadResponse> Commit(
@@ -65,7 +70,15 @@ class VersionBuilder {
     std::vector<Piece> pieces;
   };
 
+  // A range of a file that is a range of a blob.
+  struct Place {
+    FileRange range;
+    uint32_t blob = 0;
+    uint64_t blob_offset = 0;
+  };
+
   std::unique_ptr<StagedPart> Open(const Staged& staged);
+  absl::Status CutFile(size_t file);
   absl::Status ReadParts(Transaction& txn);
   absl::Status AddDirectBlobs();
   absl::StatusOr<std::vector<ChunkRef>> Cut(StagedPart& part, uint64_t offset,
@@ -74,6 +87,8 @@ class VersionBuilder {
   absl::StatusOr<std::vector<ChunkRef>> CutBlob(StagedPart& part,
                                                 const BlobSpec& spec,
                                                 uint64_t offset, uint64_t size);
+  absl::StatusOr<std::vector<ChunkRef>> Copy(const BlobSpec& spec,
+                                             Source& bytes);
   absl::StatusOr<ChunkRef> Keep(Bytes chunk);
   absl::Status AddBlob(BlobSpec spec, std::vector<ChunkRef> chunks);
   absl::Status SettleHolds(Transaction& txn) const;
@@ -90,7 +105,7 @@ class VersionBuilder {
   // File i has the blobs from first_blobs_[i] up to first_blobs_[i + 1].
   std::vector<uint32_t> first_blobs_;
   std::unique_ptr<StagedPart> current_;
-  std::vector<std::pair<uint64_t, uint32_t>> in_place_;  // Offset and blob.
+  std::vector<std::vector<Place>> places_;  // For each file.
 };
 
 }  // namespace tensorkeep

@@ -143,16 +143,4 @@ absl::StatusOr<Bytes> VersionReader::ReadChunk(const ChunkRef& ref) {
   return last_chunk_;
 }
 
-absl::StatusOr<Bytes> ChainSource::ReadAt(uint64_t offset) {
-  const size_t index = std::ranges::upper_bound(ends_, offset) - ends_.begin();
-  if (link_.source == nullptr || index != index_) {
-    TK_ASSIGN_OR_RETURN(link_, open_(index));
-    index_ = index;
-  }
-  const uint64_t start = index == 0 ? 0 : ends_[index - 1];
-  TK_ASSIGN_OR_RETURN(const Bytes bytes,
-                      link_.source->ReadAt(link_.offset + (offset - start)));
-  return bytes.Sub(0, ends_[index] - offset);
-}
-
 }  // namespace tensorkeep

@@ -52,29 +52,6 @@ class VersionReader {
   Bytes last_chunk_;
 };
 
-// Sources laid end to end, each opened when it is reached. Not thread-safe.
-class ChainSource final : public Source {
- public:
-  struct Link {
-    std::unique_ptr<Source> source;
-    uint64_t offset = 0;  // Where the link begins in `source`.
-  };
-  using Opener = std::function<absl::StatusOr<Link>(size_t index)>;
-
-  // `ends` holds where each link ends, in rising order. Some may be empty.
-  ChainSource(std::vector<uint64_t> ends, Opener open)
-      : ends_(std::move(ends)), open_(std::move(open)) {}
-
-  uint64_t size() const override { return ends_.empty() ? 0 : ends_.back(); }
-  absl::StatusOr<Bytes> ReadAt(uint64_t offset) override;
-
- private:
-  std::vector<uint64_t> ends_;
-  Opener open_;
-  size_t index_ = 0;
-  Link link_;
-};
-
 }  // namespace tensorkeep
 
 #endif  // TENSORKEEP_STORAGE_VERSION_READER_H_

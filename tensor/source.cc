@@ -1,5 +1,7 @@
 #include "tensorkeep/tensor/source.h"
 
+#include <algorithm>
+
 #include "tensorkeep/tensor/error.h"
 
 namespace tensorkeep {
@@ -31,6 +33,23 @@ absl::StatusOr<std::string> Source::ReadString(uint64_t offset,
   std::string bytes(count, '\0');
   TK_RETURN_IF_ERROR(ReadInto(offset, bytes));
   return bytes;
+}
+
+absl::StatusOr<Bytes> RangeSource::ReadAt(uint64_t offset) {
+  TK_ASSIGN_OR_RETURN(const Bytes bytes, whole_.ReadAt(offset_ + offset));
+  return bytes.Sub(0, size_ - offset);
+}
+
+absl::StatusOr<Bytes> ChainSource::ReadAt(uint64_t offset) {
+  const size_t index = std::ranges::upper_bound(ends_, offset) - ends_.begin();
+  if (link_.source == nullptr || index != index_) {
+    TK_ASSIGN_OR_RETURN(link_, open_(index));
+    index_ = index;
+  }
+  const uint64_t start = index == 0 ? 0 : ends_[index - 1];
+  TK_ASSIGN_OR_RETURN(const Bytes bytes,
+                      link_.source->ReadAt(link_.offset + (offset - start)));
+  return bytes.Sub(0, ends_[index] - offset);
 }
 
 }  // namespace tensorkeep

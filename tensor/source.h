@@ -4,14 +4,24 @@
 #define TENSORKEEP_TENSOR_SOURCE_H_
 
 #include <cstdint>
+#include <functional>
+#include <memory>
 #include <span>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "tensorkeep/tensor/bytes.h"
 
 namespace tensorkeep {
+
+struct FileRange {
+  uint64_t offset = 0;
+  uint64_t size = 0;
+
+  uint64_t end() const { return offset + size; }
+};
 
 // Not thread-safe. Reading forwards is cheap; a jump may cost a whole chunk.
 class Source {
@@ -40,6 +50,44 @@ class MemorySource final : public Source {
 
  private:
   Bytes bytes_;
+};
+
+// `size` bytes from `offset`, which all lie within `whole`. It borrows that.
+class RangeSource final : public Source {
+ public:
+  RangeSource(Source& whole, uint64_t offset, uint64_t size)
+      : whole_(whole), offset_(offset), size_(size) {}
+
+  uint64_t size() const override { return size_; }
+  absl::StatusOr<Bytes> ReadAt(uint64_t offset) override;
+
+ private:
+  Source& whole_;
+  uint64_t offset_;
+  uint64_t size_;
+};
+
+// Sources laid end to end, each opened when it is reached. Not thread-safe.
+class ChainSource final : public Source {
+ public:
+  struct Link {
+    std::unique_ptr<Source> source;
+    uint64_t offset = 0;  // Where the link begins in `source`.
+  };
+  using Opener = std::function<absl::StatusOr<Link>(size_t index)>;
+
+  // `ends` holds where each link ends, in rising order. Some may be empty.
+  ChainSource(std::vector<uint64_t> ends, Opener open)
+      : ends_(std::move(ends)), open_(std::move(open)) {}
+
+  uint64_t size() const override { return ends_.empty() ? 0 : ends_.back(); }
+  absl::StatusOr<Bytes> ReadAt(uint64_t offset) override;
+
+ private:
+  std::vector<uint64_t> ends_;
+  Opener open_;
+  size_t index_ = 0;
+  Link link_;
 };
 
 }  // namespace tensorkeep

@@ -171,6 +171,7 @@ void AddTransferCommands(CLI::App& app, Arguments& args) {
   pull.List("--include", "GLOB", args.include, "Only matching paths");
   pull.List("--exclude", "GLOB", args.exclude, "Leave out matching paths");
   pull.Text("--format", "NAME", args.format, "Convert the weights to a format");
+  pull.Pairs("--option", args.format_options, "An option of that format");
   pull.Drop(args.drop);
   pull.From(args.set);
   pull.Flag("--wait", args.wait, "Wait until the ref exists");

@@ -70,11 +70,12 @@ absl::Status Push(Context& context) {
 
 absl::Status Pull(Context& context) {
   const Arguments& args = context.args;
-  const client::PullOptions options{.include = args.include,
-                                    .exclude = args.exclude,
-                                    .encoding = {args.format, args.drop},
-                                    .wait = args.wait,
-                                    .read = ReadOptionsOf(context)};
+  const client::PullOptions options{
+      .include = args.include,
+      .exclude = args.exclude,
+      .encoding = {args.format, args.drop, args.format_options},
+      .wait = args.wait,
+      .read = ReadOptionsOf(context)};
   return PrintWithNotices(
       context, context.client.Pull(args.ref, args.destination, options));
 }

@@ -61,8 +61,9 @@ class NpySerializer final : public Serializer {
             .extensions = {std::string(kExtension)}};
   }
 
-  bool Resembles(std::string_view probe, uint64_t /*size*/) const override {
-    return probe.starts_with(kMagic);
+  Match Recognize(const InputFile& /*file*/,
+                  std::string_view probe) const override {
+    return probe.starts_with(kMagic) ? Match::kLikely : Match::kNo;
   }
 
   absl::StatusOr<FilePlan> Plan(const InputFile& file, std::string_view head,
@@ -100,14 +101,15 @@ class NpySerializer final : public Serializer {
   }
 
   absl::StatusOr<std::vector<EncodedFile>> Encode(
-      std::span<const BlobSpec> blobs, std::span<const size_t> chosen,
+      BlobReader& blobs, std::span<const size_t> chosen,
       const EncodeOptions& /*options*/) const override {
     std::vector<EncodedFile> files;
     files.reserve(chosen.size());
     for (const size_t i : chosen) {
-      const BlobSpec& tensor = blobs[i];
+      const BlobSpec& tensor = blobs.specs()[i];
       files.push_back({FileNameFor(tensor.name, kExtension),
-                       {{WriteHeader(tensor.dtype, tensor.shape), i}}});
+                       Recipe(WriteHeader(tensor.dtype, tensor.shape))});
+      files.back().recipe.AppendBlob(i, 0, tensor.bytes);
     }
     return files;
   }

@@ -59,12 +59,14 @@ class WholeFileSerializer : public Serializer {
   }
 
   absl::StatusOr<std::vector<EncodedFile>> Encode(
-      std::span<const BlobSpec> blobs, std::span<const size_t> chosen,
+      BlobReader& blobs, std::span<const size_t> chosen,
       const EncodeOptions& /*options*/) const final {
     std::vector<EncodedFile> files;
     files.reserve(chosen.size());
     for (const size_t i : chosen) {
-      files.push_back({FileNameFor(blobs[i].name, ".bin"), {{.blob = i}}});
+      const BlobSpec& blob = blobs.specs()[i];
+      files.push_back({FileNameFor(blob.name, ".bin")});
+      files.back().recipe.AppendBlob(i, 0, blob.bytes);
     }
     return files;
   }

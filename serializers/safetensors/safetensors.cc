@@ -22,10 +22,13 @@ class SafetensorsSerializer final : public Serializer {
   }
 
   // There is no magic number: only a plausible length, and then an object.
-  bool Resembles(std::string_view probe, uint64_t size) const override {
-    if (!DataOffset(probe, size).ok()) return false;
+  Match Recognize(const InputFile& file,
+                  std::string_view probe) const override {
+    if (!DataOffset(probe, file.size).ok()) return Match::kNo;
     const size_t first = probe.find_first_not_of(" \t\r\n", kLengthBytes);
-    return first == std::string_view::npos || probe[first] == '{';
+    return first == std::string_view::npos || probe[first] == '{'
+               ? Match::kLikely
+               : Match::kNo;
   }
 
   absl::StatusOr<FilePlan> Plan(const InputFile& file, std::string_view head,
@@ -69,9 +72,9 @@ class SafetensorsSerializer final : public Serializer {
   }
 
   absl::StatusOr<std::vector<EncodedFile>> Encode(
-      std::span<const BlobSpec> blobs, std::span<const size_t> chosen,
+      BlobReader& blobs, std::span<const size_t> chosen,
       const EncodeOptions& options) const override {
-    return WriteFiles(blobs, chosen, options);
+    return WriteFiles(blobs.specs(), chosen, options);
   }
 };
 

@@ -64,20 +64,18 @@ std::vector<Shard> SplitIntoShards(std::span<const BlobSpec> blobs,
 }
 
 EncodedFile WriteShard(std::string path, std::span<const BlobSpec> blobs,
-                       Shard shard, const std::string& metadata_json) {
+                       Shard& shard, const std::string& metadata_json) {
   // The data may have no gaps, so the widest elements go first to stay aligned.
   std::ranges::sort(shard, {}, [&](size_t i) {
     const DTypeInfo& info = InfoOf(blobs[i].dtype);
     const int64_t alignment = info.block_elements == 1 ? info.block_bytes : 1;
     return std::pair(-alignment, i);
   });
-  EncodedFile file{.path = std::move(path), .parts = {{}}};
+  Recipe data;
   std::string json = "{" + metadata_json;
-  uint64_t offset = 0;
   for (const size_t i : shard) {
-    json += EntryJson(blobs[i], offset, offset + blobs[i].bytes);
-    offset += blobs[i].bytes;
-    file.parts.push_back({.blob = i});
+    json += EntryJson(blobs[i], data.size(), data.size() + blobs[i].bytes);
+    data.AppendBlob(i, 0, blobs[i].bytes);
   }
   json += '}';
   while (json.size() % kAlignmentBytes != 0) json += ' ';
@@ -85,28 +83,29 @@ EncodedFile WriteShard(std::string path, std::span<const BlobSpec> blobs,
   RecordWriter header;
   header.Fixed(json.size());
   header.Raw(json);
-  file.parts.front().literal = std::move(header).Take();
+  EncodedFile file{std::move(path), Recipe(header.bytes())};
+  file.recipe.Append(std::move(data));
   return file;
 }
 
 EncodedFile WriteIndex(std::span<const BlobSpec> blobs,
-                       std::span<const EncodedFile> shards) {
+                       std::span<const Shard> shards,
+                       std::span<const EncodedFile> files) {
   uint64_t total = 0;
   std::vector<std::string> lines;
-  for (const EncodedFile& shard : shards) {
-    for (const EncodedFile::Part& part : shard.parts) {
-      if (!part.blob) continue;
-      const BlobSpec& tensor = blobs[*part.blob];
+  for (size_t shard = 0; shard < shards.size(); ++shard) {
+    for (const size_t i : shards[shard]) {
+      const BlobSpec& tensor = blobs[i];
       total += tensor.bytes;
-      lines.push_back(
-          fmt::format("    {}: \"{}\"", JsonString(tensor.name), shard.path));
+      lines.push_back(fmt::format("    {}: \"{}\"", JsonString(tensor.name),
+                                  files[shard].path));
     }
   }
-  std::string json = fmt::format(
+  const std::string json = fmt::format(
       "{{\n  \"metadata\": {{\"total_size\": {}}},\n"
       "  \"weight_map\": {{\n{}\n  }}\n}}\n",
       total, Join(lines, ",\n"));
-  return {"model.safetensors.index.json", {{.literal = std::move(json)}}};
+  return {"model.safetensors.index.json", Recipe(json)};
 }
 
 }  // namespace
@@ -125,10 +124,9 @@ std::vector<EncodedFile> WriteFiles(std::span<const BlobSpec> blobs,
                            ? "model.safetensors"
                            : fmt::format("model-{:05}-of-{:05}.safetensors",
                                          files.size() + 1, shards.size());
-    files.push_back(
-        WriteShard(std::move(path), blobs, std::move(shard), metadata));
+    files.push_back(WriteShard(std::move(path), blobs, shard, metadata));
   }
-  if (files.size() > 1) files.push_back(WriteIndex(blobs, files));
+  if (files.size() > 1) files.push_back(WriteIndex(blobs, shards, files));
   return files;
 }
 

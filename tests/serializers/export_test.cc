@@ -28,7 +28,7 @@ std::vector<BlobSpec> AwkwardBlobs() {
 std::vector<size_t> BlobsIn(const std::vector<EncodedFile>& files) {
   std::vector<size_t> blobs;
   for (const EncodedFile& file : files) {
-    for (const EncodedFile::Part& part : file.parts) {
+    for (const Recipe::Part& part : file.recipe.parts()) {
       if (part.blob) blobs.push_back(*part.blob);
     }
   }
@@ -40,39 +40,37 @@ TEST(ExportTest, RefusesEachThingUntilItIsDropped) {
   for (const char* format : {"safetensors", "npy"}) {
     EncodeOptions options;
     for (const BlobSpec& blob : std::span(blobs).subspan(1)) {
-      const auto files = Registry::Default().Encode(format, blobs, options);
+      const auto files = EncodeSpecs(format, blobs, options);
       EXPECT_THAT(files,
                   Fails(Reason::kCannotExport, "blob '" + blob.name + "'"));
       EXPECT_THAT(files, Fails(Reason::kCannotExport, "--drop " + blob.name));
       options.drop.push_back(blob.name);
     }
-    EXPECT_THAT(
-        BlobsIn(Must(Registry::Default().Encode(format, blobs, options))),
-        ElementsAre(0, 3, 4));
+    EXPECT_THAT(BlobsIn(Must(EncodeSpecs(format, blobs, options))),
+                ElementsAre(0, 3, 4));
   }
 }
 
 TEST(ExportTest, RawHoldsAnyBlob) {
-  const auto files = Must(
-      Registry::Default().Encode("raw", AwkwardBlobs(), {.drop = {"graph"}}));
+  const auto files =
+      Must(EncodeSpecs("raw", AwkwardBlobs(), {.drop = {"graph"}}));
   EXPECT_THAT(BlobsIn(files), ElementsAre(0, 1, 2, 3, 4, 5));
   EXPECT_EQ(files[0].path, "plain.bin");
   EXPECT_EQ(Assemble(files[0], {"ab"}), "ab");
 }
 
 TEST(ExportTest, RefusesBadRequests) {
-  const Registry& registry = Registry::Default();
   const std::vector<BlobSpec> one = {
       TensorSpec("__metadata__", DType::kBfloat16, {})};
-  EXPECT_THAT(registry.Encode("hdf5", one, {}),
+  EXPECT_THAT(EncodeSpecs("hdf5", one, {}),
               Fails(Reason::kUnknownFormat, "safetensors"));
-  EXPECT_THAT(registry.Encode("raw", one, {.drop = {"graphs"}}),
+  EXPECT_THAT(EncodeSpecs("raw", one, {.drop = {"graphs"}}),
               Fails(Reason::kInvalidRequest, "cannot drop 'graphs'"));
-  EXPECT_THAT(registry.Encode("raw", std::vector(2, one[0]), {}),
+  EXPECT_THAT(EncodeSpecs("raw", std::vector(2, one[0]), {}),
               Fails(Reason::kInvalidRequest, "selected twice"));
-  EXPECT_THAT(registry.Encode("safetensors", one, {}),
+  EXPECT_THAT(EncodeSpecs("safetensors", one, {}),
               Fails(Reason::kCannotExport, "reserves that name"));
-  EXPECT_THAT(registry.Encode("npy", one, {}),
+  EXPECT_THAT(EncodeSpecs("npy", one, {}),
               Fails(Reason::kCannotExport,
                     "--raw for its bare bytes, or a .safetensors output"));
 }
@@ -80,15 +78,17 @@ TEST(ExportTest, RefusesBadRequests) {
 TEST(ExportTest, LooseBlobsAreNeverRefused) {
   std::vector<BlobSpec> blobs = AwkwardBlobs();
   blobs.push_back(TensorSpec("__metadata__", DType::kInt8, {}));
-  const auto files = Must(Registry::Default().EncodeLoose(blobs, 0));
+  const auto loose = [](std::vector<BlobSpec> specs) {
+    HeldBlobs held(std::move(specs));
+    return Must(Registry::Default().EncodeLoose(held, 0));
+  };
+  const auto files = loose(blobs);
   EXPECT_THAT(PathsOf(files),
               ElementsAre("model.safetensors", "graph.bin", "bytes.bin",
                           "dtype.bin", "__metadata__.bin"));
   EXPECT_THAT(BlobsIn(files), ElementsAre(0, 3, 4, 1, 2, 5, 6));
-  EXPECT_THAT(PathsOf(Must(Registry::Default().EncodeLoose(
-                  std::span(blobs).subspan(2, 1), 0))),
-              ElementsAre("bytes.bin"));
-  EXPECT_THAT(Must(Registry::Default().EncodeLoose({}, 0)), testing::IsEmpty());
+  EXPECT_THAT(PathsOf(loose({blobs[2]})), ElementsAre("bytes.bin"));
+  EXPECT_THAT(loose({}), testing::IsEmpty());
 }
 
 TEST(ExportTest, FileNamesAreReadableWhereTheyCanBe) {
@@ -166,16 +166,15 @@ TEST(ExportTest, RandomTensorsSurviveARoundTrip) {
           static_cast<DType>(random() % static_cast<size_t>(DType::kString));
       const auto spec =
           BlobSpec::ForTensor("t" + std::to_string(left), dtype, shape);
-      if (!spec.ok() ||
-          !Registry::Default().Encode(format, {&*spec, 1}, {}).ok()) {
+      if (!spec.ok() || !EncodeSpecs(format, {&*spec, 1}, {}).ok()) {
         continue;
       }
       blobs.push_back(*spec);
       contents.push_back(Pattern(spec->bytes, random()));
       expected[spec->name] = {*spec, contents.back()};
     }
-    const auto files = Must(Registry::Default().Encode(
-        format, blobs, {.shard_bytes = random() % 300}));
+    const auto files =
+        Must(EncodeSpecs(format, blobs, {.shard_bytes = random() % 300}));
     ASSERT_EQ(ReadExport(files, contents), expected);
   }
 }

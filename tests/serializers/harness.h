@@ -4,6 +4,9 @@
 #define TENSORKEEP_TESTS_SERIALIZERS_HARNESS_H_
 
 #include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
 #include <memory>
 #include <string>
 #include <utility>
@@ -11,6 +14,7 @@
 
 #include "tensorkeep/serializers/registry.h"
 #include "tensorkeep/tensor/record.h"
+#include "tests/serializers/memory_io.h"
 #include "tests/tensor/matchers.h"
 
 namespace tensorkeep {
@@ -34,43 +38,6 @@ class PiecewiseSource final : public Source {
   Bytes bytes_;
   uint64_t last_offset_ = 0;
   int rewinds_ = 0;
-};
-
-// What a decoder gave. The three vectors have an item for each blob.
-struct Collected final : DecodeSink {
-  absl::Status AddInPlace(BlobSpec spec, uint64_t offset) override {
-    EXPECT_LE(offset + spec.bytes, file.size());
-    return Add(spec, std::string(file.substr(offset, spec.bytes)), offset);
-  }
-  absl::Status AddConverted(BlobSpec spec, Source& bytes) override {
-    EXPECT_EQ(bytes.size(), spec.bytes);
-    return Add(spec, Must(bytes.ReadString(0, spec.bytes)), std::nullopt);
-  }
-  void SetMetadata(Metadata given) override { metadata = std::move(given); }
-  absl::Status Reserve(uint64_t bytes) override {
-    reserved += bytes;
-    if (reserved <= budget) return absl::OkStatus();
-    return Error(Reason::kOverloaded, "over budget");
-  }
-
-  absl::Status Add(const BlobSpec& spec, std::string bytes,
-                   std::optional<uint64_t> offset) {
-    specs.push_back(spec);
-    contents.push_back(std::move(bytes));
-    offsets.push_back(offset);
-    const absl::Status status = spec.Validate();
-    EXPECT_TRUE(status.ok()) << status;
-    return status;
-  }
-
-  std::string_view file;  // Only while it is decoded.
-  uint64_t budget = UINT64_MAX;
-  uint64_t reserved = 0;
-  DecodedFile result;
-  Metadata metadata;
-  std::vector<BlobSpec> specs;
-  std::vector<std::string> contents;
-  std::vector<std::optional<uint64_t>> offsets;
 };
 
 // Sends no more of the head than the registry asks for.
@@ -106,32 +73,103 @@ inline void ExpectPlanFits(const CutPlan& plan, const Collected& decoded) {
       }));
 }
 
+// With $TENSORKEEP_SEED_DIR set, every small file that the tests decode is left
+// there under the name of its format, for the fuzzers to start from.
+inline void KeepAsSeed(const std::string& format, const std::string& bytes) {
+  const char* root =
+      std::getenv("TENSORKEEP_SEED_DIR");  // NOLINT(concurrency-mt-unsafe)
+  if (root == nullptr || format.empty() || bytes.size() > 16 * kKiB) return;
+  const std::filesystem::path folder = std::filesystem::path(root) / format;
+  std::filesystem::create_directories(folder);
+  std::ofstream(folder / std::to_string(Checksum(bytes)), std::ios::binary)
+      << bytes;
+}
+
 // Decodes a file, and checks on the way that its plan agrees with the result.
+// `others` are the files that were pushed with it.
 inline absl::StatusOr<Collected> DecodeFile(InputFile file,
-                                            const std::string& bytes) {
+                                            const std::string& bytes,
+                                            Folder others = {},
+                                            uint64_t budget = UINT64_MAX) {
   file.size = bytes.size();
+  others[file.path] = bytes;
   const absl::StatusOr<CutPlan> plan = PlanOf(file, bytes);
   Collected sink;
   sink.file = bytes;
+  sink.folder = &others;
+  sink.budget = budget;
+  for (const auto& [path, content] : others) sink.paths.push_back(path);
   PiecewiseSource source(bytes);
   const absl::StatusOr<DecodedFile> result =
       Registry::Default().Decode(file, source, sink);
+  EXPECT_FALSE(absl::IsInternal(result.status())) << result.status();
   EXPECT_TRUE(plan.ok() || plan.status() == result.status()) << plan.status();
   if (!result.ok()) return result.status();
-  if (plan.ok()) ExpectPlanFits(*plan, sink);
+  // One segment is the plan of a format that makes none.
+  if (plan.ok() && plan->segments().size() > 1) ExpectPlanFits(*plan, sink);
   EXPECT_TRUE(!result->format.empty() || sink.specs.empty());
+  KeepAsSeed(result->format, bytes);
   sink.result = *result;
   sink.file = {};
+  sink.folder = nullptr;
   return sink;
 }
 
-// The bytes of an encoded file, given those of each blob.
+struct DecodedSet {
+  SetPlan plan;
+  HeldBlobs blobs;
+  Metadata metadata;
+};
+
+// Decodes every file as a push does, and gives the weight sets in their order.
+inline absl::StatusOr<std::vector<DecodedSet>> DecodeFolder(
+    const Folder& folder) {
+  std::vector<Collected> files;
+  std::vector<FolderEntry> entries;
+  files.reserve(folder.size());
+  for (const auto& [path, bytes] : folder) {
+    TK_ASSIGN_OR_RETURN(files.emplace_back(),
+                        DecodeFile({.path = path}, bytes, folder));
+    FolderEntry& entry = entries.emplace_back(
+        FolderEntry{path, bytes.size(), files.back().result.format});
+    for (const BlobSpec& spec : files.back().specs)
+      entry.blob_names.emplace_back(spec.name);
+    for (const std::string& data : files.back().data_files)
+      entry.data_files.push_back(
+          std::distance(folder.begin(), folder.find(data)));
+  }
+  TK_ASSIGN_OR_RETURN(const std::vector<SetPlan> plans,
+                      Registry::Default().GroupSets(entries, [&](size_t entry) {
+                        return std::make_unique<PiecewiseSource>(
+                            folder.at(entries[entry].path));
+                      }));
+  std::vector<DecodedSet> sets;
+  for (const SetPlan& plan : plans) {
+    DecodedSet& set = sets.emplace_back(DecodedSet{plan});
+    for (const size_t file : plan.files) {
+      for (size_t i = 0; i < files[file].specs.size(); ++i)
+        set.blobs.Add(files[file].specs[i], files[file].contents[i]);
+      set.metadata.insert(files[file].metadata.begin(),
+                          files[file].metadata.end());
+    }
+  }
+  return sets;
+}
+
+// Encodes blobs whose bytes the format does not need to see.
+inline absl::StatusOr<std::vector<EncodedFile>> EncodeSpecs(
+    std::string_view format, std::span<const BlobSpec> specs,
+    const EncodeOptions& options) {
+  HeldBlobs blobs({specs.begin(), specs.end()});
+  return Registry::Default().Encode(format, blobs, options);
+}
+
+// The bytes of such a file, given those of each blob.
 inline std::string Assemble(const EncodedFile& file,
                             const std::vector<std::string>& contents) {
   std::string bytes;
-  for (const EncodedFile::Part& part : file.parts) {
-    bytes += part.literal;
-    if (part.blob) bytes += contents.at(*part.blob);
+  for (const Recipe::Part& part : file.recipe.parts()) {
+    bytes += part.blob ? contents.at(*part.blob) : part.literal;
   }
   return bytes;
 }

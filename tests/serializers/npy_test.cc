@@ -157,11 +157,12 @@ TEST(NpyTest, WritesWhatNumPyDoes) {
   const auto expect = [](DType dtype, const Shape& shape, std::string dict,
                          size_t header_bytes) {
     const std::vector<BlobSpec> blobs = {TensorSpec("t", dtype, shape)};
-    const auto files = Must(Registry::Default().Encode("npy", blobs, {}));
+    const auto files = Must(EncodeSpecs("npy", blobs, {}));
     dict.back() = ' ';
     dict.resize(header_bytes - 11, ' ');
     EXPECT_THAT(PathsOf(files), ElementsAre("t.npy"));
-    EXPECT_EQ(Assemble(files.at(0), {"data"}), NpyFile(dict + "\n", "data"));
+    const std::string data = Pattern(blobs[0].bytes);
+    EXPECT_EQ(Assemble(files.at(0), {data}), NpyFile(dict + "\n", data));
   };
   expect(DType::kFloat32, {}, NpyDict("'<f4'", "()"), 128);
   expect(DType::kBool, {4}, NpyDict("'|b1'", "(4,)"), 128);

@@ -178,8 +178,8 @@ TEST(SafetensorsTest, WritesAPaddedHeaderAndAlignedData) {
   const std::vector<BlobSpec> blobs = {
       TensorSpec("odd", DType::kFloat6E2m3fn, {4}),
       TensorSpec("\"\\\n", DType::kFloat16, {})};
-  const auto files = Must(Registry::Default().Encode(
-      "safetensors", blobs, {.metadata = {{"k", "v"}}}));
+  const auto files =
+      Must(EncodeSpecs("safetensors", blobs, {.metadata = {{"k", "v"}}}));
   ASSERT_THAT(PathsOf(files), ElementsAre("model.safetensors"));
   std::string json = Object({R"("__metadata__":{"format":"pt","k":"v"})",
                              Member(R"(\"\\\u000a)", "F16", "", "0,2"),
@@ -189,8 +189,8 @@ TEST(SafetensorsTest, WritesAPaddedHeaderAndAlignedData) {
 }
 
 TEST(SafetensorsTest, KeepsAFormatThatTheMetadataGives) {
-  const auto files = Must(Registry::Default().Encode(
-      "safetensors", {}, {.metadata = {{"format", "mlx"}}}));
+  const auto files =
+      Must(EncodeSpecs("safetensors", {}, {.metadata = {{"format", "mlx"}}}));
   const Collected got =
       Must(DecodeFile({.path = "m"}, Assemble(files.at(0), {})));
   EXPECT_EQ(got.metadata, Metadata({{"format", "mlx"}}));
@@ -200,10 +200,9 @@ TEST(SafetensorsTest, ShardsAboveFiveGigabytesByDefault) {
   std::vector<BlobSpec> blobs = {
       TensorSpec("a", DType::kUint8, {4'999'999'999}),
       TensorSpec("b", DType::kUint8, {1})};
-  EXPECT_EQ(Must(Registry::Default().Encode("safetensors", blobs, {})).size(),
-            1);
+  EXPECT_EQ(Must(EncodeSpecs("safetensors", blobs, {})).size(), 1);
   blobs.push_back(TensorSpec("c", DType::kUint8, {1}));
-  const auto files = Must(Registry::Default().Encode("safetensors", blobs, {}));
+  const auto files = Must(EncodeSpecs("safetensors", blobs, {}));
   ASSERT_THAT(PathsOf(files), ElementsAre("model-00001-of-00002.safetensors",
                                           "model-00002-of-00002.safetensors",
                                           "model.safetensors.index.json"));
@@ -225,9 +224,10 @@ TEST(SafetensorsTest, ShardsBeforeTheHeaderOutgrowsItsLimit) {
     blobs[i] = TensorSpec(std::string(2000, '\1') + std::to_string(i),
                           DType::kUint8, {0});
   }
-  const auto files = Must(Registry::Default().Encode("safetensors", blobs, {}));
+  const auto files = Must(EncodeSpecs("safetensors", blobs, {}));
   ASSERT_EQ(files.size(), 3);
-  EXPECT_LE(files[0].parts.at(0).literal.size(), 100'000'008);
+  EXPECT_LE(Assemble(files[0], std::vector<std::string>(blobs.size())).size(),
+            100'000'008);
 }
 
 }  // namespace

@@ -35,7 +35,8 @@ absl::Status DecodeToy(VersionBuilder& builder, size_t file) {
   TK_ASSIGN_OR_RETURN(BlobSpec body,
                       BlobSpec::ForTensor("body", DType::kUint8,
                                           {size - kToyHeader - kToyTrailer}));
-  TK_RETURN_IF_ERROR(builder.AddInPlace(std::move(body), kToyHeader));
+  const FileRange range{kToyHeader, body.bytes};
+  TK_RETURN_IF_ERROR(builder.AddInPlace(std::move(body), file, {&range, 1}));
   TK_RETURN_IF_ERROR(builder.EndFile("toy", ""));
   builder.AddSet(path, "toy", {{"maker", "rig"}}, {&file, 1});
   return absl::OkStatus();

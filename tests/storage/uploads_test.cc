@@ -228,9 +228,12 @@ TEST_F(UploadsTest, KeepsAFileWhoseBlobsWereConvertedOrShareBytes) {
   MemorySource source{Bytes(converted)};
   ASSERT_OK(
       builder.AddConverted(BlobSpec::ForBytes("c", "", kMiB + 1), source));
-  ASSERT_OK(builder.AddInPlace(BlobSpec::ForBytes("y", "", 4), 3));
-  ASSERT_OK(builder.AddInPlace(BlobSpec::ForBytes("x", "", 4), 1));
-  EXPECT_THAT(builder.AddInPlace(BlobSpec::ForBytes("z", "", 4), 5),
+  ASSERT_OK(builder.AddInPlace(BlobSpec::ForBytes("y", "", 4), 0,
+                               std::array{FileRange{3, 4}}));
+  ASSERT_OK(builder.AddInPlace(BlobSpec::ForBytes("x", "", 4), 0,
+                               std::array{FileRange{1, 4}}));
+  EXPECT_THAT(builder.AddInPlace(BlobSpec::ForBytes("z", "", 4), 0,
+                                 std::array{FileRange{5, 4}}),
               Fails(Reason::kDamagedFile, "'z'"));
   ASSERT_OK(builder.EndFile("odd", ""));
   builder.AddSet("d/f", "odd", {}, std::vector<size_t>{0});

@@ -1,0 +1,66 @@
+// Protobuf's records, as they lie in a file.
+
+#ifndef TENSORKEEP_SERIALIZERS_PROTO_WIRE_H_
+#define TENSORKEEP_SERIALIZERS_PROTO_WIRE_H_
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "google/protobuf/descriptor.h"
+#include "tensorkeep/serializers/cursor.h"
+
+namespace tensorkeep {
+
+namespace proto {
+
+using google::protobuf::Descriptor;
+using google::protobuf::FieldDescriptor;
+
+// Protobuf's own limit on a message.
+inline constexpr uint64_t kMaxMessageBytes = INT32_MAX;
+
+// Of messages within messages, which keeps to what libprotobuf parses.
+inline constexpr int kMaxDepth = 96;
+
+enum class WireType : uint8_t {
+  kVarint = 0,
+  kFixed64 = 1,
+  kLength = 2,
+  kFixed32 = 5
+};
+
+struct Tag {
+  int field = 0;
+  WireType type = WireType::kVarint;
+};
+
+// Fails the cursor on field 0, and on groups, which none of our formats has.
+Tag ReadTag(Cursor& in);
+
+// Passes the value that follows a tag, and returns where it is, less its
+// length.
+FileRange SkipValue(Cursor& in, WireType type);
+
+void AppendTag(std::string& out, int field, WireType type);
+
+// A tag and a length.
+std::string LengthPrefix(int field, uint64_t size);
+
+// How one value of `field` is written outside a packed list.
+WireType WireTypeOf(const FieldDescriptor& field);
+
+// Whether a parser takes a record of `type` for `field`, packed or not.
+bool Accepts(const FieldDescriptor& field, WireType type);
+
+// Whether its schema marks it with `(tensorkeep.formats.bulk) = true`.
+bool IsBulk(const FieldDescriptor& field);
+
+// The field of `type` that holds its payloads; null if it has no bulk field.
+const FieldDescriptor* PayloadsField(const Descriptor& type);
+
+}  // namespace proto
+
+}  // namespace tensorkeep
+
+#endif  // TENSORKEEP_SERIALIZERS_PROTO_WIRE_H_

@@ -1,0 +1,61 @@
+// Where encoders meet the store: the blobs of a version, for them to read.
+
+#ifndef TENSORKEEP_SERVER_STORED_BLOBS_H_
+#define TENSORKEEP_SERVER_STORED_BLOBS_H_
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "tensorkeep/serializers/recipe.h"
+#include "tensorkeep/server/selection.h"
+#include "tensorkeep/storage/version_reader.h"
+
+namespace tensorkeep {
+
+// It borrows all that it is given. Not thread-safe.
+class StoredBlobs final : public BlobReader {
+ public:
+  using Reserver = std::function<absl::Status(uint64_t bytes)>;
+
+  // There is one of `specs` for each of `blobs`. Without `reserve` it only
+  // serves recipes, which take no more memory than a stream has.
+  StoredBlobs(VersionReader& reader, std::span<const Selected> blobs,
+              std::span<const BlobSpec> specs, Reserver reserve = nullptr)
+      : reader_(reader),
+        blobs_(blobs),
+        specs_(specs),
+        reserve_(std::move(reserve)) {}
+
+  std::span<const BlobSpec> specs() const override { return specs_; }
+
+  absl::StatusOr<std::unique_ptr<Source>> Open(size_t blob) override {
+    return reader_.OpenBlob(*blobs_[blob].blob, blobs_[blob].box);
+  }
+
+  absl::Status Reserve(uint64_t bytes) override {
+    return reserve_ ? reserve_(bytes)
+                    : absl::InternalError("a recipe cannot reserve memory");
+  }
+
+ private:
+  VersionReader& reader_;
+  std::span<const Selected> blobs_;
+  std::span<const BlobSpec> specs_;
+  Reserver reserve_;
+};
+
+// The folder of a set's first file; empty, or ending in a slash.
+std::string FolderOfSet(const Manifest& manifest, const SetEntry& set);
+
+// As EncodeOptions::source_paths, for an export of `set` to `format`.
+std::vector<std::string> SourcePathsOf(const Manifest& manifest,
+                                       const SetEntry& set,
+                                       std::string_view format);
+
+}  // namespace tensorkeep
+
+#endif  // TENSORKEEP_SERVER_STORED_BLOBS_H_
