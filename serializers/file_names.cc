@@ -4,6 +4,7 @@
 #include "fmt/core.h"
 #include "tensorkeep/tensor/digest.h"
 #include "tensorkeep/tensor/limits.h"
+#include "tensorkeep/tensor/names.h"
 #include "tensorkeep/tensor/text.h"
 
 namespace tensorkeep {
@@ -34,6 +35,12 @@ std::string Escape(std::string_view name) {
 bool HasExtension(std::string_view path, std::string_view extension) {
   return absl::EndsWithIgnoreCase({path.data(), path.size()},
                                   {extension.data(), extension.size()});
+}
+
+std::string_view StemOf(std::string_view path) {
+  const std::string_view base = BaseNameOf(path);
+  const size_t dot = base.rfind('.');
+  return dot == 0 ? base : base.substr(0, dot);
 }
 
 std::string FileNameFor(std::string_view blob_name,

@@ -11,6 +11,9 @@ namespace tensorkeep {
 // Ignores ASCII case. `extension` includes its dot.
 bool HasExtension(std::string_view path, std::string_view extension);
 
+// "w.0" for "a/w.0.bin". A leading dot starts no extension.
+std::string_view StemOf(std::string_view path);
+
 // A valid file name for any valid blob name, and a different one for each. It
 // has no slash, so it is never another's folder. Unsafe characters become %XX,
 // the empty name is "%", and a name too long for a file ends in "~" and a hash.

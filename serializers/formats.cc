@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "tensorkeep/serializers/fcp/fcp.h"
 #include "tensorkeep/serializers/npy/npy.h"
 #include "tensorkeep/serializers/raw/raw.h"
 #include "tensorkeep/serializers/registry.h"
@@ -14,6 +15,8 @@ namespace {
 std::vector<std::unique_ptr<Serializer>> AllSerializers() {
   std::vector<std::unique_ptr<Serializer>> all;
   all.push_back(MakeSafetensorsSerializer());
+  all.push_back(MakeFcpCheckpointSerializer());
+  all.push_back(MakeFcpTensorSerializer());
   all.push_back(MakeNpySerializer());
   all.push_back(MakeRawSerializer());
   all.push_back(MakeBytesSerializer());

@@ -92,6 +92,12 @@ struct EncodeOptions {
   // less the folder of the first. An encoder keeps those names, and the variant
   // that they tell of, where it can.
   std::vector<std::string> source_paths;
+
+  // The path for an export of one file: that of its one source, if it had one.
+  std::string PathOr(std::string_view fallback) const {
+    return source_paths.size() == 1 ? source_paths.front()
+                                    : std::string(fallback);
+  }
 };
 
 struct FilePlan {

@@ -4,7 +4,7 @@
 
 #include "tensorkeep/serializers/file_names.h"
 #include "tensorkeep/tensor/error.h"
-#include "tensorkeep/tensor/names.h"
+
 #include "tensorkeep/tensor/strings.h"
 
 namespace tensorkeep {
@@ -17,9 +17,7 @@ std::string OptionOr(const InputFile& file, const std::string& key,
 }
 
 std::string BlobNameOf(const InputFile& file) {
-  const std::string_view base = BaseNameOf(file.path);
-  const size_t dot = base.rfind('.');
-  return OptionOr(file, "name", dot == 0 ? base : base.substr(0, dot));
+  return OptionOr(file, "name", StemOf(file.path));
 }
 
 absl::Status CheckStrings(const BlobSpec& spec, Source& bytes) {
