@@ -8,4 +8,5 @@ tensorkeep_library(client
     tensorkeep::rpc absl::function_ref absl::synchronization Threads::Threads
     $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
+add_subdirectory(op_spec)
 add_subdirectory(cli)

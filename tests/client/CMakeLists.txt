@@ -7,6 +7,8 @@ tensorkeep_test(client_test
   LINK tensorkeep::client)
 add_dependencies(client_test tensorkeep-server)
 
+tensorkeep_test(op_spec_test SOURCES op_spec_test.cc LINK tensorkeep::op_spec)
+
 # Runs an example against a fresh server; it must print `expected`.
 function(tensorkeep_example_test name expected)
   add_test(NAME example_${name}

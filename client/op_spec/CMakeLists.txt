@@ -1,0 +1,3 @@
+tensorkeep_library(op_spec
+  SOURCES generator.cc op_spec.cc scanner.cc
+  PUBLIC tensorkeep::tensor)
