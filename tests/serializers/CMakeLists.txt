@@ -12,3 +12,9 @@ foreach(folder IN LISTS folders)
   file(GLOB sources "${folder}/*.cc")
   tensorkeep_test(${folder}_test SOURCES ${sources} LINK tensorkeep::serializers)
 endforeach()
+target_link_libraries(conformance_test PRIVATE rapidcheck)
+
+# The fuzzers' seeds are the files that these programs decode.
+get_directory_property(programs TESTS)
+set_tests_properties(${programs} PROPERTIES LABELS seeds)
+add_custom_target(seed_tests DEPENDS ${programs})

@@ -22,6 +22,27 @@ namespace tensorkeep {
 // Files by path.
 using Folder = std::map<std::string, std::string>;
 
+// Hands out short pieces of an odd size, as chunks and extents do.
+class PiecewiseSource final : public Source {
+ public:
+  explicit PiecewiseSource(std::string bytes) : bytes_(std::move(bytes)) {}
+
+  uint64_t size() const override { return bytes_.size(); }
+  absl::StatusOr<Bytes> ReadAt(uint64_t offset) override {
+    if (offset >= size()) return absl::InternalError("a read is past the end");
+    if (offset < last_offset_) ++rewinds_;
+    last_offset_ = offset;
+    return bytes_.Sub(offset, 61 - offset % 61);
+  }
+
+  int rewinds() const { return rewinds_; }
+
+ private:
+  Bytes bytes_;
+  uint64_t last_offset_ = 0;
+  int rewinds_ = 0;
+};
+
 // What a decoder gave. The three vectors have an item for each blob. A breach
 // of the sink's contract is an internal error.
 struct Collected final : DecodeSink {

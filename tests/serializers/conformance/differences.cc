@@ -1,0 +1,44 @@
+#include "tests/serializers/conformance/differences.h"
+
+#include <map>
+#include <string>
+
+namespace tensorkeep::conformance {
+namespace {
+
+void ToBareTensor(BlobSpec& spec) {
+  if (!spec.is_tensor())
+    spec = {.name = spec.name, .bytes = spec.bytes, .shape = {spec.bytes}};
+  spec.lod.clear();
+  spec.quantization.reset();
+}
+
+Metadata DescribeTensor(const BlobSpec& spec) {
+  return {{"name", spec.name},
+          {"dtype", std::string(NameOf(spec.dtype))},
+          {"shape", FormatShape(spec.shape)}};
+}
+
+void ToBareBytes(BlobSpec& spec) {
+  spec = BlobSpec::ForBytes(spec.name, spec.type_name, spec.bytes);
+}
+
+Metadata DescribeBytes(const BlobSpec& spec) {
+  return {{"name", spec.name}, {"type", spec.type_name}};
+}
+
+}  // namespace
+
+const Differences& DifferencesOf(std::string_view format) {
+  static const Differences kNone;
+  static const std::map<std::string_view, Differences> kTable = {
+      // A tensor is named after its file, in which some characters are escaped.
+      {"npy", {.renames = true}},
+      {"raw", {.describe = DescribeTensor, .alter = ToBareTensor}},
+      {"bytes", {.describe = DescribeBytes, .alter = ToBareBytes}},
+  };
+  const auto found = kTable.find(format);
+  return found == kTable.end() ? kNone : found->second;
+}
+
+}  // namespace tensorkeep::conformance
