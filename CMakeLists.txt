@@ -21,9 +21,9 @@ include(cmake/Install.cmake)
 if(TENSORKEEP_TESTS)
   enable_testing()
   include(cmake/DeviceTests.cmake)
-  foreach(folder tests/tensor tests/cuda tests/serializers tests/storage
-                 tests/rpc tests/server tests/client tests/residency
-                 examples bench)
+  foreach(folder tests/tensor tests/graph tests/cuda tests/serializers
+                 tests/storage tests/rpc tests/server tests/client
+                 tests/residency examples bench)
     add_subdirectory(${folder})
   endforeach()
   include(cmake/GpuBundle.cmake)

@@ -17,6 +17,7 @@
 #include "tensorkeep/client/options.h"
 #include "tensorkeep/client/types.h"
 #include "tensorkeep/tensor/bytes.h"
+#include "tensorkeep/tensor/graph/graph.h"
 #include "tensorkeep/tensor/reason.h"
 #include "tensorkeep/tensor/tensor.h"
 
@@ -96,6 +97,16 @@ class Client {
   absl::StatusOr<Blob> GetBlob(std::string_view ref,
                                const Selector& selector = {},
                                const ReadOptions& options = {}) const;
+
+  // kTypeMismatch unless the blob is a graph. That of a pushed file has the
+  // file's base name, such as "model.onnx".
+  absl::StatusOr<GraphModel> GetGraph(std::string_view ref, std::string name,
+                                      const ReadOptions& options = {}) const;
+
+  // Stores one graph; with `derive_from`, in place of the one of that name.
+  absl::StatusOr<Commit> SaveGraph(std::string_view ref, std::string name,
+                                   const GraphModel& model,
+                                   const WriteOptions& options = {}) const;
 
   // Fills the caller's buffer. kTypeMismatch, with `out` untouched, unless it
   // has the tensor's type and number of elements.

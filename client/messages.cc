@@ -168,7 +168,10 @@ Commit Plain(const v1::PutResponse& proto) {
 }
 
 Commit Plain(const v1::CommitUploadResponse& proto) {
-  return {Plain(proto.version()), Strings(proto.notices())};
+  Commit commit{Plain(proto.version()), Strings(proto.notices())};
+  for (const v1::FileInfo& file : proto.files())
+    commit.files.push_back(Plain(file));
+  return commit;
 }
 
 v1::BlobSelector ProtoOf(const Selector& selector) {
@@ -184,6 +187,10 @@ v1::WriteOptions ProtoOf(const WriteOptions& options) {
                                    options.metadata.end());
   if (options.ttl) ToProto(*options.ttl, proto.mutable_ttl());
   proto.set_device(options.device);
+  if (!options.derive_from.empty() || !options.derive_set.empty()) {
+    proto.mutable_derive_from()->set_ref(options.derive_from);
+    proto.mutable_derive_from()->set_set(options.derive_set);
+  }
   return proto;
 }
 

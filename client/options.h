@@ -60,6 +60,12 @@ struct WriteOptions {
   // "cuda:N" as it numbers its GPUs, or kAsSaved.
   std::string device;
 
+  // If not empty, the new version is a copy of this one, of the same namespace,
+  // with the given blobs in place of those of the same names in `derive_set`
+  // (empty for the primary set). docs/formats.md says what becomes of files.
+  std::string derive_from;
+  std::string derive_set;
+
   CallOptions call;
 };
 

@@ -103,7 +103,8 @@ absl::StatusOr<Commit> SaveParts(Connection& connection, std::string_view ref,
                                  const WriteOptions& options) {
   TK_RETURN_IF_ERROR(CheckDistinct(parts));
   Operation operation(connection, options.call);
-  if (v1::PutRequest request; DeclarePut(parts, request)) {
+  if (v1::PutRequest request;
+      options.derive_from.empty() && DeclarePut(parts, request)) {
     TK_RETURN_IF_ERROR(ValidateMetadata(options.metadata));
     TK_RETURN_IF_ERROR(FillPut(parts, request));
     request.set_ref(std::string(ref));

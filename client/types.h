@@ -50,18 +50,21 @@ struct Version {
   uint64_t bytes = 0;
 };
 
+struct FileInfo {
+  std::string path;
+  uint64_t bytes = 0;
+  std::string format;  // Empty if the file is only kept.
+  std::string notice;  // Why it is only kept, or what decoding left out.
+};
+
 struct Commit {
   Version version;
 
   // For people: files that were skipped or only kept, or a failed placement.
   std::vector<std::string> notices;
-};
 
-struct FileInfo {
-  std::string path;
-  uint64_t bytes = 0;
-  std::string format;  // Empty if the file is only kept.
-  std::string notice;  // Why a file of a known format is only kept.
+  // The first 1,000 of the version's files, less their notices.
+  std::vector<FileInfo> files;
 };
 
 struct WeightSet {

@@ -8,12 +8,13 @@ install(DIRECTORY protos/tensorkeep/v1
         DESTINATION "${CMAKE_INSTALL_DATADIR}/tensorkeep/protos/tensorkeep")
 
 install(TARGETS tensorkeep_client tensorkeep_rpc tensorkeep_messages
-                tensorkeep_protos tensorkeep_tensor
+                tensorkeep_graph tensorkeep_protos tensorkeep_tensor
         EXPORT TensorkeepTargets)
 
 set(public_headers
     client/client.h client/options.h client/types.h
     tensor/blob_spec.h tensor/bytes.h tensor/device.h tensor/dtype.h
+    tensor/graph/attributes.h tensor/graph/graph.h
     tensor/reason.h tensor/shape.h tensor/strings.h tensor/tensor.h)
 foreach(header IN LISTS public_headers)
   cmake_path(GET header PARENT_PATH folder)

@@ -140,6 +140,11 @@ std::vector<FormatInfo> Registry::Formats() const {
   return infos;
 }
 
+absl::StatusOr<FormatInfo> Registry::InfoOf(std::string_view format) const {
+  TK_ASSIGN_OR_RETURN(const Format* found, Find(format));
+  return found->info;
+}
+
 absl::StatusOr<const Registry::Format*> Registry::Find(
     std::string_view name) const {
   std::vector<std::string> known;

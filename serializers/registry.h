@@ -40,6 +40,9 @@ class Registry {
 
   std::vector<FormatInfo> Formats() const;
 
+  // kUnknownFormat, listing the known ones.
+  absl::StatusOr<FormatInfo> InfoOf(std::string_view format) const;
+
   // What can be checked before any byte arrives: the format and its options.
   absl::Status CheckDeclaration(const InputFile& file) const;
 

@@ -28,6 +28,8 @@ struct FormatInfo {
   bool can_decode = true;
   bool can_encode = true;
   std::vector<std::string> export_options;
+  // Whether a file stays sound when a tensor that lies in it gets other values.
+  bool can_patch = false;
 };
 
 // A file as its sender declared it.
@@ -113,6 +115,7 @@ struct FolderEntry {
   bool no_decode = false;
   std::vector<std::string_view> blob_names;
   std::vector<size_t> data_files;  // The entries that AddFromOther drew on.
+  bool has_tensors = false;
 };
 
 // Files that hold one weight set between them.

@@ -1,6 +1,7 @@
 // Registry's view of a folder: its weight sets, and their order.
 
 #include <algorithm>
+#include <iterator>
 #include <map>
 #include <set>
 #include <tuple>
@@ -124,6 +125,7 @@ uint64_t Registry::GuessPrimaryBytes(std::span<const InputFile> files) const {
 absl::StatusOr<std::vector<SetPlan>> Registry::GroupSets(
     std::span<const FolderEntry> entries, const Opener& open) const {
   std::vector<SetPlan> plans;
+  std::vector<SetPlan> without_tensors;
   for (const Format& format : formats_) {
     TK_ASSIGN_OR_RETURN(std::vector<ShardGroup> sharded,
                         format.serializer->GroupShards(entries, open));
@@ -132,10 +134,14 @@ absl::StatusOr<std::vector<SetPlan>> Registry::GroupSets(
         SetsOfFormat(format.info.name, std::move(sharded), entries));
     for (ShardGroup& set : sets) {
       AddDataFiles(entries, set.files);
-      plans.push_back(
-          {std::move(set.name), format.info.name, std::move(set.files)});
+      const bool has_tensors = std::ranges::any_of(
+          set.files, [&](size_t file) { return entries[file].has_tensors; });
+      (has_tensors ? plans : without_tensors)
+          .push_back(
+              {std::move(set.name), format.info.name, std::move(set.files)});
     }
   }
+  std::ranges::move(without_tensors, std::back_inserter(plans));
   return plans;
 }
 

@@ -1,6 +1,6 @@
 tensorkeep_library(server
   SOURCES
-    api.cc bulk_reads.cc call.cc committer.cc decoder.cc dispatcher.cc
+    api.cc bulk_reads.cc call.cc committer.cc decoder.cc derivation.cc dispatcher.cc
     file_view.cc flags.cc gets.cc health.cc listings.cc metrics.cc selection.cc
     server.cc stored_blobs.cc thread_pool.cc transport.cc upkeep.cc writes.cc
     memory/caches.cc memory/device_cache.cc memory/image.cc

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "tensorkeep/server/derivation.h"
 #include "tensorkeep/tensor/error.h"
 
 namespace tensorkeep {
@@ -82,6 +83,7 @@ class FileSink final : public DecodeSink {
 
   Metadata metadata;
   std::set<size_t> data_files;
+  bool has_tensors = false;
 
  private:
   std::optional<size_t> Find(std::string_view path) const {
@@ -98,6 +100,7 @@ class FileSink final : public DecodeSink {
 
   absl::Status Admit(const BlobSpec& spec, size_t ranges) {
     if (builder_ == nullptr) return absl::InternalError("a plan has no blobs");
+    has_tensors = has_tensors || spec.is_tensor();
     uint64_t bytes = kKiB + 2 * spec.name.size() +
                      (ranges + spec.bytes / kMaxChunkBytes) * kMemoryPerExtent;
     for (const auto& level : spec.lod)
@@ -160,6 +163,7 @@ absl::StatusOr<v1::CommitUploadResponse> Decoder::Commit(
 
     entries.push_back(
         {file.path(), file.size(), decoded.format, file.no_decode()});
+    entries.back().has_tensors = sink.has_tensors;
     entries.back().data_files.assign(sink.data_files.begin(),
                                      sink.data_files.end());
     metadata.push_back(std::move(sink.metadata));
@@ -184,7 +188,11 @@ absl::StatusOr<v1::CommitUploadResponse> Decoder::Commit(
     if (!file.notice.empty() && notices.size() < kMaxNotices)
       notices.push_back(file.notice);
   }
-  return builder.Commit(notices);
+  if (!upload.options.has_derive_from()) return builder.Commit(notices);
+  return CommitDerived(
+      store_, registry_, upload, builder,
+      [&](uint64_t bytes) { return Reserve(share, bytes); },
+      std::move(notices));
 }
 
 absl::Status Decoder::Reserve(Budget::Share& share, uint64_t bytes) const {

@@ -6,6 +6,7 @@
 
 #include "tensorkeep/rpc/convert.h"
 #include "tensorkeep/server/committer.h"
+#include "tensorkeep/server/derivation.h"
 #include "tensorkeep/storage/put.h"
 #include "tensorkeep/storage/uploads.h"
 #include "tensorkeep/tensor/error.h"
@@ -176,6 +177,12 @@ absl::StatusOr<v1::BeginUploadResponse> Writes::BeginUpload(
     TK_RETURN_IF_ERROR(decoder_.CheckDeclaration(file));
   }
 
+  if (request.options().has_derive_from()) {
+    TK_RETURN_IF_ERROR(
+        LoadBase(store_, request.ref(), request.options().derive_from())
+            .status());
+  }
+
   v1::BeginUploadRequest joined = request;
   joined.clear_blobs();
   TK_RETURN_IF_ERROR(JoinLod(request.blobs(), *joined.mutable_blobs()));
@@ -212,6 +219,10 @@ std::unique_ptr<Consumer> Writes::Write() {
 absl::StatusOr<std::vector<v1::PutResponse>> Writes::PutAll(
     std::span<const v1::PutRequest* const> requests) {
   for (const v1::PutRequest* request : requests) {
+    if (request->options().has_derive_from()) {
+      return Error(Reason::kInvalidRequest,
+                   "a version is derived by an upload, not by a put");
+    }
     uint64_t size = 0;
     for (const v1::Blob& blob : request->blobs()) size += blob.data().size();
     TK_RETURN_IF_ERROR(

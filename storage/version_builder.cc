@@ -17,6 +17,7 @@ namespace {
 
 constexpr uint64_t kMemoryPerPart = 2 * kKiB;
 constexpr uint64_t kMemoryPerPiece = 256;
+constexpr size_t kMaxFilesInAnswer = 1000;
 
 absl::StatusOr<Bytes> CopyRange(Source& source, uint64_t offset, size_t size) {
   TK_ASSIGN_OR_RETURN(const Buffer buffer, HostDevice().Allocate(size));
@@ -174,15 +175,51 @@ void VersionBuilder::AddSet(std::string name, std::string format,
 
 absl::StatusOr<v1::CommitUploadResponse> VersionBuilder::Commit(
     const std::vector<std::string>& notices) {
+  TK_RETURN_IF_ERROR(CutFiles());
+  return Insert(notices, /*cites_others=*/false);
+}
+
+absl::StatusOr<Manifest> VersionBuilder::TakeManifest() {
+  TK_RETURN_IF_ERROR(CutFiles());
+  TK_RETURN_IF_ERROR(Flush());
+  return std::move(manifest_);
+}
+
+absl::Status VersionBuilder::AddLiterals(Source& bytes, FileRange range,
+                                         std::vector<Extent>& extents) {
+  RangeSource literals(bytes, range.offset, range.size);
+  TK_ASSIGN_OR_RETURN(const std::vector<ChunkRef> chunks,
+                      Copy(BlobSpec::ForBytes("", "", range.size), literals));
+  for (const ChunkRef& chunk : chunks)
+    extents.push_back({.literal = chunk, .size = chunk.size});
+  return absl::OkStatus();
+}
+
+absl::StatusOr<v1::CommitUploadResponse> VersionBuilder::CommitInstead(
+    Manifest manifest, const std::vector<std::string>& notices) {
+  manifest_ = std::move(manifest);
+  return Insert(notices, /*cites_others=*/true);
+}
+
+absl::StatusOr<v1::CommitUploadResponse> VersionBuilder::Insert(
+    const std::vector<std::string>& notices, bool cites_others) {
   TK_ASSIGN_OR_RETURN(const WriteTarget target,
                       WriteTarget::Parse(upload_.ref, upload_.options));
-  manifest_.metadata = target.metadata;
-  for (size_t i = 0; i < files_.size(); ++i)
-    TK_RETURN_IF_ERROR(About("file", file(i).path(), CutFile(i)));
+  for (const auto& [key, value] : target.metadata)
+    manifest_.metadata[key] = value;
+  TK_RETURN_IF_ERROR(ValidateMetadata(manifest_.metadata));
   TK_ASSIGN_OR_RETURN(const NewVersion version,
                       NewVersion::Prepare(target, manifest_));
   v1::CommitUploadResponse response;
   for (const std::string& notice : notices) response.add_notices(notice);
+  for (const FileEntry& file :
+       std::span(manifest_.files)
+           .first(std::min(manifest_.files.size(), kMaxFilesInAnswer))) {
+    v1::FileInfo& info = *response.add_files();
+    info.set_path(file.path);
+    info.set_size(file.size);
+    info.set_format(file.format);
+  }
   TK_RETURN_IF_ERROR(batch_.Commit([&](Transaction& txn) {
     TK_ASSIGN_OR_RETURN(const UploadRow upload, FindUpload(txn, upload_.token));
     if (upload.part_count != parts_.size()) {
@@ -190,7 +227,7 @@ absl::StatusOr<v1::CommitUploadResponse> VersionBuilder::Commit(
           Reason::kInterrupted,
           "the upload was extended during its commit; commit it again");
     }
-    TK_RETURN_IF_ERROR(SettleHolds(txn));
+    TK_RETURN_IF_ERROR(SettleHolds(txn, cites_others));
     *response.mutable_version() = version.Insert(txn, upload.id).ToProto();
     DropParts(txn, upload.id);
     txn.Run(
@@ -209,6 +246,12 @@ std::unique_ptr<StagedPart> VersionBuilder::Open(const Staged& staged) {
 }
 
 // Only once all files are decoded, since a later one may draw on an earlier.
+absl::Status VersionBuilder::CutFiles() {
+  for (size_t i = 0; i < files_.size(); ++i)
+    TK_RETURN_IF_ERROR(About("file", file(i).path(), CutFile(i)));
+  return absl::OkStatus();
+}
+
 absl::Status VersionBuilder::CutFile(size_t file) {
   const std::unique_ptr<StagedPart> part = OpenFile(file);
   FileEntry& entry = manifest_.files[file];
@@ -329,11 +372,12 @@ absl::StatusOr<ChunkRef> VersionBuilder::Keep(Bytes chunk) {
   TK_RETURN_IF_ERROR(checkpoint_());
   TK_ASSIGN_OR_RETURN(const ChunkRef ref,
                       batch_.Add(upload_.space(), std::move(chunk)));
-  if (batch_.full()) {
-    TK_RETURN_IF_ERROR(
-        batch_.Commit([](Transaction&) { return absl::OkStatus(); }));
-  }
+  if (batch_.full()) TK_RETURN_IF_ERROR(Flush());
   return ref;
+}
+
+absl::Status VersionBuilder::Flush() {
+  return batch_.Commit([](Transaction&) { return absl::OkStatus(); });
 }
 
 absl::Status VersionBuilder::AddBlob(BlobSpec spec,
@@ -348,7 +392,8 @@ absl::Status VersionBuilder::AddBlob(BlobSpec spec,
 }
 
 // Leaves the upload holding exactly the version's chunks, all of them sound.
-absl::Status VersionBuilder::SettleHolds(Transaction& txn) const {
+absl::Status VersionBuilder::SettleHolds(Transaction& txn,
+                                         bool cites_others) const {
   absl::flat_hash_set<Digest> needed;
   manifest_.ForEachChunk(
       [&](const ChunkRef& chunk) { needed.insert(chunk.hash); });
@@ -363,6 +408,14 @@ absl::Status VersionBuilder::SettleHolds(Transaction& txn) const {
           needed.erase(row.Hash(1));
         }
       });
+  if (cites_others) {
+    for (const Digest& hash : std::exchange(needed, {})) {
+      if (HoldChunk(txn, upload_.id, upload_.space(), hash)) continue;
+      return Error(Reason::kDamagedData,
+                   "chunk {} is damaged, or the version that had it was purged",
+                   hash.ToString());
+    }
+  }
   if (!needed.empty()) {
     return Error(
         Reason::kDamagedData,

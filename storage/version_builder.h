@@ -64,6 +64,15 @@ class VersionBuilder {
   absl::StatusOr<v1::CommitUploadResponse> Commit(
       const std::vector<std::string>& notices);
 
+  // To make another version than the one that was uploaded: take its manifest,
+  // whose chunks can then be read; store any new bytes; and commit the other,
+  // which may cite any chunk of the namespace. Its metadata gains the upload's.
+  absl::StatusOr<Manifest> TakeManifest();
+  absl::Status AddLiterals(Source& bytes, FileRange range,
+                           std::vector<Extent>& extents);
+  absl::StatusOr<v1::CommitUploadResponse> CommitInstead(
+      Manifest manifest, const std::vector<std::string>& notices);
+
  private:
   struct Staged {
     Part part;
@@ -78,7 +87,11 @@ class VersionBuilder {
   };
 
   std::unique_ptr<StagedPart> Open(const Staged& staged);
+  absl::Status CutFiles();
   absl::Status CutFile(size_t file);
+  absl::Status Flush();
+  absl::StatusOr<v1::CommitUploadResponse> Insert(
+      const std::vector<std::string>& notices, bool cites_others);
   absl::Status ReadParts(Transaction& txn);
   absl::Status AddDirectBlobs();
   absl::StatusOr<std::vector<ChunkRef>> Cut(StagedPart& part, uint64_t offset,
@@ -91,7 +104,7 @@ class VersionBuilder {
                                              Source& bytes);
   absl::StatusOr<ChunkRef> Keep(Bytes chunk);
   absl::Status AddBlob(BlobSpec spec, std::vector<ChunkRef> chunks);
-  absl::Status SettleHolds(Transaction& txn) const;
+  absl::Status SettleHolds(Transaction& txn, bool cites_others) const;
 
   Store& store_;
   UploadRow upload_;

@@ -1,6 +1,7 @@
 tensorkeep_program(tensorkeep
   SOURCES
-    arguments.cc commands.cc main.cc output_file.cc results_json.cc
+    arguments.cc commands.cc graph_command.cc graph_json.cc graph_text.cc
+    main.cc output_file.cc results_json.cc
     results_text.cc table.cc terminal.cc
   LINK tensorkeep::client CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_compile_definitions(tensorkeep PRIVATE

@@ -161,6 +161,10 @@ void AddTransferCommands(CLI::App& app, Arguments& args) {
   push.Pairs("--meta", args.metadata, "Metadata for the version");
   push.Parsed("--ttl", "TIME", args.ttl, ParseDuration,
               "Let the version expire after this long");
+  push.Text("--derive-from", "REF", args.derive_from,
+            "Copy this version, replacing the tensors that are pushed");
+  push.Text("--from", "SET", args.set,
+            "Its weight set, if not the primary one");
 
   Options pull = AddCommand(app, args, "pull", Pull,
                             "Write a version's files to a folder");
@@ -194,6 +198,15 @@ void AddVersionCommands(CLI::App& app, Arguments& args) {
   Options show = AddCommand(app, args, "show", Show, "Describe a version");
   show.Ref(args.ref);
   show.From(args.set);
+
+  Options graph =
+      AddCommand(app, args, "graph", ShowGraph, "Describe a version's graph");
+  graph.Ref(args.ref);
+  graph.Text("BLOB", "", args.blob, "Needed if a set has several");
+  graph.From(args.set);
+  graph.Flag("--dot", args.dot, "Print it for Graphviz");
+  graph.Flag("--tidy", args.tidy,
+             "Show it as declaring its true inputs and outputs");
 
   AddCommand(app, args, "ls", ListModels, "List models")
       .Text("PREFIX", "", args.prefix, "Of namespace/name");

@@ -35,6 +35,7 @@ struct Arguments {
   std::string set;
   std::string format;
   std::string device;
+  std::string derive_from;
   std::optional<std::string> expect;
   std::string abort;
   Slice slice;
@@ -48,12 +49,14 @@ struct Arguments {
   bool all = false;
   bool confirm_catalog = false;
   bool deleted = false;
+  bool dot = false;
   bool dry_run = false;
   bool follow = false;
   bool force = false;
   bool no_decode = false;
   bool purge = false;
   bool raw = false;
+  bool tidy = false;
   bool undo = false;
   bool wait = false;
 };

@@ -56,6 +56,9 @@ absl::Status Push(Context& context) {
                  "is a file",
                  Quote(ref));
   }
+  if (args.derive_from.empty() && !args.set.empty()) {
+    return Error(Reason::kInvalidRequest, "--from needs --derive-from");
+  }
   const client::PushOptions options{.format = args.format,
                                     .format_options = args.format_options,
                                     .no_decode = args.no_decode,
@@ -63,6 +66,8 @@ absl::Status Push(Context& context) {
                                     .write = {.metadata = args.metadata,
                                               .ttl = args.ttl,
                                               .device = args.device,
+                                              .derive_from = args.derive_from,
+                                              .derive_set = args.set,
                                               .call = context.call}};
   const auto paths = std::span(args.paths).first(args.paths.size() - 1);
   return PrintWithNotices(context, context.client.Push(paths, ref, options));

@@ -14,6 +14,7 @@ absl::Status Pull(Context& context);
 absl::Status Get(Context& context);
 
 absl::Status Show(Context& context);
+absl::Status ShowGraph(Context& context);
 absl::Status ListModels(Context& context);
 absl::Status Log(Context& context);
 absl::Status Resolve(Context& context);

@@ -115,7 +115,8 @@ Json JsonOf(const client::Format& format) {
           {"description", format.description},
           {"extensions", format.extensions},
           {"decode", format.can_decode},
-          {"encode", format.can_encode}};
+          {"encode", format.can_encode},
+          {"export_options", format.export_options}};
 }
 
 Json JsonOf(const client::UploadInfo& upload) {
@@ -148,6 +149,9 @@ std::string DumpList(const char* key, const std::vector<T>& items) {
 std::string ToJson(const client::Commit& commit) {
   Json json = JsonOf(commit.version);
   json["notices"] = commit.notices;
+  json["files"] = Json::array();
+  for (const client::FileInfo& file : commit.files)
+    json["files"].push_back(JsonOf(file));
   return Dump(json);
 }
 

@@ -1,4 +1,5 @@
 #include <initializer_list>
+#include <map>
 #include <string_view>
 
 #include "fmt/core.h"
@@ -13,6 +14,7 @@ using std::to_string;
 
 // "sha256:" and twelve digits.
 constexpr size_t kShortDigestBytes = 19;
+constexpr size_t kMaxFilesListed = 10;
 
 std::string Line(std::string_view text) { return Printable(text) + "\n"; }
 
@@ -52,8 +54,18 @@ std::string Sections(std::initializer_list<const Table*> tables) {
 }  // namespace
 
 std::string ToText(const client::Commit& commit) {
-  return Line(fmt::format("pushed {} ({})", commit.version.ref,
-                          Contents(commit.version)));
+  std::string text = Line(fmt::format("pushed {} ({})", commit.version.ref,
+                                      Contents(commit.version)));
+  std::map<std::string, std::vector<std::string>> paths;
+  for (const client::FileInfo& file : commit.files)
+    paths[file.format.empty() ? "only kept" : "decoded as " + file.format]
+        .push_back(file.path);
+  for (const auto& [fate, files] : paths)
+    text +=
+        Line(fmt::format("  {}: {}", fate, ShortList(files, kMaxFilesListed)));
+  if (commit.files.size() < commit.version.file_count)
+    text += "  show lists the other files\n";
+  return text;
 }
 
 std::string ToText(const client::Pulled& pulled) {
@@ -215,11 +227,12 @@ std::string ToText(const client::Stats& stats) {
 }
 
 std::string ToText(const std::vector<client::Format>& formats) {
-  Table table({"FORMAT", "PUSH", "EXPORT", "EXTENSIONS", "DESCRIPTION"});
+  Table table({"FORMAT", "PUSH", "EXPORT", "EXTENSIONS", "EXPORT OPTIONS",
+               "DESCRIPTION"});
   for (const client::Format& format : formats) {
     table.Add({format.name, format.can_decode ? "yes" : "no",
                format.can_encode ? "yes" : "no", Join(format.extensions, " "),
-               format.description});
+               Join(format.export_options, " "), format.description});
   }
   return table.ToString();
 }

@@ -18,7 +18,8 @@ class SafetensorsSerializer final : public Serializer {
     return {
         .name = std::string(kFormatName),
         .description = "Named tensors, in one file or in shards with an index",
-        .extensions = {".safetensors"}};
+        .extensions = {".safetensors"},
+        .can_patch = true};
   }
 
   // There is no magic number: only a plausible length, and then an object.

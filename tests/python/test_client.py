@@ -230,3 +230,28 @@ def test_reading_does_not_fault_in_new_buffers_for_each_message(server, client, 
         """
     pages_read = 8 * 64 * MIB // 4096
     assert int(server.run(code, ref)[0]) < pages_read / 8
+
+
+def test_derive_replaces_tensors_in_the_pushed_file(client, ref, tmp_path):
+    def file(**arrays):
+        return safetensors.numpy.save(arrays)
+
+    (tmp_path / "a.safetensors").write_bytes(file(w=ONE, b=ONE))
+    (tmp_path / "b.safetensors").write_bytes(file(b=TWO))
+    base = client.push(tmp_path / "a.safetensors", ref)
+
+    client.derive(ref, {"w": TWO}, derive_from=base)
+    assert client.read_file(ref, "a.safetensors") == file(w=TWO, b=ONE)
+    client.push(tmp_path / "b.safetensors", ref, derive_from=ref)
+    assert client.read_file(ref, "a.safetensors") == file(w=TWO, b=TWO)
+
+    with pytest.raises(tensorkeep.UnsupportedError, match="'w'"):
+        client.derive(ref, {"w": [1.0]}, derive_from=base)
+    with pytest.raises(tensorkeep.InvalidRequestError, match="no option 'x'"):
+        client.pull(ref, tmp_path / "out", format="npy", format_options={"x": "1"})
+
+
+def test_derive_keeps_the_structure_of_a_saved_state(client, ref):
+    client.save(ref, {"model": {"w": ONE, "b": ONE}, "step": 3})
+    client.derive(ref, {"model.w": TWO}, derive_from=ref)
+    assert_same(client.load(ref), {"model": {"w": TWO, "b": ONE}, "step": 3})

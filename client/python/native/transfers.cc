@@ -23,17 +23,22 @@ using TensorArg =
     std::tuple<std::string, std::string, Shape, Region, OriginArg>;
 using FileArg = std::pair<std::string, Region>;
 
-// Metadata, seconds to live, and the server's device.
-using WriteArgs = std::tuple<Metadata, std::optional<double>, std::string>;
+// Metadata, seconds to live, the server's device, and the ref and set to derive
+// from.
+using WriteArgs = std::tuple<Metadata, std::optional<double>, std::string,
+                             std::string, std::string>;
 
 // A name, and a start and stop for each leading dimension.
 using SelectorArg = std::pair<std::optional<std::string>,
                               std::vector<std::pair<int64_t, int64_t>>>;
 
 client::WriteOptions OptionsOf(const WriteArgs& args, const CallOptions& call) {
-  const auto& [metadata, ttl, device] = args;
-  client::WriteOptions options{
-      .metadata = metadata, .device = device, .call = call};
+  const auto& [metadata, ttl, device, base, set] = args;
+  client::WriteOptions options{.metadata = metadata,
+                               .device = device,
+                               .derive_from = base,
+                               .derive_set = set,
+                               .call = call};
   if (ttl) options.ttl = absl::Seconds(*ttl);
   return options;
 }
@@ -165,14 +170,15 @@ nb::object Push(const ClientHandle& self, const std::string& ref,
 nb::object Pull(const ClientHandle& self, const std::string& ref,
                 const std::string& set, const nb::bytes& encoded_folder,
                 const Words& include, const Words& exclude,
-                const std::string& format, const Words& drop, bool wait,
+                const std::string& format, const Words& drop,
+                const Metadata& format_options, bool wait,
                 const CallArgs& args) {
   const std::string folder(encoded_folder.c_str(), encoded_folder.size());
   return ToPython(Call(args).Run([&](const CallOptions& call) {
     return self->Pull(ref, folder,
                       {.include = include,
                        .exclude = exclude,
-                       .encoding = {format, drop},
+                       .encoding = {format, drop, format_options},
                        .wait = wait,
                        .read = {.set = set, .call = call}});
   }));

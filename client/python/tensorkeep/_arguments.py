@@ -13,7 +13,7 @@ from ._types import Version
 
 Ref: TypeAlias = str | Version
 Seconds: TypeAlias = float | timedelta
-WriteArgs: TypeAlias = tuple[dict[str, str], float | None, str]
+WriteArgs: TypeAlias = tuple[dict[str, str], float | None, str, str, str]
 
 # Metadata keys that start with this are the package's own.
 RESERVED_PREFIX = "tensorkeep."
@@ -89,7 +89,11 @@ def text_map(values: Mapping[str, str] | None, what: str) -> dict[str, str]:
 
 
 def write_args(
-    metadata: Mapping[str, str] | None, ttl: Seconds | None, server_device: object
+    metadata: Mapping[str, str] | None,
+    ttl: Seconds | None,
+    server_device: object,
+    derive_from: Ref | None = None,
+    derive_set: str | None = None,
 ) -> WriteArgs:
     checked = text_map(metadata, "metadata")
     for key in checked:
@@ -104,7 +108,10 @@ def write_args(
         raise InvalidRequestError(
             f"unknown device {quote(device)}; devices are named cpu or cuda:N"
         )
-    return checked, lifetime, device
+    base = "" if derive_from is None else ref_text(derive_from)
+    if not base and (derive_from is not None or derive_set):
+        raise InvalidRequestError("name the version to derive from")
+    return checked, lifetime, device, base, optional_text(derive_set, "set")
 
 
 def users_metadata(metadata: Mapping[str, str]) -> dict[str, str]:

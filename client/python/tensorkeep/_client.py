@@ -171,6 +171,36 @@ class Client(Files, Management):
         fill()
         return write.send(native, call)
 
+    def derive(
+        self,
+        ref: str,
+        arrays: Mapping[str, object],
+        *,
+        derive_from: Ref,
+        set: str | None = None,
+        metadata: Mapping[str, str] | None = None,
+        ttl: Seconds | None = None,
+        server_device: str | None = None,
+        progress: Progress = False,
+        timeout: Seconds | None = None,
+    ) -> Version:
+        """Stores a copy of a version in which some tensors are replaced.
+
+        Only `arrays` are sent. The files of `set` hold them in their own format.
+
+        Args:
+            arrays: By the names of the blobs that they replace.
+            derive_from: A version in the same namespace as `ref`.
+            metadata: Merged into that version's.
+        """
+        native = self._client()
+        args = write_args(metadata, ttl, server_device, ref_text(derive_from), set)
+        write = Write(text(ref, "a ref"), args)
+        call = Call(ref, timeout, progress)
+        self.flush()
+        write.add_replacements(arrays)
+        return write.send(native, call)
+
     def load(
         self,
         ref: Ref,

@@ -43,6 +43,8 @@ class Files(Connection):
         format: str | None = None,
         format_options: Mapping[str, str] | None = None,
         decode: bool = True,
+        derive_from: Ref | None = None,
+        set: str | None = None,
         metadata: Mapping[str, str] | None = None,
         ttl: Seconds | None = None,
         server_device: str | None = None,
@@ -56,6 +58,7 @@ class Files(Connection):
             format: The format of every file; by default each is recognised.
             format_options: What that format needs to know, such as a raw dtype.
             decode: False keeps the files as they are, even damaged ones.
+            derive_from, set: As in `derive`, with the tensors of these files.
 
         The others are as in `save`.
         """
@@ -70,7 +73,7 @@ class Files(Connection):
                 text_map(format_options, "format_options"),
                 bool(decode),
                 texts(exclude, "a glob"),
-                write_args(metadata, ttl, server_device),
+                write_args(metadata, ttl, server_device, derive_from, set),
                 call.args(),
             )
         log_notices(notices)
@@ -84,6 +87,7 @@ class Files(Connection):
         include: str | Iterable[str] = (),
         exclude: str | Iterable[str] = (),
         format: str | None = None,
+        format_options: Mapping[str, str] | None = None,
         drop: str | Iterable[str] = (),
         set: str | None = None,
         wait: bool = False,
@@ -95,6 +99,7 @@ class Files(Connection):
         Args:
             include, exclude: Globs of the relative paths to write or leave out.
             format: Convert the weight set `set` to this format.
+            format_options: Those of that format, such as Caffe2's chunk_size.
             drop: What to leave out if that format cannot hold it: "graph",
                 "bytes", "lod", "quantization" or "dtype".
             wait: Wait until the server answers and the ref exists.
@@ -108,6 +113,7 @@ class Files(Connection):
                 texts(exclude, "a glob"),
                 optional_text(format, "format"),
                 texts(drop, "drop"),
+                text_map(format_options, "format_options"),
                 bool(wait),
                 call.args(),
             )

@@ -16,7 +16,8 @@ from ._types import (
 
 _Region: TypeAlias = tuple[int, int, str]  # Address, size, device.
 _Call: TypeAlias = tuple[float | None, Callable[[int, int], object] | None]
-_Write: TypeAlias = tuple[Mapping[str, str], float | None, str]  # ..., ttl, device.
+# Metadata, ttl, device, and the ref and set to derive from.
+_Write: TypeAlias = tuple[Mapping[str, str], float | None, str, str, str]
 _Origin: TypeAlias = tuple[str, int | None]
 _Tensor: TypeAlias = tuple[str, str, Sequence[int], _Region, _Origin | None]
 _Blob: TypeAlias = tuple[str, str | None, tuple[int, ...], Memory]
@@ -126,6 +127,7 @@ class Client:
         exclude: Sequence[str],
         format: str,
         drop: Sequence[str],
+        format_options: Mapping[str, str],
         wait: bool,
         call: _Call,
         /,

@@ -86,6 +86,16 @@ class Write:
             self._tensors[BLOB_NAME] = source._replace(private=True)
         self._record(flattened.default_kind())
 
+    def add_replacements(self, arrays: Mapping[str, object]) -> None:
+        for name, array in mapping(arrays, "arrays").items():
+            text(name, "name")
+            try:
+                if kind_of(array) is None:
+                    raise UnsupportedError(f"{type_name(array)} is not an array")
+                self._tensors[name] = source_of(array, {})
+            except Error as error:
+                raise about(quote(name), error) from error.__cause__
+
     def add_files(self, files: Mapping[str, FileContent]) -> None:
         for path, content in mapping(files, "files").items():
             _native.check_file_path(text(path, "a file's path"))

@@ -1,0 +1,227 @@
+#include "tensorkeep/server/derivation.h"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "tensorkeep/serializers/file_names.h"
+#include "tensorkeep/storage/manifest_edits.h"
+#include "tensorkeep/storage/versions.h"
+#include "tensorkeep/tensor/error.h"
+
+namespace tensorkeep {
+namespace {
+
+constexpr std::string_view kFallbackFormat = "safetensors";
+constexpr size_t kMaxSetsNamed = 5;
+
+// Edits a copy of the base's manifest.
+class Derivation {
+ public:
+  Derivation(const Registry& registry, VersionBuilder& builder,
+             VersionReader& reader, size_t set)
+      : registry_(registry),
+        builder_(builder),
+        reader_(reader),
+        manifest_(reader.snapshot().manifest()),
+        set_(manifest_.sets[set]) {}
+
+  absl::Status ReplaceBlobs(std::vector<BlobEntry> given) {
+    // A file such as NAME.npy can only spell the name that an export gives it.
+    std::map<std::string, uint32_t> blobs;
+    for (const uint32_t blob : set_.blobs)
+      blobs.emplace(manifest_.blobs[blob].spec.name, blob);
+    for (const uint32_t blob : set_.blobs)
+      blobs.emplace(FileNameFor(manifest_.blobs[blob].spec.name, ""), blob);
+    std::vector<bool> replaced(manifest_.blobs.size());
+    for (BlobEntry& blob : given) {
+      const auto found = blobs.find(blob.spec.name);
+      if (found == blobs.end()) {
+        return Error(Reason::kBlobNotFound,
+                     "blob {} replaces none: set {} of {} has no such blob",
+                     Quote(blob.spec.name), Quote(set_.name), Quote(BaseRef()));
+      }
+      if (replaced[found->second])
+        return Error(Reason::kInvalidRequest, "blob {} is replaced twice",
+                     Quote(blob.spec.name));
+      replaced[found->second] = true;
+      TK_RETURN_IF_ERROR(Replace(found->second, std::move(blob)));
+    }
+    return absl::OkStatus();
+  }
+
+  // Makes the set's files hold its blobs again.
+  absl::Status Rewrite(const StoredBlobs::Reserver& reserve,
+                       std::vector<std::string>& notices) {
+    if (!changed_ || set_.name == kDirectSet) return absl::OkStatus();
+    const FormatInfo info =
+        registry_.InfoOf(set_.format).value_or(FormatInfo{.can_encode = false});
+    if (info.can_patch && same_layout_ && LiesInFiles(manifest_, set_))
+      return absl::OkStatus();
+
+    const std::string format =
+        info.can_encode ? set_.format : std::string(kFallbackFormat);
+    std::vector<Selected> selected;
+    std::vector<BlobSpec> specs;
+    for (const uint32_t blob : set_.blobs) {
+      selected.push_back(Selected::Whole(manifest_.blobs[blob]));
+      specs.push_back(manifest_.blobs[blob].spec);
+    }
+    StoredBlobs blobs(reader_, selected, specs, reserve);
+    TK_ASSIGN_OR_RETURN(
+        std::vector<EncodedFile> encoded,
+        About("weight set", set_.name,
+              registry_.Encode(
+                  format, blobs,
+                  {.metadata = set_.metadata,
+                   .source_paths = SourcePathsOf(manifest_, set_, format)})));
+    const std::string folder = FolderOfSet(manifest_, set_);
+    const bool keeps_name =
+        format == set_.format && encoded.size() == 1 && set_.files.size() == 1;
+    std::vector<FileEntry> files;
+    for (const EncodedFile& file : encoded) {
+      TK_ASSIGN_OR_RETURN(std::vector<Extent> extents,
+                          ExtentsOf(file.recipe, blobs));
+      files.push_back({.path = keeps_name
+                                   ? manifest_.files[set_.files.front()].path
+                                   : folder + file.path,
+                       .size = file.recipe.size(),
+                       .format = format,
+                       .extents = std::move(extents)});
+    }
+    if (files.empty())
+      return Error(Reason::kCannotExport, "{} gives no file for these blobs",
+                   format);
+    if (std::ranges::count(files, set_.name, &FileEntry::path) == 0) {
+      // A set of shards is named after its index.
+      const std::string& name =
+          (files.back().path.ends_with(".index.json") ? files.back()
+                                                      : files.front())
+              .path;
+      notices.push_back(fmt::format(
+          "weight set {} is now {}{}", Quote(set_.name), Quote(name),
+          info.can_encode
+              ? ""
+              : fmt::format(", since {} cannot be written", set_.format)));
+      set_.name = name;
+    }
+    set_.format = format;
+    return ReplaceFilesOfSet(manifest_, set_, std::move(files));
+  }
+
+  // Another set may be a copy of the old weights, which a loader could pick.
+  void NameOtherSets(std::vector<std::string>& notices) const {
+    std::vector<std::string> others;
+    for (const SetEntry& set : manifest_.sets) {
+      if (&set == &set_ || others.size() > kMaxSetsNamed) continue;
+      others.push_back(others.size() < kMaxSetsNamed ? Quote(set.name)
+                                                     : "more");
+    }
+    if (others.empty()) return;
+    notices.push_back(fmt::format("the other weight sets are as in {}: {}",
+                                  BaseRef(), Join(others, ", ")));
+  }
+
+  Manifest& manifest() { return manifest_; }
+
+ private:
+  std::string BaseRef() const { return reader_.snapshot().version().ref(); }
+
+  absl::Status Replace(uint32_t index, BlobEntry blob) {
+    BlobEntry& old = manifest_.blobs[index];
+    BlobSpec& spec = blob.spec;
+    if (spec.kind != old.spec.kind || spec.type_name != old.spec.type_name) {
+      return Error(
+          Reason::kTypeMismatch, "blob {} is {} {}, which {} {} cannot replace",
+          Quote(old.spec.name), old.spec.TypeText(), Quote(old.spec.type_name),
+          spec.TypeText(), Quote(spec.type_name));
+    }
+    // Most files that new values come in cannot say these.
+    spec.name = old.spec.name;
+    spec.origin = old.spec.origin;
+    if (spec.shape == old.spec.shape && spec.lod.empty())
+      spec.lod = old.spec.lod;
+    if (spec.shape == old.spec.shape && spec.dtype == old.spec.dtype &&
+        !spec.quantization)
+      spec.quantization = old.spec.quantization;
+    same_layout_ = same_layout_ && spec.is_dense() && spec == old.spec;
+    changed_ = true;
+    old = std::move(blob);
+    return absl::OkStatus();
+  }
+
+  // Ranges of blobs are cited, and all between them is stored.
+  absl::StatusOr<std::vector<Extent>> ExtentsOf(const Recipe& recipe,
+                                                BlobReader& blobs) {
+    const std::unique_ptr<Source> bytes = recipe.Open(blobs);
+    std::vector<Extent> extents;
+    uint64_t done = 0;
+    uint64_t offset = 0;
+    for (const Recipe::Part& part : recipe.parts()) {
+      offset += part.size;
+      if (!part.blob) continue;
+      TK_RETURN_IF_ERROR(builder_.AddLiterals(
+          *bytes, {done, offset - part.size - done}, extents));
+      extents.push_back({.blob = set_.blobs[*part.blob],
+                         .blob_offset = part.blob_offset,
+                         .size = part.size});
+      done = offset;
+    }
+    TK_RETURN_IF_ERROR(
+        builder_.AddLiterals(*bytes, {done, offset - done}, extents));
+    return extents;
+  }
+
+  const Registry& registry_;
+  VersionBuilder& builder_;
+  VersionReader& reader_;
+  Manifest manifest_;
+  SetEntry& set_;
+  bool changed_ = false;
+  bool same_layout_ = true;
+};
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<const Snapshot>> LoadBase(
+    Store& store, const std::string& ref, const v1::Derivation& from) {
+  TK_ASSIGN_OR_RETURN(const Ref target, Ref::Parse(ref));
+  TK_ASSIGN_OR_RETURN(const Ref source, Ref::Parse(from.ref()));
+  if (NamespaceOf(source.model) != NamespaceOf(target.model)) {
+    return Error(Reason::kInvalidRequest,
+                 "{} cannot be derived from {}, which is in another namespace",
+                 Quote(ref), Quote(from.ref()));
+  }
+  TK_ASSIGN_OR_RETURN(const VersionRow version,
+                      ResolveVersion(store, from.ref()));
+  TK_ASSIGN_OR_RETURN(auto base, Snapshot::Load(store, version));
+  TK_ASSIGN_OR_RETURN(const SetEntry* set, base->FindSet(from.set()));
+  if (set->name.empty())
+    return Error(Reason::kSetNotFound,
+                 "{} has no weight set to derive from, only files",
+                 Quote(version.ref()));
+  return base;
+}
+
+absl::StatusOr<v1::CommitUploadResponse> CommitDerived(
+    Store& store, const Registry& registry, const UploadRow& upload,
+    VersionBuilder& builder, const StoredBlobs::Reserver& reserve,
+    std::vector<std::string> notices) {
+  const v1::Derivation& from = upload.options.derive_from();
+  TK_ASSIGN_OR_RETURN(const auto base, LoadBase(store, upload.ref, from));
+  TK_RETURN_IF_ERROR(reserve(3 * base->memory_bytes()));
+  TK_ASSIGN_OR_RETURN(const SetEntry* set, base->FindSet(from.set()));
+  TK_ASSIGN_OR_RETURN(Manifest given, builder.TakeManifest());
+
+  ChunkReader chunks(store);
+  VersionReader reader(store, chunks, base);
+  Derivation derivation(registry, builder, reader,
+                        set - base->manifest().sets.data());
+  TK_RETURN_IF_ERROR(derivation.ReplaceBlobs(std::move(given.blobs)));
+  TK_RETURN_IF_ERROR(derivation.Rewrite(reserve, notices));
+  TK_RETURN_IF_ERROR(PutLooseFiles(derivation.manifest(), LooseFilesOf(given)));
+  derivation.NameOtherSets(notices);
+  return builder.CommitInstead(std::move(derivation.manifest()), notices);
+}
+
+}  // namespace tensorkeep

@@ -1,0 +1,114 @@
+#include "tensorkeep/storage/manifest_edits.h"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <set>
+#include <utility>
+
+#include "tensorkeep/tensor/error.h"
+#include "tensorkeep/tensor/names.h"
+
+namespace tensorkeep {
+namespace {
+
+std::vector<bool> InAnySet(const Manifest& manifest) {
+  std::vector<bool> in_set(manifest.files.size());
+  for (const SetEntry& set : manifest.sets) {
+    for (const uint32_t file : set.files) in_set[file] = true;
+  }
+  return in_set;
+}
+
+absl::Status CheckPathsFit(const std::vector<FileEntry>& files) {
+  std::set<std::string_view> paths;
+  for (const FileEntry& file : files) {
+    TK_RETURN_IF_ERROR(ValidateFilePath(file.path));
+    const std::string_view path = file.path;
+    // Sorted, so a file comes before any that would have it as a folder.
+    for (size_t end = path.find('/');; end = path.find('/', end + 1)) {
+      if (paths.contains(path.substr(0, end))) {
+        return Error(Reason::kInvalidRequest,
+                     "the new file {} would clash with one that stays",
+                     Quote(path.substr(0, end)));
+      }
+      if (end == std::string_view::npos) break;
+    }
+    paths.insert(path);
+  }
+  return absl::OkStatus();
+}
+
+// Removes the `gone` files, which no set has, and sorts the others.
+absl::Status Reorder(Manifest& manifest, const std::set<uint32_t>& gone) {
+  std::vector<uint32_t> order(manifest.files.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::erase_if(order, [&](uint32_t file) { return gone.contains(file); });
+  std::ranges::sort(order, {}, [&](uint32_t file) -> std::string_view {
+    return manifest.files[file].path;
+  });
+  std::vector<uint32_t> places(manifest.files.size());
+  std::vector<FileEntry> files;
+  for (const uint32_t file : order) {
+    places[file] = files.size();
+    files.push_back(std::move(manifest.files[file]));
+  }
+  manifest.files = std::move(files);
+  for (SetEntry& set : manifest.sets) {
+    for (uint32_t& file : set.files) file = places[file];
+  }
+  return CheckPathsFit(manifest.files);
+}
+
+}  // namespace
+
+bool LiesInFiles(const Manifest& manifest, const SetEntry& set) {
+  std::map<uint32_t, uint64_t> cited;
+  for (const uint32_t file : set.files) {
+    for (const Extent& extent : manifest.files[file].extents) {
+      if (extent.blob) cited[*extent.blob] += extent.size;
+    }
+  }
+  return std::ranges::all_of(set.blobs, [&](uint32_t blob) {
+    const BlobSpec& spec = manifest.blobs[blob].spec;
+    return !spec.is_tensor() || cited[blob] == spec.bytes;
+  });
+}
+
+std::vector<FileEntry> LooseFilesOf(const Manifest& manifest) {
+  const std::vector<bool> in_set = InAnySet(manifest);
+  std::vector<FileEntry> files;
+  for (size_t file = 0; file < in_set.size(); ++file) {
+    if (!in_set[file]) files.push_back(manifest.files[file]);
+  }
+  return files;
+}
+
+absl::Status ReplaceFilesOfSet(Manifest& manifest, SetEntry& set,
+                               std::vector<FileEntry> files) {
+  std::set<uint32_t> gone(set.files.begin(), set.files.end());
+  set.files.clear();
+  const std::vector<bool> in_set = InAnySet(manifest);
+  std::erase_if(gone, [&](uint32_t file) { return in_set[file]; });
+  for (FileEntry& file : files) {
+    set.files.push_back(manifest.files.size());
+    manifest.files.push_back(std::move(file));
+  }
+  return Reorder(manifest, gone);
+}
+
+absl::Status PutLooseFiles(Manifest& manifest, std::vector<FileEntry> files) {
+  const std::vector<bool> in_set = InAnySet(manifest);
+  std::set<uint32_t> gone;
+  for (const FileEntry& file : files) {
+    const auto old = std::ranges::lower_bound(manifest.files, file.path, {},
+                                              &FileEntry::path);
+    const auto index = static_cast<uint32_t>(old - manifest.files.begin());
+    if (old != manifest.files.end() && old->path == file.path && !in_set[index])
+      gone.insert(index);
+  }
+  std::ranges::move(files, std::back_inserter(manifest.files));
+  return Reorder(manifest, gone);
+}
+
+}  // namespace tensorkeep

@@ -1,0 +1,32 @@
+// Changing the files of a manifest, and keeping its order and indexes right.
+
+#ifndef TENSORKEEP_STORAGE_MANIFEST_EDITS_H_
+#define TENSORKEEP_STORAGE_MANIFEST_EDITS_H_
+
+#include <vector>
+
+#include "absl/status/status.h"
+#include "tensorkeep/storage/manifest.h"
+
+namespace tensorkeep {
+
+// Whether every byte of the set's tensors is cited by its files exactly once,
+// so that other values of the same size can simply take their place.
+bool LiesInFiles(const Manifest& manifest, const SetEntry& set);
+
+// The files that belong to no set.
+std::vector<FileEntry> LooseFilesOf(const Manifest& manifest);
+
+// Both fail with kInvalidRequest, and leave `manifest` of no use, if one folder
+// could not hold the result.
+
+// `set` is one of the manifest's. An old file stays if another set has it too.
+absl::Status ReplaceFilesOfSet(Manifest& manifest, SetEntry& set,
+                               std::vector<FileEntry> files);
+
+// Adds files that cite no blob. Each replaces a loose file of the same path.
+absl::Status PutLooseFiles(Manifest& manifest, std::vector<FileEntry> files);
+
+}  // namespace tensorkeep
+
+#endif  // TENSORKEEP_STORAGE_MANIFEST_EDITS_H_
