@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "tensorkeep/serializers/fcp/fcp.h"
+#include "tensorkeep/serializers/graphengine/graphengine.h"
 #include "tensorkeep/serializers/npy/npy.h"
 #include "tensorkeep/serializers/raw/raw.h"
 #include "tensorkeep/serializers/registry.h"
@@ -15,6 +16,8 @@ namespace {
 std::vector<std::unique_ptr<Serializer>> AllSerializers() {
   std::vector<std::unique_ptr<Serializer>> all;
   all.push_back(MakeSafetensorsSerializer());
+  all.push_back(MakeGraphEngineSerializer());
+  all.push_back(MakeGraphEngineOmSerializer());
   all.push_back(MakeFcpCheckpointSerializer());
   all.push_back(MakeFcpTensorSerializer());
   all.push_back(MakeNpySerializer());

@@ -1,0 +1,72 @@
+#include "tensorkeep/serializers/graphengine/dtypes.h"
+
+#include <array>
+#include <utility>
+
+namespace tensorkeep::graphengine {
+namespace {
+
+// Where a dtype comes twice, an export writes the first. Types below a byte are
+// left out, since how they are packed is not documented.
+constexpr auto kDTypes = std::to_array<std::pair<pb::DataType, DType>>({
+    {pb::DT_FLOAT, DType::kFloat32},
+    {pb::DT_FLOAT16, DType::kFloat16},
+    {pb::DT_BF16, DType::kBfloat16},
+    {pb::DT_DOUBLE, DType::kFloat64},
+    {pb::DT_INT8, DType::kInt8},
+    {pb::DT_INT16, DType::kInt16},
+    {pb::DT_INT32, DType::kInt32},
+    {pb::DT_INT64, DType::kInt64},
+    {pb::DT_UINT8, DType::kUint8},
+    {pb::DT_UINT16, DType::kUint16},
+    {pb::DT_UINT32, DType::kUint32},
+    {pb::DT_UINT64, DType::kUint64},
+    {pb::DT_BOOL, DType::kBool},
+    {pb::DT_STRING, DType::kString},
+    {pb::DT_COMPLEX64, DType::kComplex64},
+    {pb::DT_COMPLEX128, DType::kComplex128},
+    {pb::DT_FLOAT8_E5M2, DType::kFloat8E5m2},
+    {pb::DT_FLOAT8_E4M3FN, DType::kFloat8E4m3fn},
+    {pb::DT_FLOAT8_E8M0, DType::kFloat8E8m0fnu},
+    {pb::DT_QINT8, DType::kInt8},
+    {pb::DT_QINT16, DType::kInt16},
+    {pb::DT_QINT32, DType::kInt32},
+    {pb::DT_QUINT8, DType::kUint8},
+    {pb::DT_QUINT16, DType::kUint16},
+});
+
+// By pb::DataType. The two agree from there up to DT_BF16, and after that the
+// API is one ahead, having put DT_UNDEFINED between.
+constexpr std::array<int64_t, pb::DT_STRING> kFirstApiNumbers = {
+    28, 0, 1, 2, 4, 6, 7, 3, 9, 8, 10, 12, 11};
+
+}  // namespace
+
+std::optional<DType> ToDType(pb::DataType type) {
+  for (const auto& [theirs, ours] : kDTypes) {
+    if (theirs == type) return ours;
+  }
+  return std::nullopt;
+}
+
+std::optional<pb::DataType> FromDType(DType dtype) {
+  for (const auto& [theirs, ours] : kDTypes) {
+    if (ours == dtype) return theirs;
+  }
+  return std::nullopt;
+}
+
+int64_t ToApiNumber(pb::DataType type) {
+  if (type < pb::DT_STRING) return kFirstApiNumbers.at(type);
+  return type <= pb::DT_BF16 ? type : type + 1;
+}
+
+std::optional<pb::DataType> FromApiNumber(int64_t number) {
+  for (int value = pb::DataType_MIN; value <= pb::DataType_MAX; ++value) {
+    const auto type = static_cast<pb::DataType>(value);
+    if (ToApiNumber(type) == number) return type;
+  }
+  return std::nullopt;
+}
+
+}  // namespace tensorkeep::graphengine
