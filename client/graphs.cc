@@ -5,9 +5,7 @@
 #include "tensorkeep/client/client.h"
 #include "tensorkeep/tensor/error.h"
 
-namespace tensorkeep {
-
-namespace client {
+namespace tensorkeep::client {
 
 absl::StatusOr<GraphModel> Client::GetGraph(std::string_view ref,
                                             std::string name,
@@ -36,6 +34,4 @@ absl::StatusOr<Commit> Client::SaveGraph(std::string_view ref, std::string name,
   return Save(ref, {&blob, 1}, {}, options);
 }
 
-}  // namespace client
-
-}  // namespace tensorkeep
+}  // namespace tensorkeep::client

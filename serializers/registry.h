@@ -66,13 +66,13 @@ class Registry {
 
   // kCannotExport, suggesting what to drop, if the format cannot hold a blob.
   absl::StatusOr<std::vector<EncodedFile>> Encode(
-      std::string_view format, BlobReader& blobs,
+      std::string_view format, BlobReader& reader,
       const EncodeOptions& options) const;
 
   // The files for blobs that came in none: safetensors for all that it can
   // hold, and a file of bare bytes for each other blob. Never refuses.
   absl::StatusOr<std::vector<EncodedFile>> EncodeLoose(
-      BlobReader& blobs, uint64_t shard_bytes) const;
+      BlobReader& reader, uint64_t shard_bytes) const;
 
  private:
   struct Format {

@@ -8,9 +8,7 @@
 
 #include "tensorkeep/tensor/graph/graph.h"
 
-namespace tensorkeep {
-
-namespace cli {
+namespace tensorkeep::cli {
 
 struct ShownGraph {
   std::string ref;
@@ -28,8 +26,6 @@ std::string ToJson(const ShownGraph& graph);
 // For Graphviz: a cluster for each subgraph, and dashes for control edges.
 std::string ToDot(const GraphModel& model);
 
-}  // namespace cli
-
-}  // namespace tensorkeep
+}  // namespace tensorkeep::cli
 
 #endif  // TENSORKEEP_CLIENT_CLI_GRAPH_H_

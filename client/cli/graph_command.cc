@@ -6,9 +6,7 @@
 #include "tensorkeep/client/cli/graph.h"
 #include "tensorkeep/tensor/error.h"
 
-namespace tensorkeep {
-
-namespace cli {
+namespace tensorkeep::cli {
 namespace {
 
 constexpr size_t kMaxSetsSearched = 100;
@@ -76,6 +74,4 @@ absl::Status ShowGraph(Context& context) {
                   : context.Print(graph);
 }
 
-}  // namespace cli
-
-}  // namespace tensorkeep
+}  // namespace tensorkeep::cli

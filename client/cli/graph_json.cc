@@ -5,9 +5,7 @@
 #include "tensorkeep/client/cli/graph.h"
 #include "tensorkeep/tensor/text.h"
 
-namespace tensorkeep {
-
-namespace cli {
+namespace tensorkeep::cli {
 namespace graph_json {
 namespace {
 
@@ -112,6 +110,4 @@ std::string ToJson(const ShownGraph& graph) {
   return json.dump(-1, ' ', /*ensure_ascii=*/true) + "\n";
 }
 
-}  // namespace cli
-
-}  // namespace tensorkeep
+}  // namespace tensorkeep::cli

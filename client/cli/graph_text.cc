@@ -8,9 +8,7 @@
 #include "tensorkeep/client/cli/table.h"
 #include "tensorkeep/tensor/text.h"
 
-namespace tensorkeep {
-
-namespace cli {
+namespace tensorkeep::cli {
 namespace {
 
 constexpr size_t kMaxListed = 8;
@@ -148,6 +146,4 @@ std::string ToText(const ShownGraph& graph) {
 
 std::string ToDot(const GraphModel& model) { return DotWriter(model).Write(); }
 
-}  // namespace cli
-
-}  // namespace tensorkeep
+}  // namespace tensorkeep::cli

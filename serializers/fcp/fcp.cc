@@ -12,7 +12,6 @@
 #include "tensorkeep/tensor/limits.h"
 
 namespace tensorkeep {
-
 namespace fcp {
 namespace {
 

@@ -11,9 +11,7 @@
 #include "tensorkeep/tensor/error.h"
 #include "tensorkeep/tensor/limits.h"
 
-namespace tensorkeep {
-
-namespace fcp {
+namespace tensorkeep::fcp {
 namespace {
 
 struct Type {
@@ -148,6 +146,4 @@ absl::StatusOr<Recipe> EncodeTensor(BlobReader& blobs, size_t blob,
   return proto::MessageWriter(blobs).Write(message);
 }
 
-}  // namespace fcp
-
-}  // namespace tensorkeep
+}  // namespace tensorkeep::fcp

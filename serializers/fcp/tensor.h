@@ -10,9 +10,7 @@
 #include "tensorkeep/serializers/proto/message_file.h"
 #include "tensorkeep/serializers/serializer.h"
 
-namespace tensorkeep {
-
-namespace fcp {
+namespace tensorkeep::fcp {
 
 using formats::fcp::TensorProto;
 
@@ -29,8 +27,6 @@ absl::Status DecodeTensor(std::string name, const TensorProto& message,
 absl::StatusOr<Recipe> EncodeTensor(BlobReader& blobs, size_t blob,
                                     bool with_name);
 
-}  // namespace fcp
-
-}  // namespace tensorkeep
+}  // namespace tensorkeep::fcp
 
 #endif  // TENSORKEEP_SERIALIZERS_FCP_TENSOR_H_

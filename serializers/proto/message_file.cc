@@ -10,9 +10,7 @@
 #include "tensorkeep/serializers/proto/wire.h"
 #include "tensorkeep/tensor/error.h"
 
-namespace tensorkeep {
-
-namespace proto {
+namespace tensorkeep::proto {
 namespace {
 
 using google::protobuf::Message;
@@ -239,6 +237,4 @@ absl::Status MessageFile::Add(BlobSpec spec, Values::Opened opened) {
              : status;
 }
 
-}  // namespace proto
-
-}  // namespace tensorkeep
+}  // namespace tensorkeep::proto

@@ -16,9 +16,7 @@
 #include "tensorkeep/serializers/proto/values.h"
 #include "tensorkeep/serializers/serializer.h"
 
-namespace tensorkeep {
-
-namespace proto {
+namespace tensorkeep::proto {
 
 // Reserves from the sink all the memory that it fills. It borrows the file and
 // the sink. Broken input is kDamagedFile. Not thread-safe.
@@ -67,8 +65,6 @@ class MessageFile {
   uint64_t last_reserved_ = 0;
 };
 
-}  // namespace proto
-
-}  // namespace tensorkeep
+}  // namespace tensorkeep::proto
 
 #endif  // TENSORKEEP_SERIALIZERS_PROTO_MESSAGE_FILE_H_

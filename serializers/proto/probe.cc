@@ -9,9 +9,7 @@
 #include "tensorkeep/serializers/proto/wire.h"
 #include "tensorkeep/tensor/text.h"
 
-namespace tensorkeep {
-
-namespace proto {
+namespace tensorkeep::proto {
 namespace {
 
 using google::protobuf::io::Tokenizer;
@@ -103,6 +101,4 @@ Fit FitText(std::string_view probe, const Descriptor& type) {
   return fit;
 }
 
-}  // namespace proto
-
-}  // namespace tensorkeep
+}  // namespace tensorkeep::proto

@@ -9,9 +9,7 @@
 
 #include "google/protobuf/descriptor.h"
 
-namespace tensorkeep {
-
-namespace proto {
+namespace tensorkeep::proto {
 
 struct Fit {
   bool well_formed = false;  // As far as the probe goes.
@@ -32,8 +30,6 @@ Fit FitBinary(std::string_view probe, uint64_t size,
 // The same for protobuf's text format, which may start with a byte order mark.
 Fit FitText(std::string_view probe, const google::protobuf::Descriptor& type);
 
-}  // namespace proto
-
-}  // namespace tensorkeep
+}  // namespace tensorkeep::proto
 
 #endif  // TENSORKEEP_SERIALIZERS_PROTO_PROBE_H_

@@ -9,9 +9,7 @@
 #include "tensorkeep/serializers/proto/wire.h"
 #include "tensorkeep/tensor/error.h"
 
-namespace tensorkeep {
-
-namespace proto {
+namespace tensorkeep::proto {
 namespace {
 
 // The worst case is a list of empty strings: three bytes for a std::string.
@@ -117,6 +115,4 @@ absl::StatusOr<Recipe> ToText(const Recipe& binary,
   return Recipe(text);
 }
 
-}  // namespace proto
-
-}  // namespace tensorkeep
+}  // namespace tensorkeep::proto

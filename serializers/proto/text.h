@@ -9,9 +9,7 @@
 #include "google/protobuf/message.h"
 #include "tensorkeep/serializers/serializer.h"
 
-namespace tensorkeep {
-
-namespace proto {
+namespace tensorkeep::proto {
 
 // Replaces `message` with all of `file`, which may start with a byte order
 // mark. Returns the place and name of the first field that the schema lacks and
@@ -26,8 +24,6 @@ absl::StatusOr<Recipe> ToText(const Recipe& binary,
                               const google::protobuf::Message& prototype,
                               BlobReader& blobs);
 
-}  // namespace proto
-
-}  // namespace tensorkeep
+}  // namespace tensorkeep::proto
 
 #endif  // TENSORKEEP_SERIALIZERS_PROTO_TEXT_H_

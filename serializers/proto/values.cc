@@ -10,9 +10,7 @@
 #include "tensorkeep/tensor/error.h"
 #include "tensorkeep/tensor/limits.h"
 
-namespace tensorkeep {
-
-namespace proto {
+namespace tensorkeep::proto {
 namespace {
 
 using Groups = std::vector<Values::Group>;
@@ -265,6 +263,4 @@ absl::StatusOr<Values::Opened> Values::OpenStrings(uint64_t count) const {
       })};
 }
 
-}  // namespace proto
-
-}  // namespace tensorkeep
+}  // namespace tensorkeep::proto

@@ -14,9 +14,7 @@
 #include "tensorkeep/tensor/shape.h"
 #include "tensorkeep/tensor/source.h"
 
-namespace tensorkeep {
-
-namespace proto {
+namespace tensorkeep::proto {
 
 // Borrows the file, as do the sources that it opens. Broken input is
 // kDamagedFile. Not thread-safe.
@@ -72,8 +70,6 @@ class Values {
   std::vector<Group> groups_;
 };
 
-}  // namespace proto
-
-}  // namespace tensorkeep
+}  // namespace tensorkeep::proto
 
 #endif  // TENSORKEEP_SERIALIZERS_PROTO_VALUES_H_

@@ -3,9 +3,7 @@
 #include "tensorkeep/formats/payload.pb.h"
 #include "tensorkeep/tensor/error.h"
 
-namespace tensorkeep {
-
-namespace proto {
+namespace tensorkeep::proto {
 
 Tag ReadTag(Cursor& in) {
   const uint64_t offset = in.offset();
@@ -74,6 +72,4 @@ const FieldDescriptor* PayloadsField(const Descriptor& type) {
   return type.FindFieldByNumber(FieldDescriptor::kMaxNumber);
 }
 
-}  // namespace proto
-
-}  // namespace tensorkeep
+}  // namespace tensorkeep::proto

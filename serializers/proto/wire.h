@@ -10,9 +10,7 @@
 #include "google/protobuf/descriptor.h"
 #include "tensorkeep/serializers/cursor.h"
 
-namespace tensorkeep {
-
-namespace proto {
+namespace tensorkeep::proto {
 
 using google::protobuf::Descriptor;
 using google::protobuf::FieldDescriptor;
@@ -59,8 +57,6 @@ bool IsBulk(const FieldDescriptor& field);
 // The field of `type` that holds its payloads; null if it has no bulk field.
 const FieldDescriptor* PayloadsField(const Descriptor& type);
 
-}  // namespace proto
-
-}  // namespace tensorkeep
+}  // namespace tensorkeep::proto
 
 #endif  // TENSORKEEP_SERIALIZERS_PROTO_WIRE_H_

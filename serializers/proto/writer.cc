@@ -14,9 +14,7 @@
 #include "tensorkeep/tensor/error.h"
 #include "tensorkeep/tensor/limits.h"
 
-namespace tensorkeep {
-
-namespace proto {
+namespace tensorkeep::proto {
 namespace {
 
 // How much of a blob makes one piece. A byte may become a record of eleven.
@@ -326,6 +324,4 @@ absl::Status CheckMessageSize(const Recipe& message, std::string_view advice) {
                FormatBytes(message.size()), advice);
 }
 
-}  // namespace proto
-
-}  // namespace tensorkeep
+}  // namespace tensorkeep::proto

@@ -11,9 +11,7 @@
 #include "google/protobuf/message.h"
 #include "tensorkeep/serializers/recipe.h"
 
-namespace tensorkeep {
-
-namespace proto {
+namespace tensorkeep::proto {
 
 // Elements [begin, end) of a flattened tensor. They start and end with a block.
 struct Elements {
@@ -64,8 +62,6 @@ class MessageWriter {
 // message.
 absl::Status CheckMessageSize(const Recipe& message, std::string_view advice);
 
-}  // namespace proto
-
-}  // namespace tensorkeep
+}  // namespace tensorkeep::proto
 
 #endif  // TENSORKEEP_SERIALIZERS_PROTO_WRITER_H_

@@ -68,7 +68,7 @@ class Attributes {
 
   // Adds an attribute, or replaces one where it stands.
   template <typename T>
-  void Set(std::string name, const T& value);
+  void Set(std::string_view name, const T& value);
   void Set(Attribute attribute);
 
   // Whether there was one.
@@ -152,8 +152,8 @@ absl::StatusOr<T> Attributes::Get(std::string_view name, T fallback) const {
 }
 
 template <typename T>
-void Attributes::Set(std::string name, const T& value) {
-  Attribute attribute{.name = std::move(name), .is_list = kIsList<T>};
+void Attributes::Set(std::string_view name, const T& value) {
+  Attribute attribute{.name = std::string(name), .is_list = kIsList<T>};
   if constexpr (kIsList<T>) {
     using Item = typename T::value_type;
     attribute.type = TypeOf<Item>();

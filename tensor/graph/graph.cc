@@ -91,6 +91,7 @@ class OwnershipChecker {
       }
     }
     std::vector<std::string_view> names;
+    names.reserve(model.graphs.size());
     for (const Graph& graph : model.graphs) names.push_back(graph.name);
     AddGraphNames(model.attributes, names);
     for (const std::string_view name : names)
