@@ -81,8 +81,12 @@ absl::StatusOr<std::string> ParseText(Source& file, DecodeSink& sink,
   TK_ASSIGN_OR_RETURN(const uint64_t memory, MemoryToParse(file));
   TK_RETURN_IF_ERROR(sink.Reserve(memory));
 
-  // Protobuf's tokenizer passes over a byte order mark by itself.
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  TK_ASSIGN_OR_RETURN(
+      const std::string start,
+      file.ReadString(0, std::min(file.size(), kByteOrderMark.size())));
   Cursor in(file);
+  if (start == kByteOrderMark) in.Skip(start.size());
   CursorStream stream(in);
   google::protobuf::io::CopyingInputStreamAdaptor adaptor(&stream);
   FirstErrors errors;
