@@ -29,6 +29,8 @@ class BlobCollector {
   // Every message given to the methods below was read through this.
   proto::MessageFile& messages() { return messages_; }
 
+  absl::Status Reserve(uint64_t bytes) { return sink_.Reserve(bytes); }
+
   // False for a descriptor whose data is nowhere in the file.
   absl::StatusOr<bool> HasData(const pb::TensorDef& def, Weights weights);
 

@@ -58,28 +58,29 @@ GraphModel EmptyModel() {
 
 // Gives each tensor to the constant node of its name that has no weight, as in
 // a dump, or else to a new one.
-void Adopt(const std::vector<const BlobSpec*>& tensors, Graph& graph) {
-  UniqueNames names;
-  names.Take("");
-  std::unordered_map<std::string, size_t> vacant;
-  for (size_t i = 0; i < graph.nodes.size(); ++i) {
-    const Node& node = graph.nodes[i];
-    names.Take(node.name);
-    if (IsConstant(node.op_type) && node.attributes.Find(kValue) == nullptr)
-      vacant.emplace(node.name, i);
-  }
+absl::Status Adopt(const std::vector<const BlobSpec*>& tensors, Graph& graph) {
+  std::unordered_map<std::string, size_t> places;
+  for (size_t i = 0; i < graph.nodes.size(); ++i)
+    places.emplace(graph.nodes[i].name, i);
   for (const BlobSpec* tensor : tensors) {
-    const auto found = vacant.find(tensor->name);
+    const auto found = places.find(tensor->name);
     Node& node =
-        found != vacant.end()
+        found != places.end()
             ? graph.nodes[found->second]
-            : graph.nodes.emplace_back(Node{.name = names.Take(tensor->name),
-                                            .op_type = "Const",
-                                            .outputs = {"y"}});
+            : graph.nodes.emplace_back(Node{
+                  .name = tensor->name, .op_type = "Const", .outputs = {"y"}});
+    if (node.name.empty() || !IsConstant(node.op_type) ||
+        node.attributes.Find(kValue) != nullptr) {
+      return Error(Reason::kCannotExport,
+                   "graphengine cannot hold tensor {}: it needs a Const node, "
+                   "and that name is {}",
+                   Quote(node.name), node.name.empty() ? "empty" : "taken");
+    }
     node.attributes.Set({.name = std::string(kValue),
                          .type = Attribute::Type::kTensor,
                          .strings = {tensor->name}});
   }
+  return absl::OkStatus();
 }
 
 // Puts the tensors that no model names into the first, so that none is lost.
@@ -108,8 +109,7 @@ absl::Status AdoptSpareTensors(BlobReader& blobs,
     memory += kMemoryPerConstant + 8 * spec.name.size();
   }
   TK_RETURN_IF_ERROR(blobs.Reserve(memory));
-  Adopt(spare, models.front().model.graphs.front());
-  return absl::OkStatus();
+  return Adopt(spare, models.front().model.graphs.front());
 }
 
 // Refuses a message that would not be read back as it is.

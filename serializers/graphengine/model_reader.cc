@@ -96,6 +96,16 @@ absl::Status TakeBoundary(pb::GraphDef& def, Graph& graph) {
   return absl::OkStatus();
 }
 
+// Nodes and edges are far larger than the few bytes that can describe them.
+uint64_t MemoryOf(const pb::GraphDef& def) {
+  constexpr uint64_t kMemoryPerNode = 1024;
+  constexpr uint64_t kMemoryPerPart = 256;
+  uint64_t parts = def.input_size() + def.output_size() + def.attr_size();
+  for (const pb::OpDef& op : def.op())
+    parts += op.input_size() + op.attr_size();
+  return (def.op_size() + 1) * kMemoryPerNode + parts * kMemoryPerPart;
+}
+
 class ModelReader {
  public:
   ModelReader(BlobCollector& blobs, const WeightsOfGraph& weights_of)
@@ -125,6 +135,7 @@ class ModelReader {
 
  private:
   absl::Status TakeGraph(pb::GraphDef& def, Graph& graph) {
+    TK_RETURN_IF_ERROR(blobs_.Reserve(MemoryOf(def)));
     weights_ = weights_of_ ? weights_of_(graph.name) : std::nullopt;
     UniqueNames node_names;
     node_names.Take("");  // No node can have that name.

@@ -47,6 +47,16 @@ Namer NamerOfNodes(const Graph& graph) {
   return namer;
 }
 
+// Each port may gain a descriptor, which the graph's blob did not pay for.
+uint64_t MemoryToWrite(const Graph& graph) {
+  uint64_t bytes = 0;
+  for (const Node& node : graph.nodes) {
+    bytes += sizeof(pb::OpDef) + (node.inputs.size() + node.outputs.size()) *
+                                     2 * sizeof(pb::TensorDescriptor);
+  }
+  return bytes;
+}
+
 absl::Status Lacks(std::string_view what) {
   return Error(Reason::kCannotExport, "GraphEngine has no place for its {}",
                what);
@@ -97,6 +107,7 @@ class ModelWriter {
   absl::Status WriteGraph(const Graph& graph, Namer& namer, pb::GraphDef& def) {
     if (graph.device) return Lacks("device");
     if (!graph.weights.empty()) return Lacks("weights, but in Const nodes");
+    TK_RETURN_IF_ERROR(blobs_.reader.Reserve(MemoryToWrite(graph)));
     TK_RETURN_IF_ERROR(ParseNative(graph.native, def));
     namer.Name(graph.name, def);
     def.clear_op();

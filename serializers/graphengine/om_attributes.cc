@@ -84,7 +84,7 @@ class Expander {
     }
     const std::string& text = table[static_cast<int>(number)];
     // For its copies in the message, the graph and the graph's blob.
-    TK_RETURN_IF_ERROR(sink_.Reserve(4 * (sizeof(text) + text.size())));
+    TK_RETURN_IF_ERROR(sink_.Reserve(4 * (sizeof(std::string) + text.size())));
     return text;
   }
 

@@ -41,8 +41,10 @@ struct Header {
 static_assert(sizeof(Header) == 256);
 
 absl::StatusOr<Header> ReadHeader(Cursor& in) {
+  Cursor start = in;
   const std::string magic =
-      Cursor(in).String(std::min<uint64_t>(in.left(), kOmMagic.size()));
+      start.String(std::min<uint64_t>(in.left(), kOmMagic.size()));
+  TK_RETURN_IF_ERROR(start.status());
   if (magic == "PICO") {
     return Error(Reason::kUnsupportedContent,
                  "it is a PICO model, which is another format");

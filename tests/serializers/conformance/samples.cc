@@ -3,13 +3,21 @@
 #include <utility>
 
 #include "tests/serializers/conformance/differences.h"
+#include "tests/serializers/graphengine/om_file.h"
 #include "tests/serializers/harness.h"
 
 namespace tensorkeep::conformance {
 namespace {
 
 // Files that no encoder of ours writes. A format that only decodes needs one.
-std::vector<Folder> HandMadeSamplesOf(std::string_view /*format*/) {
+std::vector<Folder> HandMadeSamplesOf(std::string_view format) {
+  if (format == "graphengine.om") {
+    // One Const node, whose int8 [2] is at offset 4 of the weights.
+    const std::string model = *FromHex(
+        "3a2a0a016732250a01771205436f6e737452190a0576616c75651210620e0a0c"
+        "10031a030a01025802900104");
+    return {{{"m.om", graphengine::OmFile({{{0, model}, {1, "....hi"}}})}}};
+  }
   return {};
 }
 

@@ -65,9 +65,8 @@ TEST(GraphEngineDecodeTest, AnUnknownFieldOfTextGetsANotice) {
 
 TEST(GraphEngineDecodeTest, OtherFilesAreLeftInSilence) {
   for (const std::string file :
-       {"name: bert\nversion: 2\ngraph: none\n", "{\"graph\": {\"name\": 1}}",
-        "ir_version: 3 producer_name: 'ge' graph { node { name: 'a' } name: "
-        "'g' }",
+       {"name: bert\nversion: 2\ngraph: none\n", R"({"graph": {"name": 1}})",
+        "ir_version: 3 graph { node { name: 'a' } name: 'g' }",
         "name: 'net' op { input: 'x' output: 'graph' name: 'a' type: 'Relu' }",
         "\n\2ab\n\2cd\n\2ef\n\2gh\n\2ij\n\2kl", ":-) smile", "IMOD is a word",
         ""}) {
@@ -126,7 +125,8 @@ TEST(GraphEngineDecodeTest, FaultsAreNamed) {
 
 TEST(GraphEngineDecodeTest, DeepNestingIsRefused) {
   std::string attrs;
-  for (int i = 0; i < 40; ++i) attrs = Attr("f", "func { " + attrs + " }");
+  for (int i = 0; i < 40; ++i)
+    attrs = Attr("f", fmt::format("func {{ {} }}", attrs));
   EXPECT_THAT(DecodeOps(attrs), Fails(Reason::kDamagedFile, "deeper"));
   EXPECT_THAT(DecodeFile({.path = "ge_proto_1.txt"}, GraphText("g", attrs)),
               Fails(Reason::kDamagedFile, "deep"));

@@ -264,12 +264,16 @@ TEST(GraphEngineEncodeTest, SpareTensorsFillADumpOrGetNodesOfTheirOwn) {
   HeldBlobs blobs =
       BlobsOf(Must(DecodeOps(Op("w", "Const") + Op("n", "Relu"))));
   blobs.Add(TensorSpec("w", DType::kInt8, {1}), "w");
-  blobs.Add(TensorSpec("n", DType::kInt8, {1}), "n");
+  blobs.Add(TensorSpec("new", DType::kInt8, {1}), "n");
   const Collected got =
       Must(DecodeFile({.path = "m.air"}, Must(Export(blobs))));
   EXPECT_EQ(GraphOf(got).graphs[0].nodes.size(), 3);
   EXPECT_EQ(got.BytesOf("w"), "w");
-  EXPECT_EQ(got.BytesOf("n#2"), "n");
+  EXPECT_EQ(got.BytesOf("new"), "n");
+  for (const std::string name : {"n", ""}) {
+    blobs.held.back().name = name;
+    EXPECT_THAT(Export(blobs), Fails(Reason::kCannotExport, "that name is"));
+  }
 }
 
 }  // namespace
