@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "tensorkeep/serializers/fcp/fcp.h"
+#include "tensorkeep/serializers/gguf/gguf.h"
 #include "tensorkeep/serializers/graphengine/graphengine.h"
 #include "tensorkeep/serializers/npy/npy.h"
 #include "tensorkeep/serializers/raw/raw.h"
@@ -16,6 +17,7 @@ namespace {
 std::vector<std::unique_ptr<Serializer>> AllSerializers() {
   std::vector<std::unique_ptr<Serializer>> all;
   all.push_back(MakeSafetensorsSerializer());
+  all.push_back(MakeGgufSerializer());
   all.push_back(MakeGraphEngineSerializer());
   all.push_back(MakeGraphEngineOmSerializer());
   all.push_back(MakeFcpCheckpointSerializer());
