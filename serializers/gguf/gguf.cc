@@ -44,7 +44,8 @@ class GgufSerializer final : public Serializer {
     return {.name = std::string(kFormatName),
             .description =
                 "ggml's tensors and typed metadata, in one file or in parts",
-            .extensions = {std::string(kExtension)}};
+            .extensions = {std::string(kExtension)},
+            .can_patch = true};
   }
 
   Match Recognize(const InputFile& /*file*/,

@@ -18,10 +18,14 @@ class KeyWriter {
       : out_{big_endian}, numbers_(numbers) {}
 
   void Copy(const MetadataBlob& blob) {
-    const bool renumber = !numbers_.as_before &&
-                          (numbers_.count > 1 || blob.preamble.part_count > 1);
+    const Preamble& own = blob.preamble;
+    const uint64_t total = numbers_.tensor_total;
+    renumber_ =
+        !numbers_.as_before &&
+        (own.part_index != numbers_.index || own.part_count != numbers_.count ||
+         own.tensor_total.value_or(total) != total);
     for (const KeyValue& entry : blob.entries) {
-      if (renumber && IsSplitKey(entry.key)) {
+      if (renumber_ && IsSplitKey(entry.key)) {
         AddSplitKey(entry.key);
       } else {
         Add(entry.key, BytesOf(blob, entry));
@@ -93,7 +97,7 @@ class KeyWriter {
 
   // With the types that llama.cpp insists on.
   void AddSplitKey(std::string_view key) {
-    if (numbers_.count == 1 || written_.contains(key)) return;
+    if (!renumber_ || numbers_.count == 1 || written_.contains(key)) return;
     if (key == kTensorTotalKey) {
       Begin(key, ValueType::kInt32);
       out_.Number(static_cast<int32_t>(numbers_.tensor_total));
@@ -106,6 +110,7 @@ class KeyWriter {
 
   Output out_;
   PartNumbers numbers_;
+  bool renumber_ = true;
   uint64_t count_ = 0;
   std::map<std::string_view, std::string_view> written_;
 };

@@ -142,11 +142,15 @@ absl::StatusOr<Recipe> WritePart(const Part& part, const Preamble& style,
                                  std::span<const BlobSpec> specs,
                                  const PartNumbers& numbers,
                                  const EncodeOptions& options) {
+  // The strings of a set that came from GGUF only show its blob, or the one
+  // that this has replaced.
+  const bool shown = !options.source_paths.empty() && !part.metadata.empty();
   const Metadata none;
   TK_ASSIGN_OR_RETURN(
       const Keys keys,
-      WriteKeys(part.metadata, numbers.index == 0 ? options.metadata : none,
-                numbers, style.big_endian));
+      WriteKeys(part.metadata,
+                numbers.index > 0 || shown ? none : options.metadata, numbers,
+                style.big_endian));
   Output start{style.big_endian, std::string(kMagic)};
   start.Number(style.version);
   start.Number<uint64_t>(part.tensors.size());

@@ -32,6 +32,7 @@ Metadata DescribeBytes(const BlobSpec& spec) {
 const Differences& DifferencesOf(std::string_view format) {
   static const Differences kNone;
   static const std::map<std::string_view, Differences> kTable = {
+      {"gguf", {.adds_structure = true}},
       {"graphengine",
        {.adds_structure = true, .variants = {{{"text", "true"}}}}},
       // A tensor is named after its file, in which some characters are escaped.

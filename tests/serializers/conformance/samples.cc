@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "tests/serializers/conformance/differences.h"
+#include "tests/serializers/gguf/files.h"
 #include "tests/serializers/graphengine/om_file.h"
 #include "tests/serializers/harness.h"
 
@@ -11,6 +12,10 @@ namespace {
 
 // Files that no encoder of ours writes. A format that only decodes needs one.
 std::vector<Folder> HandMadeSamplesOf(std::string_view format) {
+  if (format == "gguf") {
+    return {gguf::SplitModel(),
+            {{"big.gguf", gguf::WithEveryValue(true).Floats("w", 3).Build()}}};
+  }
   if (format == "graphengine.om") {
     // One Const node, whose int8 [2] is at offset 4 of the weights.
     const std::string model = *FromHex(

@@ -11,7 +11,7 @@
 
 #include "tests/serializers/harness.h"
 
-namespace tensorkeep {
+namespace tensorkeep::gguf {
 
 // The format's numbers for values, and for tensors.
 inline constexpr uint32_t kU8 = 0;
@@ -127,6 +127,6 @@ inline Folder SplitModel() {
            GgufFile().Part(2, 3, 3).Floats("c", 2).Build()}};
 }
 
-}  // namespace tensorkeep
+}  // namespace tensorkeep::gguf
 
 #endif  // TENSORKEEP_TESTS_SERIALIZERS_GGUF_FILES_H_

@@ -3,7 +3,7 @@
 
 #include "tests/serializers/gguf/files.h"
 
-namespace tensorkeep {
+namespace tensorkeep::gguf {
 namespace {
 
 using testing::ElementsAre;
@@ -258,6 +258,14 @@ TEST(GgufSplit, PartsMustFitTogether) {
       SizeIs(2));
 }
 
+// With wider numbers than usual, and no count of tensors.
+std::string OddPart(uint32_t index) {
+  GgufFile f;
+  f.Key("split.count", kU32, f.Number(2U))
+      .Key("split.no", kU32, f.Number(index));
+  return f.Floats(std::to_string(index), 1).Build();
+}
+
 TEST(GgufEncode, GivesBackTheFilesThatItRead) {
   const std::vector<Folder> folders = {
       {{"a.gguf",
@@ -268,6 +276,8 @@ TEST(GgufEncode, GivesBackTheFilesThatItRead) {
       {{"twice.gguf", GgufFile().TextKey("k", "1").TextKey("k", "2").Build()}},
       {{"merged.gguf", GgufFile().Part(0, 0, 1).Floats("w", 1).Build()}},
       {{"long.gguf", GgufFile().Floats(std::string(127, 'n'), 1).Build()}},
+      {{"odd-00001-of-00002.gguf", OddPart(0)},
+       {"odd-00002-of-00002.gguf", OddPart(1)}},
       SplitModel()};
   for (const Folder& folder : folders)
     EXPECT_TRUE(Must(Reencode(folder)) == folder) << folder.begin()->first;
@@ -280,6 +290,15 @@ TEST(GgufEncode, AReplacedTensorIsDescribedAnew) {
   blobs.Add(TensorSpec("w", DType::kQ8_0, {2, 32}), Pattern(68));
   EXPECT_EQ(Must(EncodeFolder("gguf", blobs)).at("model.gguf"),
             WithEveryValue().Tensor("w", kQ8, {32, 2}, Pattern(68)).Build());
+}
+
+TEST(GgufEncode, KeysThatAReplacedBlobLacksStayOut) {
+  HeldBlobs blobs;
+  AddMetadata(blobs, "gguf.metadata", GgufFile().TextKey("a", "2").Preamble());
+  const EncodeOptions options{.metadata = {{"a", "1"}, {"b", "1"}},
+                              .source_paths = {"m.gguf"}};
+  EXPECT_EQ(Must(EncodeFolder("gguf", blobs, options)).at("m.gguf"),
+            GgufFile().TextKey("a", "2").Build());
 }
 
 TEST(GgufEncode, JoinsAndSplitsByShardSize) {
@@ -362,4 +381,4 @@ TEST(GgufEncode, RefusesWhatItCannotHold) {
 }
 
 }  // namespace
-}  // namespace tensorkeep
+}  // namespace tensorkeep::gguf
