@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import growth
+import ingest
 import python_client
 import speed
 from programs import Setup
@@ -23,6 +24,7 @@ BENCHMARKS = {
     "memory": growth.memory,
     "tensors": growth.tensors,
     "versions": growth.versions,
+    "ingest": ingest.measure,
     "python": python_client.measure,
 }
 
