@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "tensorkeep/client/call.h"
-#include "tensorkeep/client/jobs.h"
 #include "tensorkeep/tensor/device.h"
 #include "tensorkeep/tensor/digest.h"
 #include "tensorkeep/tensor/error.h"
@@ -129,15 +128,41 @@ absl::StatusOr<std::vector<Extent>> FetchMissing(Operation& operation,
   return missing;
 }
 
+uint64_t SizeOf(std::span<const Part> parts) {
+  uint64_t total = 0;
+  for (const Part& part : parts) total += part.size();
+  return total;
+}
+
+// The last cut that is not after `offset`.
+uint64_t CutBefore(const CutPlan& cuts, uint64_t offset) {
+  uint64_t cut = 0;
+  while (cut < offset && cuts.NextCut(cut) <= offset) cut = cuts.NextCut(cut);
+  return cut;
+}
+
 }  // namespace
 
+absl::Status SendHeads(Operation& operation, const std::string& upload_id,
+                       std::span<const Part> parts,
+                       std::span<const Extent> heads) {
+  operation.SetProgress({0, SizeOf(parts)});
+  return operation.RunJobs(
+      heads.size(), operation.connection().options().streams,
+      [&](size_t head, int lane) {
+        return SendJob({operation, lane, upload_id}, parts, {heads[head]});
+      });
+}
+
 absl::Status SendParts(Operation& operation, const std::string& upload_id,
-                       std::span<const Part> parts) {
+                       std::span<const Part> parts,
+                       std::span<const uint64_t> sent) {
   std::vector<Extent> missing;
-  for (const Part& part : parts) {
-    missing.push_back({missing.size(), 0, part.size()});
+  for (size_t i = 0; i < parts.size(); ++i) {
+    const uint64_t start = CutBefore(parts[i].cuts, sent[i]);
+    missing.push_back({i, start, parts[i].size() - start});
   }
-  const uint64_t total = TotalBytes(missing);
+  const uint64_t total = SizeOf(parts);
   const int streams = operation.connection().options().streams;
   uint64_t job_bytes = JobBytesFor(total, streams, kMaxJobBytes);
 

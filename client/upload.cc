@@ -1,6 +1,7 @@
 #include "tensorkeep/client/upload.h"
 
 #include <algorithm>
+#include <array>
 #include <deque>
 #include <utility>
 #include <vector>
@@ -23,6 +24,11 @@ constexpr size_t kFramingBytes = 16;
 
 constexpr uint64_t kFirstHeadBytes = 4 * kKiB;
 constexpr size_t kMaxHeadsPerRequest = 1000;
+
+// What to write of a file whose header outgrows a message: enough for nearly
+// any tokenizer, and then the most that a server plans from.
+constexpr std::array<uint64_t, 2> kLongHeadBytes = {16 * kMiB, 128 * kMiB};
+
 constexpr absl::Duration kCommitPoll = absl::Seconds(5);
 constexpr absl::Duration kAbortTimeout = absl::Seconds(2);
 
@@ -84,32 +90,31 @@ absl::Status Adopt(const v1::FilePlan& plan, Part& part) {
   return absl::OkStatus();
 }
 
-// Shows the server the head of each file, and longer ones as it asks for them.
-absl::Status Plan(Operation& operation, const std::string& id,
-                  std::span<Part> parts) {
-  struct Head {
-    Part* part;
-    uint64_t bytes;
-  };
-  std::deque<Head> waiting;
-  for (Part& part : parts) {
-    if (!part.is_file()) continue;
-    waiting.push_back({&part, std::min(part.size(), kFirstHeadBytes)});
-  }
+// Shows the server the head of each of `files`, and longer ones as it asks for
+// them. Returns the heads that it asked for, but that no message can carry.
+absl::StatusOr<std::vector<Extent>> AskForPlans(Operation& operation,
+                                                const std::string& id,
+                                                std::span<Part> parts,
+                                                std::span<const Extent> files) {
+  std::deque<Extent> waiting;
+  for (const Extent& file : files)
+    waiting.push_back({file.part, 0, std::min(file.size, kFirstHeadBytes)});
+  std::vector<Extent> too_long;
   PartReader reader;
   while (!waiting.empty()) {
     v1::PlanFilesRequest request;
     request.set_upload_id(id);
-    std::vector<Head> sent;
+    std::vector<Extent> sent;
     for (size_t used = 0; !waiting.empty() && sent.size() < kMaxHeadsPerRequest;
          waiting.pop_front()) {
-      const Head head = waiting.front();
-      used += head.bytes + head.part->name.size() + kFramingBytes;
+      const Extent head = waiting.front();
+      const Part& part = parts[head.part];
+      used += head.size + part.name.size() + kFramingBytes;
       if (used > kMaxPayloadBytes && !sent.empty()) break;
       v1::FileHead* proto = request.add_heads();
-      proto->set_path(head.part->name);
-      proto->mutable_data()->resize(head.bytes);
-      TK_RETURN_IF_ERROR(reader.Read(*head.part, 0, *proto->mutable_data()));
+      proto->set_path(part.name);
+      proto->mutable_data()->resize(head.size);
+      TK_RETURN_IF_ERROR(reader.Read(part, 0, *proto->mutable_data()));
       sent.push_back(head);
     }
     v1::PlanFilesResponse response;
@@ -118,18 +123,53 @@ absl::Status Plan(Operation& operation, const std::string& id,
       return BadAnswer("did not plan every file");
     }
     for (int i = 0; i < response.plans_size(); ++i) {
-      const auto [part, bytes] = sent[i];
+      const Extent& head = sent[i];
+      Part& part = parts[head.part];
       const uint64_t needed = response.plans(i).head_size_needed();
-      const uint64_t most = std::min<uint64_t>(part->size(), kMaxPayloadBytes);
+      const uint64_t most = std::min<uint64_t>(part.size(), kMaxPayloadBytes);
       if (needed == 0) {
-        TK_RETURN_IF_ERROR(Adopt(response.plans(i), *part));
-      } else if (needed > bytes && needed <= most) {
+        TK_RETURN_IF_ERROR(Adopt(response.plans(i), part));
+      } else if (needed > most) {
+        too_long.push_back({head.part, 0, needed});
+      } else if (needed > head.size) {
         // Doubling bounds the rounds for a header that unfolds bit by bit.
-        waiting.push_back({part, std::clamp(2 * bytes, needed, most)});
-      }  // Otherwise the file goes without a plan, and the commit decodes it.
+        waiting.push_back(
+            {head.part, 0, std::clamp(2 * head.size, needed, most)});
+      }
     }
   }
-  return absl::OkStatus();
+  return too_long;
+}
+
+// Gives each file the server's cuts. A stream plans the file that it starts, so
+// a long head is simply written first. A file that stays without a plan is cut
+// at the commit. Returns how much of each part is durable.
+absl::StatusOr<std::vector<uint64_t>> Plan(Operation& operation,
+                                           const std::string& id,
+                                           std::span<Part> parts) {
+  std::vector<Extent> heads;
+  for (size_t i = 0; i < parts.size(); ++i) {
+    if (parts[i].is_file()) heads.push_back({i, 0, parts[i].size()});
+  }
+  TK_ASSIGN_OR_RETURN(heads, AskForPlans(operation, id, parts, heads));
+  std::vector<uint64_t> sent(parts.size());
+  for (const uint64_t least : kLongHeadBytes) {
+    for (Extent& head : heads) {
+      head.size = std::min(parts[head.part].size(),
+                           std::clamp(head.size, least, kLongHeadBytes.back()));
+    }
+    std::erase_if(heads, [&](const Extent& head) {
+      return head.size <= sent[head.part];
+    });
+    if (heads.empty()) break;
+    const absl::Status status = SendHeads(operation, id, parts, heads);
+    // SendParts copes with a link that cannot carry that much in one go.
+    if (IsTransient(status)) break;
+    TK_RETURN_IF_ERROR(status);
+    for (const Extent& head : heads) sent[head.part] = head.size;
+    TK_ASSIGN_OR_RETURN(heads, AskForPlans(operation, id, parts, heads));
+  }
+  return sent;
 }
 
 absl::StatusOr<Commit> CommitUpload(Operation& operation,
@@ -179,8 +219,11 @@ absl::StatusOr<Commit> Upload(Operation& operation, std::string_view ref,
   const auto finish = [&]() -> absl::StatusOr<Commit> {
     TK_RETURN_IF_ERROR(Extend(operation, id, batches));
     batches.clear();
-    if (!options.no_decode) TK_RETURN_IF_ERROR(Plan(operation, id, parts));
-    TK_RETURN_IF_ERROR(SendParts(operation, id, parts));
+    std::vector<uint64_t> sent(parts.size());
+    if (!options.no_decode) {
+      TK_ASSIGN_OR_RETURN(sent, Plan(operation, id, parts));
+    }
+    TK_RETURN_IF_ERROR(SendParts(operation, id, parts, sent));
     for (const Part& part : parts) TK_RETURN_IF_ERROR(CheckUnchanged(part));
     return CommitUpload(operation, id);
   };

@@ -18,6 +18,9 @@ using BlobInfos = google::protobuf::RepeatedPtrField<v1::BlobInfo>;
 
 constexpr int kMaxPutsPerBatch = 1000;
 
+// At ten bytes each, they leave room in a message for the paths.
+constexpr size_t kMaxSegmentsPerResponse = 200'000;
+
 // Appends `from` to `joined`, folding each continuation into its blob.
 absl::Status JoinLod(const BlobInfos& from, BlobInfos& joined) {
   for (const v1::BlobInfo& blob : from) {
@@ -48,6 +51,10 @@ absl::StatusOr<std::unique_ptr<UploadWriter>> OpenWriter(
       store, upload_id,
       [&decoder](const v1::FileSpec& file, std::string_view head) {
         return decoder.Plan(file, head);
+      },
+      [&decoder](uint64_t bytes) {
+        auto share = std::make_shared<Budget::Share>(decoder.memory());
+        return share->Grow(bytes) ? share : nullptr;
       });
 }
 
@@ -198,9 +205,13 @@ absl::StatusOr<v1::PlanFilesResponse> Writes::PlanFiles(
   TK_ASSIGN_OR_RETURN(const auto writer,
                       OpenWriter(store_, decoder_, request.upload_id()));
   v1::PlanFilesResponse response;
+  size_t segments = 0;
   for (const v1::FileHead& head : request.heads()) {
-    TK_ASSIGN_OR_RETURN(const HeadPlan plan,
-                        writer->Plan(head.path(), head.data()));
+    TK_ASSIGN_OR_RETURN(HeadPlan plan, writer->Plan(head.path(), head.data()));
+    // Streams still cut by the saved plan, so only their ends are mended.
+    if (segments + plan.cuts.segments().size() > kMaxSegmentsPerResponse)
+      plan.cuts = CutPlan(plan.cuts.size());
+    segments += plan.cuts.segments().size();
     v1::FilePlan& out = *response.add_plans();
     out.set_path(head.path());
     out.set_head_size_needed(plan.head_bytes_needed);

@@ -9,16 +9,25 @@ namespace tensorkeep {
 namespace {
 
 // A file whose header is longer is cut again at the commit.
-constexpr uint64_t kMaxHeadBytes = 4 * kMiB;
+constexpr uint64_t kMaxHeadBytes = 128 * kMiB;
+
+// What a stream may hold without borrowing it.
+constexpr uint64_t kOwnBytes = 4 * kMiB;
 
 // These bound what a slow stream loses in a crash, and a fast one's queue.
 constexpr absl::Duration kFlushInterval = absl::Seconds(30);
 constexpr size_t kMaxPendingPieces = 4096;
 
+bool LacksMemory(const absl::Status& status) {
+  return ReasonOf(status) == Reason::kOverloaded ||
+         ReasonOf(status) == Reason::kLimitExceeded;
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<UploadWriter>> UploadWriter::Open(
-    Store& store, const std::string& upload_id, Planner planner) {
+    Store& store, const std::string& upload_id, Planner planner,
+    MemoryLender lender) {
   TK_ASSIGN_OR_RETURN(UploadRow upload,
                       store.catalog().Update<UploadRow>(
                           [&](Transaction& txn) -> absl::StatusOr<UploadRow> {
@@ -28,7 +37,7 @@ absl::StatusOr<std::unique_ptr<UploadWriter>> UploadWriter::Open(
                           },
                           Catalog::Sync::kLazy));
   return std::make_unique<UploadWriter>(store, std::move(upload),
-                                        std::move(planner));
+                                        std::move(planner), std::move(lender));
 }
 
 absl::Status UploadWriter::Write(const v1::Piece& piece,
@@ -61,14 +70,7 @@ absl::Status UploadWriter::Write(const v1::Piece& piece,
     head_bytes_needed_ = 1;
   }
   if (head_bytes_needed_ > 0) {
-    for (const std::string_view fragment : data) head_ += fragment;
-    if (head_.size() >= head_bytes_needed_) {
-      TK_ASSIGN_OR_RETURN(const HeadPlan plan, PlanSelected(head_));
-      head_bytes_needed_ = plan.head_bytes_needed;
-      if (head_bytes_needed_ == 0 || head_bytes_needed_ > kMaxHeadBytes) {
-        TK_RETURN_IF_ERROR(ReleaseHead());
-      }
-    }
+    TK_RETURN_IF_ERROR(Gather(data, size));
   } else {
     if (size > 0 && filled_ == 0 && piece.has_xxh3() &&
         part_.cuts.NextCut(offset_) == offset_ + size) {
@@ -94,7 +96,10 @@ absl::StatusOr<HeadPlan> UploadWriter::Plan(const std::string& path,
                  "{} has {} bytes, but a head of {} was sent", part_.Label(),
                  part_.size, head.size());
   }
-  return PlanSelected(head);
+  TK_ASSIGN_OR_RETURN(HeadPlan plan, PlanSelected(head));
+  if (plan.head_bytes_needed > 0 && part_.has_saved_cuts)
+    return HeadPlan{.cuts = part_.cuts};
+  return plan;
 }
 
 absl::Status UploadWriter::Finish() {
@@ -133,6 +138,7 @@ absl::Status UploadWriter::Select(const v1::Piece& piece) {
   key_ = std::move(key);
   part_ = *std::move(part);
   offset_ = 0;
+  BorrowForCuts();
   return absl::OkStatus();
 }
 
@@ -172,17 +178,64 @@ absl::StatusOr<HeadPlan> UploadWriter::PlanSelected(std::string_view head) {
   TK_ASSIGN_OR_RETURN(HeadPlan plan, planner_(*part_.file, head));
   if (plan.head_bytes_needed > 0) return plan;
   part_.cuts = plan.cuts;
+  if (head.size() < part_.size || plan.cuts.segments().size() > 1)
+    TK_RETURN_IF_ERROR(SavePlan());
+  return plan;
+}
+
+absl::Status UploadWriter::SavePlan() {
   part_.has_saved_cuts = true;
-  if (head.size() == part_.size && part_.cuts.segments().size() <= 1) {
-    return plan;
-  }
-  TK_RETURN_IF_ERROR(store_.catalog().Write(
+  return store_.catalog().Write(
       [&](Transaction& txn) {
         SaveCuts(txn, upload_.id, part_.number, part_.cuts);
         return absl::OkStatus();
       },
-      Catalog::Sync::kLazy));
-  return plan;
+      Catalog::Sync::kLazy);
+}
+
+// Adds to the head, and lets it go once it has a plan or can have none.
+absl::Status UploadWriter::Gather(std::span<const std::string_view> data,
+                                  uint64_t size) {
+  // Saving the plain cuts tells the sender not to try again with a longer head.
+  const auto give_up = [&] {
+    TK_RETURN_IF_ERROR(SavePlan());
+    return ReleaseHead();
+  };
+  if (const uint64_t total = head_.size() + size; total > head_.capacity()) {
+    // It grows with what has come, not with what a header claims.
+    const uint64_t capacity = std::max(total, 2 * head_.capacity());
+    if (!Borrow(capacity + head_.size())) {
+      TK_RETURN_IF_ERROR(give_up());
+      for (const std::string_view fragment : data)
+        TK_RETURN_IF_ERROR(Append(fragment));
+      return absl::OkStatus();
+    }
+    head_.reserve(capacity);
+  }
+  for (const std::string_view fragment : data) head_ += fragment;
+  if (head_.size() < head_bytes_needed_) return absl::OkStatus();
+
+  const absl::StatusOr<HeadPlan> plan = PlanSelected(head_);
+  // The commit can wait for memory, which a stream cannot.
+  if (LacksMemory(plan.status()) && loan_ != nullptr) return give_up();
+  TK_RETURN_IF_ERROR(plan.status());
+  if (plan->head_bytes_needed == 0) return ReleaseHead();
+  head_bytes_needed_ = std::min(plan->head_bytes_needed, kMaxHeadBytes);
+  return head_.size() < kMaxHeadBytes ? absl::OkStatus() : give_up();
+}
+
+// Replaces the loan, unless the memory is not there.
+bool UploadWriter::Borrow(uint64_t bytes) {
+  std::shared_ptr<void> loan = bytes > kOwnBytes ? lender_(bytes) : nullptr;
+  if (bytes > kOwnBytes && loan == nullptr) return false;
+  loan_ = std::move(loan);
+  return true;
+}
+
+void UploadWriter::BorrowForCuts() {
+  loan_.reset();
+  if (!Borrow(part_.cuts.segments().capacity() * sizeof(CutPlan::Segment)))
+    part_.cuts = CutPlan(part_.size);
 }
 
 absl::Status UploadWriter::Append(std::string_view bytes) {
@@ -202,8 +255,10 @@ absl::Status UploadWriter::Append(std::string_view bytes) {
 }
 
 absl::Status UploadWriter::ReleaseHead() {
-  head_bytes_needed_ = 0;
-  return Append(std::exchange(head_, {}));
+  if (std::exchange(head_bytes_needed_, 0) == 0) return absl::OkStatus();
+  const absl::Status status = Append(std::exchange(head_, {}));
+  BorrowForCuts();
+  return status;
 }
 
 absl::Status UploadWriter::EndChunk() {
@@ -227,6 +282,9 @@ absl::Status UploadWriter::EndChunk() {
 }
 
 absl::Status UploadWriter::EndRun() {
+  // A format may ask for more than it turns out to need. If the head shows
+  // damage, the commit will say so: these bytes are kept either way.
+  if (!head_.empty()) PlanSelected(head_).IgnoreError();
   TK_RETURN_IF_ERROR(ReleaseHead());
   return EndChunk();
 }

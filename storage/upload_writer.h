@@ -29,20 +29,27 @@ struct HeadPlan {
 using Planner = std::function<absl::StatusOr<HeadPlan>(const v1::FileSpec&,
                                                        std::string_view head)>;
 
+// Sets memory aside for as long as the result lives; null if it is not there.
+using MemoryLender = std::function<std::shared_ptr<void>(uint64_t bytes)>;
+
 // Cuts what arrives into the chunks that the version will have, whatever the
-// sizes of the messages, and holds a few MiB at most. Where a stream starts or
-// stops between two cuts, the commit mends it. Not thread-safe; an upload can
-// have any number of writers.
+// sizes of the messages. Where a stream starts or stops between two cuts, the
+// commit mends it. It holds a few MiB, and borrows what a long header takes: if
+// it cannot, the commit cuts that file. Not thread-safe; an upload can have any
+// number of writers.
 class UploadWriter {
  public:
   // kUploadNotFound or kUploadClosed.
   static absl::StatusOr<std::unique_ptr<UploadWriter>> Open(
-      Store& store, const std::string& upload_id, Planner planner);
+      Store& store, const std::string& upload_id, Planner planner,
+      MemoryLender lender);
 
-  UploadWriter(Store& store, UploadRow upload, Planner planner)
+  UploadWriter(Store& store, UploadRow upload, Planner planner,
+               MemoryLender lender)
       : store_(store),
         upload_(std::move(upload)),
         planner_(std::move(planner)),
+        lender_(std::move(lender)),
         batch_(store, upload_) {}
 
   // Takes the piece's bytes as `data`, and checks its checksum, if it has one.
@@ -50,7 +57,8 @@ class UploadWriter {
   absl::Status Write(const v1::Piece& piece,
                      std::span<const std::string_view> data);
 
-  // Plans a file without writing to it, for the sake of every stream.
+  // Plans a file without writing to it, for the sake of every stream. If `head`
+  // is too short, a plan that a stream has made of the file serves instead.
   absl::StatusOr<HeadPlan> Plan(const std::string& path, std::string_view head);
 
   // Makes all that was written durable, even after a Write was refused.
@@ -60,6 +68,10 @@ class UploadWriter {
   absl::Status Select(const v1::Piece& piece);
   absl::Status Cite(const v1::Piece& piece);
   absl::StatusOr<HeadPlan> PlanSelected(std::string_view head);
+  absl::Status SavePlan();
+  absl::Status Gather(std::span<const std::string_view> data, uint64_t size);
+  bool Borrow(uint64_t bytes);
+  void BorrowForCuts();
   absl::Status Append(std::string_view bytes);
   absl::Status ReleaseHead();
   absl::Status EndChunk();
@@ -73,6 +85,8 @@ class UploadWriter {
   Store& store_;
   const UploadRow upload_;
   const Planner planner_;
+  const MemoryLender lender_;
+  std::shared_ptr<void> loan_;  // For a long head, or a long list of cuts.
 
   // The part being written, and where its next byte belongs.
   std::string key_;

@@ -99,7 +99,8 @@ absl::StatusOr<std::string> Rig::BeginBlob(const std::string& ref,
 
 absl::StatusOr<std::unique_ptr<UploadWriter>> Rig::Writer(
     const std::string& id) {
-  return UploadWriter::Open(store(), id, PlanToy);
+  return UploadWriter::Open(store(), id, PlanToy,
+                            [](uint64_t) { return nullptr; });
 }
 
 absl::Status Rig::Send(const std::string& id, const std::string& part,
