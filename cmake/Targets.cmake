@@ -71,3 +71,13 @@ function(tensorkeep_test name)
   add_test(NAME ${name} COMMAND ${name})
   set_tests_properties(${name} PROPERTIES TIMEOUT 600)
 endfunction()
+
+# tensorkeep_seeds(<test>...): these tests leave seeds for the fuzzers. The
+# target seed_tests builds them, and the label `seeds` runs them.
+function(tensorkeep_seeds)
+  if(NOT TARGET seed_tests)
+    add_custom_target(seed_tests)
+  endif()
+  add_dependencies(seed_tests ${ARGN})
+  set_tests_properties(${ARGN} PROPERTIES LABELS seeds)
+endfunction()

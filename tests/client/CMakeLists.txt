@@ -8,6 +8,7 @@ tensorkeep_test(client_test
 add_dependencies(client_test tensorkeep-server)
 
 tensorkeep_test(op_spec_test SOURCES op_spec_test.cc LINK tensorkeep::op_spec)
+tensorkeep_seeds(op_spec_test)
 
 # Runs an example against a fresh server; it must print `expected`.
 function(tensorkeep_example_test name expected)

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "tensorkeep/client/op_spec/generator.h"
+#include "tests/fuzz/seeds.h"
 #include "tests/tensor/matchers.h"
 
 namespace tensorkeep {
@@ -27,8 +28,13 @@ constexpr std::string_view kFullSpec = R"({
   profile: 2
 })";
 
+absl::StatusOr<std::vector<OpSpec>> ParseSpecs(std::string_view text) {
+  KeepAsSeed("op_spec", text);
+  return ParseOpSpecs(text);
+}
+
 OpSpec OneBlock(std::string_view text) {
-  const std::vector<OpSpec> blocks = Must(ParseOpSpecs(text));
+  const std::vector<OpSpec> blocks = Must(ParseSpecs(text));
   EXPECT_EQ(blocks.size(), 1);
   return blocks.at(0);
 }
@@ -111,8 +117,8 @@ TEST(OpSpec, KeepsValuesAsText) {
 }
 
 TEST(OpSpec, ReadsAnyNumberOfBlocks) {
-  EXPECT_TRUE(Must(ParseOpSpecs(" \n")).empty());
-  const auto blocks = Must(ParseOpSpecs("{op_type a}{}\n{op_type c}"));
+  EXPECT_TRUE(Must(ParseSpecs(" \n")).empty());
+  const auto blocks = Must(ParseSpecs("{op_type a}{}\n{op_type c}"));
   ASSERT_EQ(blocks.size(), 3);
   EXPECT_EQ(blocks[2].op_type, "c");
   EXPECT_EQ(blocks[2].place.line, 2);
@@ -161,14 +167,14 @@ TEST(OpSpec, ErrorsGiveTheirPlace) {
            {"{attrs{\xE9: 1}}", "column 8: '\\xe9' is not printable"},
            {"{op_type: a\x1b}", "column 11: 'a\\x1b' is not printable"},
            {std::string(100'000, '{'), "column 2: expected a key"}}) {
-    EXPECT_THAT(ParseOpSpecs(text), Fails(Reason::kInvalidRequest, message))
+    EXPECT_THAT(ParseSpecs(text), Fails(Reason::kInvalidRequest, message))
         << text.substr(0, 100);
   }
 }
 
 TEST(OpSpec, RefusesEveryUnfinishedFile) {
   for (size_t size = 1; size < kFullSpec.size(); ++size) {
-    EXPECT_THAT(ParseOpSpecs(kFullSpec.substr(0, size)),
+    EXPECT_THAT(ParseSpecs(kFullSpec.substr(0, size)),
                 Fails(Reason::kInvalidRequest, ", column "));
   }
 }

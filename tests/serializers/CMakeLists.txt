@@ -14,7 +14,5 @@ foreach(folder IN LISTS folders)
 endforeach()
 target_link_libraries(conformance_test PRIVATE rapidcheck)
 
-# The fuzzers' seeds are the files that these programs decode.
 get_directory_property(programs TESTS)
-set_tests_properties(${programs} PROPERTIES LABELS seeds)
-add_custom_target(seed_tests DEPENDS ${programs})
+tensorkeep_seeds(${programs})

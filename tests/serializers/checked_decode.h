@@ -146,6 +146,8 @@ inline absl::StatusOr<std::vector<DecodedSet>> DecodeSets(
         FolderEntry{path, bytes.size(), files.back().result.format});
     for (const BlobSpec& spec : files.back().specs)
       entry.blob_names.emplace_back(spec.name);
+    entry.has_tensors =
+        std::ranges::any_of(files.back().specs, &BlobSpec::is_tensor);
     for (const std::string& data : files.back().data_files)
       entry.data_files.push_back(
           std::distance(folder.begin(), folder.find(data)));

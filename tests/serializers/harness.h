@@ -13,7 +13,7 @@
 #include "tensorkeep/tensor/record.h"
 #include "tests/serializers/checked_decode.h"
 #include "tests/serializers/memory_io.h"
-#include "tests/serializers/seeds.h"
+#include "tests/serializers/packed_files.h"
 #include "tests/tensor/matchers.h"
 
 namespace tensorkeep {

@@ -138,15 +138,21 @@ TEST_P(Decoding, AFullDiskGivesTheSinksError) {
 TEST_P(Decoding, AFailedReadIsNotBlamedOnTheFile) {
   for (const Push& sample : SamplesOf(GetParam())) {
     for (const auto& [path, bytes] : sample.folder) {
+      const Collected whole =
+          Must(DecodeFile(sample.Declare(path), bytes, sample.folder));
       for (int good_reads = 0;; ++good_reads) {
         Collected sink;
         sink.file = bytes;
         sink.folder = &sample.folder;
-        for (const auto& file : sample.folder) sink.paths.push_back(file.first);
+        sink.paths = whole.paths;
         FailingSource source(bytes, good_reads);
         const auto result =
             Registry::Default().Decode(sample.Declare(path), source, sink);
         if (!source.has_failed()) break;
+        // A decoder that only looked ahead may have read it again.
+        if (result.ok() && result->notice == whole.result.notice &&
+            sink.specs == whole.specs && sink.contents == whole.contents)
+          continue;
         ASSERT_THAT(result, Fails(Reason::kIoError, "the disk failed"))
             << path << ", read " << good_reads;
       }

@@ -1,39 +1,18 @@
-// The inputs that the fuzzers start from. With $TENSORKEEP_SEED_DIR set, tests
-// leave them there, in a folder for each fuzzer.
+// Files in the form that the fuzzers take them.
 
-#ifndef TENSORKEEP_TESTS_SERIALIZERS_SEEDS_H_
-#define TENSORKEEP_TESTS_SERIALIZERS_SEEDS_H_
+#ifndef TENSORKEEP_TESTS_SERIALIZERS_PACKED_FILES_H_
+#define TENSORKEEP_TESTS_SERIALIZERS_PACKED_FILES_H_
 
-#include <cerrno>
-#include <cstdlib>
-#include <filesystem>
-#include <fstream>
+#include <algorithm>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "tensorkeep/tensor/names.h"
+#include "tests/fuzz/seeds.h"
 #include "tests/serializers/memory_io.h"
 
 namespace tensorkeep {
-
-inline constexpr size_t kMaxSeedBytes = 16 * kKiB;
-
-// Null if seeds are not wanted.
-inline const char* SeedFolder() {
-  return std::getenv("TENSORKEEP_SEED_DIR");  // NOLINT(concurrency-mt-unsafe)
-}
-
-// Of the seeds that one program gives the same `kind`, only the last stays.
-inline void KeepAsSeed(std::string_view fuzzer, std::string_view bytes,
-                       std::string_view kind = {}) {
-  if (SeedFolder() == nullptr || bytes.size() > kMaxSeedBytes) return;
-  const auto folder = std::filesystem::path(SeedFolder()) / fuzzer;
-  const std::string name =
-      fmt::format("{}-{:x}", program_invocation_short_name,
-                  std::hash<std::string_view>()(kind.empty() ? bytes : kind));
-  std::filesystem::create_directories(folder);
-  std::ofstream(folder / name, std::ios::binary) << bytes;
-}
 
 // A file and those beside it, as one input. Each is a line with its path, and
 // then its bytes. The first line may go on with options, each after a tab.
@@ -107,4 +86,4 @@ inline void KeepSeedsOf(InputFile file, const Folder& folder,
 
 }  // namespace tensorkeep
 
-#endif  // TENSORKEEP_TESTS_SERIALIZERS_SEEDS_H_
+#endif  // TENSORKEEP_TESTS_SERIALIZERS_PACKED_FILES_H_

@@ -1,0 +1,165 @@
+#include "tests/fuzz/targets.h"
+
+#include <set>
+#include <utility>
+#include <vector>
+
+#include "tensorkeep/client/op_spec/op_spec.h"
+#include "tensorkeep/tensor/graph/graph.h"
+#include "tests/fuzz/heap_meter.h"
+#include "tests/serializers/conformance/round_trip.h"
+#include "tests/serializers/packed_files.h"
+
+namespace tensorkeep::fuzz {
+namespace {
+
+constexpr uint64_t kBudgetBytes = 64 * kMiB;
+constexpr uint64_t kRoomBytes = 256 * kKiB;
+
+// What a parser may hold without reserving it, and what its sink holds.
+constexpr uint64_t kUnreservedBytes = 12 * kMiB;
+
+absl::Status CheckHeap(const HeapMeter& meter, uint64_t reserved) {
+  // A vector that doubles holds its old items and its new room at once.
+  const uint64_t allowed =
+      kUnreservedBytes + 2 * std::min(reserved, kBudgetBytes);
+  if (meter.peak_bytes() <= allowed) return absl::OkStatus();
+  return absl::InternalError(fmt::format("{} were held, but {} reserved",
+                                         FormatBytes(meter.peak_bytes()),
+                                         FormatBytes(reserved)));
+}
+
+absl::StatusOr<Collected> DecodeMetered(const InputFile& file,
+                                        const Folder& folder) {
+  Collected sink;
+  sink.budget = kBudgetBytes;
+  sink.room = kRoomBytes;
+  const HeapMeter meter;
+  const absl::Status status = DecodeChecked(file, folder, sink);
+  TK_RETURN_IF_ERROR(CheckHeap(meter, sink.reserved));
+  if (!status.ok()) return status;
+  return sink;
+}
+
+absl::Status EncodeAgain(DecodedSet& set, const Folder& folder) {
+  set.blobs.budget = kBudgetBytes;
+  return conformance::RoundTripAgain(set, folder).status();
+}
+
+// The first file, as `format`. It can read the others.
+absl::Status FuzzFormat(const std::string& format, std::string_view input) {
+  auto [file, folder] = PackedFiles::Unpack(input);
+  file.format = format;
+  TK_ASSIGN_OR_RETURN(Collected decoded, DecodeMetered(file, folder));
+  DecodedSet set{
+      {file.path, format},
+      HeldBlobs(std::move(decoded.specs), std::move(decoded.contents)),
+      std::move(decoded.metadata)};
+  const auto add = [&](const std::string& path) {
+    set.plan.files.push_back(std::distance(folder.begin(), folder.find(path)));
+  };
+  add(file.path);
+  std::ranges::for_each(decoded.data_files, add);
+  return EncodeAgain(set, folder);
+}
+
+// A whole push: each file is recognised, and shards are joined by their index.
+absl::Status FuzzFolder(std::string_view input) {
+  const Folder folder = PackedFiles::Unpack(input).folder;
+  std::vector<InputFile> declared;
+  for (const auto& [path, bytes] : folder)
+    declared.push_back({path, bytes.size()});
+  if (Registry::Default().GuessPrimaryBytes(declared) > input.size())
+    return absl::InternalError("the primary set is larger than its folder");
+  TK_ASSIGN_OR_RETURN(std::vector<DecodedSet> sets,
+                      DecodeSets(folder, [&](const std::string& path) {
+                        return DecodeMetered({.path = path}, folder);
+                      }));
+  for (DecodedSet& set : sets) {
+    const absl::Status status = EncodeAgain(set, folder);
+    if (absl::IsInternal(status)) return status;
+  }
+  return absl::OkStatus();
+}
+
+// The blob of a graph, and a tensor for each name that it refers to.
+HeldBlobs BlobsFor(const GraphModel& model, std::string_view bytes) {
+  std::set<std::string> names;
+  for (const Graph& graph : model.graphs) {
+    for (const Weight& weight : graph.weights) names.insert(weight.blob);
+    for (const Node& node : graph.nodes) {
+      for (const Attribute& attribute : node.attributes.all()) {
+        if (attribute.type == Attribute::Type::kTensor)
+          names.insert(attribute.strings.begin(), attribute.strings.end());
+      }
+    }
+  }
+  HeldBlobs blobs;
+  blobs.budget = kBudgetBytes;
+  blobs.Add(
+      {.name = "graph", .kind = BlobKind::kGraph, .type_name = model.framework},
+      std::string(bytes));
+  for (const std::string& name : names) {
+    if (ValidateBlobName(name).ok())
+      blobs.Add({.name = name, .dtype = DType::kFloat32}, "abcd");
+  }
+  return blobs;
+}
+
+// A graph blob may come from a client, and then reaches any encoder.
+absl::Status FuzzGraph(std::string_view input) {
+  absl::StatusOr<GraphModel> model = GraphModel::Parse(input);
+  TK_RETURN_IF_ERROR(CheckedError(model.status()));
+  const HeldBlobs blobs = BlobsFor(*model, input);
+  for (const FormatInfo& format : Registry::Default().Formats()) {
+    const absl::Status status =
+        CheckedError(EncodeFolder(format.name, blobs).status());
+    if (absl::IsInternal(status)) return About("format", format.name, status);
+  }
+
+  for (const Graph& graph : model->graphs) BoundaryOf(*model, graph);
+  TidyBoundary(*model);
+  const absl::StatusOr<std::string> bytes = model->Serialize();
+  if (!bytes.ok())
+    return absl::InternalError("once tidied: " + MessageOf(bytes.status()));
+  const absl::StatusOr<GraphModel> again = GraphModel::Parse(*bytes);
+  if (again.ok() && *again == *model) return absl::OkStatus();
+  return absl::InternalError("the graph does not parse back to itself");
+}
+
+absl::Status FuzzOpSpec(std::string_view input) {
+  const HeapMeter meter;
+  const absl::StatusOr<std::vector<OpSpec>> blocks = ParseOpSpecs(input);
+  TK_RETURN_IF_ERROR(CheckHeap(meter, 0));
+  if (!blocks.ok()) {
+    const std::string message = MessageOf(blocks.status());
+    if (message.starts_with("line ")) return CheckedError(blocks.status());
+    return absl::InternalError("an error has no place: " + message);
+  }
+  for (const OpSpec& block : *blocks) {
+    const std::string text = block.DebugString();
+    const absl::StatusOr<std::vector<OpSpec>> again = ParseOpSpecs(text);
+    if (!again.ok() || again->size() != 1 ||
+        again->front().DebugString() != text)
+      return absl::InternalError("this does not parse back to itself: " + text);
+    for (const InputSpec& spec : block.inputs) {
+      if (!spec.tensor.Validate().ok())
+        return absl::InternalError("an input is invalid: " + text);
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+std::map<std::string, Target> AllTargets() {
+  std::map<std::string, Target> targets = {
+      {"folder", FuzzFolder}, {"graph", FuzzGraph}, {"op_spec", FuzzOpSpec}};
+  for (const FormatInfo& format : Registry::Default().Formats()) {
+    if (format.can_decode)
+      targets[format.name] = std::bind_front(FuzzFormat, format.name);
+  }
+  return targets;
+}
+
+}  // namespace tensorkeep::fuzz
