@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "tensorkeep/tensor/error.h"
+#include "tensorkeep/tensor/limits.h"
 #include "tensorkeep/tensor/names.h"
 
 namespace tensorkeep {
@@ -54,6 +55,15 @@ absl::Status CheckDecoded(const BlobSpec& spec) {
                        ? Reason::kDamagedFile
                        : Reason::kUnsupportedContent,
                    MessageOf(status));
+}
+
+void ShrinkToLimit(Metadata& metadata) {
+  for (size_t longest = kMaxMetadataBytes; !ValidateMetadata(metadata).ok();
+       longest /= 2) {
+    std::erase_if(metadata, [&](const auto& entry) {
+      return entry.first.size() + entry.second.size() >= longest;
+    });
+  }
 }
 
 bool IsAppleDouble(std::string_view path) {

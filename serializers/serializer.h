@@ -206,6 +206,11 @@ absl::Status AllowOptions(const InputFile& file,
 // can have or a size above a limit, and kDamagedFile for anything else.
 absl::Status CheckDecoded(const BlobSpec& spec);
 
+// Removes the longest entries until `metadata`, which is UTF-8, is within its
+// limit. Some trainers put megabytes of logs or a thumbnail there. The file
+// keeps them, so they are no reason to refuse its tensors.
+void ShrinkToLimit(Metadata& metadata);
+
 // Whether macOS wrote `path` to hold the attributes of the file that it is
 // named after. It has that file's extension, but never its format.
 bool IsAppleDouble(std::string_view path);

@@ -8,6 +8,7 @@
 
 #include "tensorkeep/serializers/json.h"
 #include "tensorkeep/serializers/safetensors/dtypes.h"
+#include "tensorkeep/serializers/serializer.h"
 #include "tensorkeep/tensor/error.h"
 #include "tensorkeep/tensor/limits.h"
 #include "tensorkeep/tensor/names.h"
@@ -194,17 +195,6 @@ absl::Status CheckTiling(std::span<const Entry> entries, uint64_t data_bytes) {
   if (position == data_bytes) return absl::OkStatus();
   return Damaged("the last {} bytes belong to no tensor",
                  data_bytes - position);
-}
-
-// Some trainers put megabytes of logs or a thumbnail here. The file keeps them,
-// so they are no reason to refuse its tensors.
-void ShrinkToLimit(Metadata& metadata) {
-  for (size_t longest = kMaxMetadataBytes; !ValidateMetadata(metadata).ok();
-       longest /= 2) {
-    std::erase_if(metadata, [&](const auto& entry) {
-      return entry.first.size() + entry.second.size() >= longest;
-    });
-  }
 }
 
 }  // namespace
