@@ -37,6 +37,8 @@ const Differences& DifferencesOf(std::string_view format) {
        {.adds_structure = true, .variants = {{{"text", "true"}}}}},
       // A tensor is named after its file, in which some characters are escaped.
       {"npy", {.renames = true}},
+      {"onnx",
+       {.adds_structure = true, .variants = {{{"external_data", "true"}}}}},
       {"raw", {.describe = DescribeTensor, .alter = ToBareTensor}},
       {"bytes", {.describe = DescribeBytes, .alter = ToBareBytes}},
   };
