@@ -61,10 +61,13 @@ class Input final : public std::streambuf {
 
 class Events final : public Json::json_sax_t {
  public:
-  Events(Input& input, Visitor visit) : input_(input), visit_(visit) {}
+  Events(Input& input, size_t max_depth, Visitor visit)
+      : input_(input), max_depth_(max_depth), visit_(visit) {}
 
   bool null() override { return Emit({.kind = Kind::kNull}); }
-  bool boolean(bool /*value*/) override { return Other(); }
+  bool boolean(bool value) override {
+    return Emit({.kind = Kind::kOther, .number = value ? 1U : 0U});
+  }
   bool number_integer(int64_t /*value*/) override { return Other(); }
   bool number_float(double /*value*/, const std::string& /*text*/) override {
     return Other();
@@ -109,9 +112,9 @@ class Events final : public Json::json_sax_t {
   bool Other() { return Emit({.kind = Kind::kOther}); }
 
   bool Open(Kind kind) {
-    if (depth_ == kMaxJsonDepth) {
+    if (depth_ == max_depth_) {
       status_ = Error(Reason::kDamagedFile, "JSON is nested more than {} deep",
-                      kMaxJsonDepth);
+                      max_depth_);
       return false;
     }
     const bool ok = Emit({.kind = kind});
@@ -125,6 +128,7 @@ class Events final : public Json::json_sax_t {
   }
 
   Input& input_;
+  size_t max_depth_;
   Visitor visit_;
   size_t depth_ = 0;
   std::string key_;
@@ -136,7 +140,7 @@ class Events final : public Json::json_sax_t {
 absl::Status ReadJson(Source& source, const JsonRange& range, Visitor visit) {
   Input input(source, range);
   std::istream stream(&input);
-  Events events(input, visit);
+  Events events(input, range.max_depth, visit);
   Json::sax_parse(stream, &events);
   return input.status().ok() ? events.status() : input.status();
 }

@@ -30,8 +30,10 @@ struct JsonEvent {
   size_t depth = 0;      // 0 for the outermost value, and for its end.
   std::string_view key;  // If the value is a member of an object.
   std::string_view text;
-  uint64_t number = 0;
+  uint64_t number = 0;  // Also 1 for `true`.
 };
+
+inline constexpr size_t kMaxJsonDepth = 32;
 
 // The bytes of a source that hold one JSON value.
 struct JsonRange {
@@ -40,9 +42,8 @@ struct JsonRange {
   // About the longest string or blank stretch allowed. The parser holds a few
   // times this much, whatever `size` is.
   uint64_t max_token_bytes = 0;
+  size_t max_depth = kMaxJsonDepth;
 };
-
-inline constexpr size_t kMaxJsonDepth = 32;
 
 // Reads forwards, and stops at the first error of `source` or `visit`, which it
 // returns. kDamagedFile for bad syntax or UTF-8, or past a limit.
