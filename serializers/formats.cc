@@ -7,6 +7,7 @@
 #include "tensorkeep/serializers/graphengine/graphengine.h"
 #include "tensorkeep/serializers/npy/npy.h"
 #include "tensorkeep/serializers/onnx/onnx.h"
+#include "tensorkeep/serializers/paddle/paddle.h"
 #include "tensorkeep/serializers/raw/raw.h"
 #include "tensorkeep/serializers/registry.h"
 #include "tensorkeep/serializers/safetensors/safetensors.h"
@@ -20,6 +21,7 @@ std::vector<std::unique_ptr<Serializer>> AllSerializers() {
   all.push_back(MakeSafetensorsSerializer());
   all.push_back(MakeGgufSerializer());
   all.push_back(MakeOnnxSerializer());
+  all.push_back(MakePaddleSerializer());
   all.push_back(MakeGraphEngineSerializer());
   all.push_back(MakeGraphEngineOmSerializer());
   all.push_back(MakeFcpCheckpointSerializer());
