@@ -3,7 +3,10 @@ tensorkeep_program(tensorkeep
     arguments.cc commands.cc graph_command.cc graph_json.cc graph_text.cc
     main.cc output_file.cc results_json.cc
     results_text.cc table.cc terminal.cc
-  LINK tensorkeep::client CLI11::CLI11 nlohmann_json::nlohmann_json)
+    bench_command.cc bench_report.cc generate_command.cc spec_file.cc
+  LINK
+    tensorkeep::client tensorkeep::op_spec CLI11::CLI11
+    nlohmann_json::nlohmann_json)
 target_compile_definitions(tensorkeep PRIVATE
   TENSORKEEP_VERSION="${PROJECT_VERSION}")
 

@@ -194,6 +194,29 @@ void AddTransferCommands(CLI::App& app, Arguments& args) {
   get.From(args.set);
 }
 
+absl::StatusOr<uint32_t> ParseSeed(std::string_view text) {
+  const uint64_t seed = ParseUint(text).value_or(UINT64_MAX);
+  if (seed <= UINT32_MAX) return static_cast<uint32_t>(seed);
+  return Error(Reason::kInvalidRequest, "{} is not a number from 0 to {}",
+               Quote(text), UINT32_MAX);
+}
+
+void AddSpecCommands(CLI::App& app, Arguments& args) {
+  Options generate = AddCommand(app, args, "generate", Generate,
+                                "Store the tensors that a spec describes");
+  Options bench = AddCommand(app, args, "bench", Bench,
+                             "Time writes and reads of a spec's tensors");
+  for (Options command : {generate, bench}) {
+    command->add_option("SPEC", args.spec, "A config of Paddle's op tester")
+        ->type_name("")
+        ->required();
+    command.Parsed("--seed", "N", args.seed, ParseSeed, "For random values");
+    command.Text("--device", "DEVICE", args.device,
+                 "Hold them on cpu or cuda:N, whatever device_id says");
+  }
+  generate.Ref(args.ref, "team/inputs, or team/inputs:small to tag it too");
+}
+
 void AddVersionCommands(CLI::App& app, Arguments& args) {
   Options show = AddCommand(app, args, "show", Show, "Describe a version");
   show.Ref(args.ref);
@@ -279,6 +302,7 @@ absl::StatusOr<Arguments> ParseArguments(int argc, const char* const* argv) {
     app.set_version_flag("--version", "tensorkeep " TENSORKEEP_VERSION);
     AddGlobalOptions(Options(&app), args);
     AddTransferCommands(app, args);
+    AddSpecCommands(app, args);
     AddVersionCommands(app, args);
     AddServerCommands(app, args);
     try {

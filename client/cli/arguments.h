@@ -31,6 +31,7 @@ struct Arguments {
   std::optional<std::string> blob;
   std::optional<std::string> tag;
   std::string prefix;
+  std::string spec;
 
   std::string set;
   std::string format;
@@ -39,6 +40,7 @@ struct Arguments {
   std::optional<std::string> expect;
   std::string abort;
   Slice slice;
+  std::optional<uint32_t> seed;
   std::optional<absl::Duration> ttl;
   Metadata metadata;
   Metadata format_options;
