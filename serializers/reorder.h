@@ -5,8 +5,11 @@
 #define TENSORKEEP_SERIALIZERS_REORDER_H_
 
 #include <cstdint>
+#include <optional>
+#include <vector>
 
 #include "absl/status/statusor.h"
+#include "tensorkeep/serializers/serializer.h"
 #include "tensorkeep/tensor/device.h"
 #include "tensorkeep/tensor/shape.h"
 #include "tensorkeep/tensor/source.h"
@@ -27,16 +30,46 @@ class SwappedSource final : public Source {
   uint32_t word_bytes_;
 };
 
-// Column-major elements. It holds one window of the result, allocated on the
-// first read, and makes one forward pass over `elements` for each window.
-class TransposedSource final : public Source {
- public:
-  // `elements` fill `shape` exactly, and a window fits at least one of them.
-  // Reading requires rank 1 or more.
-  TransposedSource(Source& elements, Shape shape, uint32_t element_bytes,
-                   uint64_t window_bytes);
+// Where the elements of a tensor lie in a source, the first of them at its
+// start. The shape is valid, and its bytes can be counted in a uint64.
+struct StridedView {
+  Shape shape;
+  std::vector<uint64_t> strides;  // In elements; one for each dimension.
+  uint32_t element_bytes = 1;     // A power of two, up to 16.
 
-  uint64_t size() const override { return elements_.size(); }
+  static StridedView RowMajor(Shape shape, uint32_t element_bytes);
+  static StridedView ColumnMajor(Shape shape, uint32_t element_bytes);
+
+  // Of the tensor.
+  uint64_t Size() const;
+
+  // From the first element to the end of the last; nullopt on overflow. The
+  // methods below require that there is none.
+  std::optional<uint64_t> Span() const;
+
+  bool IsRowMajor() const;
+
+  // Whether one forward pass can gather a window. It cannot if dimensions
+  // interleave, as sliding windows do: then keep the source in memory.
+  bool ReadsForwards() const;
+
+  // The memory that AddReordered holds. It grows with a large tensor, so that
+  // the passes stay few.
+  uint64_t WindowBytes() const;
+
+  // About how often AddReordered passes over the span.
+  uint64_t Passes() const;
+};
+
+// The elements of a view, row-major. It holds one window of the result,
+// allocated on the first read, and passes over `elements` for each window.
+class StridedSource final : public Source {
+ public:
+  // `elements` hold the view's span, and a window fits at least one of them.
+  // Reading requires rank 1 or more.
+  StridedSource(Source& elements, StridedView view, uint64_t window_bytes);
+
+  uint64_t size() const override { return size_; }
   absl::StatusOr<Bytes> ReadAt(uint64_t offset) override;
 
  private:
@@ -44,13 +77,19 @@ class TransposedSource final : public Source {
   absl::Status Fill(uint64_t offset);
 
   Source& elements_;
-  Shape shape_;
-  uint32_t element_bytes_;
+  StridedView view_;
+  uint64_t size_;
   uint64_t window_bytes_;
   Buffer window_;
   uint64_t window_begin_ = 0;
   uint64_t window_end_ = 0;
 };
+
+// Gives `sink` a tensor of the elements of `view`. The caller has reserved
+// view.WindowBytes().
+absl::Status AddReordered(BlobSpec spec, Source& elements,
+                          const StridedView& view, bool big_endian,
+                          DecodeSink& sink);
 
 }  // namespace tensorkeep
 

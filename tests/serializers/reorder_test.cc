@@ -7,50 +7,73 @@
 namespace tensorkeep {
 namespace {
 
-std::string NaiveTranspose(const std::string& bytes, const Shape& shape,
-                           size_t element_bytes) {
+std::string NaiveGather(const std::string& bytes, const StridedView& view) {
   std::string out;
-  for (size_t element = 0; element < bytes.size() / element_bytes; ++element) {
+  for (size_t element = 0; out.size() < view.Size(); ++element) {
     size_t rest = element;
     size_t from = 0;
-    for (size_t d = shape.size(); d-- > 0;) {
-      from = from * shape[d] + rest % shape[d];
-      rest /= shape[d];
+    for (size_t d = view.shape.size(); d-- > 0;) {
+      from += rest % view.shape[d] * view.strides[d];
+      rest /= view.shape[d];
     }
-    out += bytes.substr(from * element_bytes, element_bytes);
+    out += bytes.substr(from * view.element_bytes, view.element_bytes);
   }
   return out;
 }
 
-TEST(TransposedSourceTest, AgreesWithANaiveLoopForAnyWindow) {
-  for (unsigned seed = 0; seed < 500; ++seed) {
+TEST(StridedSourceTest, AgreesWithANaiveLoopForAnyStridesAndWindow) {
+  for (unsigned seed = 0; seed < 1000; ++seed) {
     SCOPED_TRACE(seed);
     std::mt19937 random(seed);
     Shape shape(1 + random() % 4);
     for (uint64_t& size : shape) size = 1 + random() % 5;
-    const uint32_t element_bytes = 1U << random() % 5;
-    const std::string bytes =
-        Pattern(Must(ElementCount(shape)) * element_bytes);
-    const std::string expected = NaiveTranspose(bytes, shape, element_bytes);
+    StridedView view = StridedView::ColumnMajor(shape, 1U << random() % 5);
+    if (seed % 2 == 0) {
+      for (uint64_t& stride : view.strides)
+        stride = random() % 3 * (random() % 9);
+    }
+    const std::string bytes = Pattern(*view.Span());
+    const std::string expected = NaiveGather(bytes, view);
+    EXPECT_TRUE(!view.IsRowMajor() || expected == bytes);
 
     PiecewiseSource source(bytes);
-    TransposedSource transposed(source, shape, element_bytes,
-                                element_bytes + random() % bytes.size());
-    ASSERT_EQ(Must(transposed.ReadString(0, bytes.size())), expected);
-    const size_t offset = random() % bytes.size();
-    ASSERT_EQ(Must(transposed.ReadString(offset, bytes.size() - offset)),
+    StridedSource gathered(source, view,
+                           view.element_bytes + random() % view.Size());
+    ASSERT_EQ(Must(gathered.ReadString(0, view.Size())), expected);
+    const size_t offset = random() % view.Size();
+    ASSERT_EQ(Must(gathered.ReadString(offset, view.Size() - offset)),
               expected.substr(offset));
   }
 }
 
-TEST(TransposedSourceTest, MakesOneForwardPassForEachWindow) {
-  const Shape shape = {8, 10, 10};
+TEST(StridedSourceTest, MakesOneForwardPassForEachWindow) {
   const std::string bytes = Pattern(800);
-  PiecewiseSource source(bytes);
-  TransposedSource transposed(source, shape, 1, 200);
-  EXPECT_EQ(Must(transposed.ReadString(0, 800)),
-            NaiveTranspose(bytes, shape, 1));
-  EXPECT_EQ(source.rewinds(), 3);
+  for (const StridedView& view : {StridedView::ColumnMajor({8, 10, 10}, 1),
+                                  StridedView{{8, 10, 10}, {1, 80, 8}}}) {
+    PiecewiseSource source(bytes);
+    StridedSource gathered(source, view, 200);
+    EXPECT_TRUE(view.ReadsForwards());
+    EXPECT_EQ(Must(gathered.ReadString(0, 800)), NaiveGather(bytes, view));
+    EXPECT_EQ(source.rewinds(), 3);
+  }
+}
+
+TEST(StridedViewTest, PassesStayFewAtAnySize) {
+  const auto square = [](uint64_t side) {
+    return StridedView::ColumnMajor({side, side}, 1);
+  };
+  EXPECT_EQ(square(1024).Passes(), 1);
+  EXPECT_EQ(square(16 * 1024).WindowBytes(), 64 * kMiB);
+  EXPECT_EQ(square(1024 * 1024).Passes(), 16);
+  EXPECT_EQ(StridedView::RowMajor({1024, 1024}, 4).WindowBytes(), 0);
+}
+
+TEST(StridedViewTest, NoticesOverlapAndOverflow) {
+  EXPECT_TRUE((StridedView{{9, 4}, {0, 1}}).ReadsForwards());
+  EXPECT_FALSE((StridedView{{9, 4}, {1, 1}}).ReadsForwards());
+  EXPECT_EQ((StridedView{{9, 4}, {1, 1}, 2}).Span(), 24);
+  EXPECT_EQ((StridedView{{3}, {uint64_t{1} << 63}}).Span(), std::nullopt);
+  EXPECT_EQ((StridedView{{2}, {uint64_t{1} << 62}, 4}).Span(), std::nullopt);
 }
 
 TEST(SwappedSourceTest, ReadsFromInsideAWordAndAcrossPieces) {
