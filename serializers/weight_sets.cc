@@ -16,11 +16,21 @@
 namespace tensorkeep {
 namespace {
 
-// Lower comes first: by depth, then `model.*`, then the fewest variant marks
-// (`.fp16`), then the shortest name.
+// The usual names of a model come first, and those of a trainer's state last.
+int RankOfName(std::string_view name) {
+  if (name.starts_with("model.") || name.starts_with("pytorch_model."))
+    return 0;
+  const bool trainer = name.starts_with("optimizer") ||
+                       name.starts_with("rng_state") ||
+                       name.starts_with("random_states");
+  return trainer ? 2 : 1;
+}
+
+// Lower comes first: by depth, then the name's rank, then the fewest variant
+// marks (`.fp16`), then the shortest name.
 auto Plainness(const ShardGroup& group) {
   return std::tuple(std::ranges::count(group.name, '/'),
-                    !group.plain_name.starts_with("model."),
+                    RankOfName(group.plain_name),
                     std::ranges::count(group.plain_name, '.'),
                     group.plain_name.size(), std::string_view(group.name));
 }

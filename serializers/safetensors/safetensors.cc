@@ -4,13 +4,15 @@
 
 #include "tensorkeep/serializers/safetensors/dtypes.h"
 #include "tensorkeep/serializers/safetensors/header.h"
-#include "tensorkeep/serializers/safetensors/index.h"
 #include "tensorkeep/serializers/safetensors/writer.h"
+#include "tensorkeep/serializers/shard_index.h"
 #include "tensorkeep/tensor/error.h"
 
 namespace tensorkeep {
 namespace safetensors {
 namespace {
+
+constexpr std::string_view kExtension = ".safetensors";
 
 class SafetensorsSerializer final : public Serializer {
  public:
@@ -18,7 +20,7 @@ class SafetensorsSerializer final : public Serializer {
     return {
         .name = std::string(kFormatName),
         .description = "Named tensors, in one file or in shards with an index",
-        .extensions = {".safetensors"},
+        .extensions = {std::string(kExtension)},
         .can_patch = true};
   }
 
@@ -63,7 +65,7 @@ class SafetensorsSerializer final : public Serializer {
 
   absl::StatusOr<std::vector<ShardGroup>> GroupShards(
       std::span<const FolderEntry> entries, const Opener& open) const override {
-    return ReadIndexes(entries, open);
+    return ReadShardIndexes(kFormatName, {&kExtension, 1}, entries, open);
   }
 
   Capacity Holds() const override {

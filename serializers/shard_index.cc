@@ -1,4 +1,4 @@
-#include "tensorkeep/serializers/safetensors/index.h"
+#include "tensorkeep/serializers/shard_index.h"
 
 #include <algorithm>
 #include <filesystem>
@@ -10,46 +10,48 @@
 #include <utility>
 
 #include "tensorkeep/serializers/json.h"
-#include "tensorkeep/serializers/safetensors/header.h"
 #include "tensorkeep/tensor/error.h"
 #include "tensorkeep/tensor/limits.h"
 #include "tensorkeep/tensor/names.h"
 
-namespace tensorkeep::safetensors {
+namespace tensorkeep {
 namespace {
 
-using Kind = JsonEvent::Kind;
 using Paths = std::unordered_map<std::string_view, size_t>;
 
 // "model.safetensors.fp16" for "model.safetensors.index.fp16.json", wherever
 // the variant stands; nullopt if `path` is not named like an index.
-std::optional<std::string> PlainNameOfIndex(std::string_view path) {
+std::optional<std::string> PlainNameOfIndex(
+    std::string_view path, std::span<const std::string_view> extensions) {
   constexpr std::string_view kIndex = ".index";
   constexpr std::string_view kJson = ".json";
+  if (!path.ends_with(kJson) || IsAppleDouble(path)) return std::nullopt;
   std::string name(BaseNameOf(path));
-  const size_t index = name.find(".index.", name.find(".safetensors."));
-  if (index == std::string::npos || !name.ends_with(kJson) ||
-      IsAppleDouble(path)) {
-    return std::nullopt;
+  for (const std::string_view extension : extensions) {
+    const size_t index =
+        name.find(".index.", name.find(std::string(extension) + '.'));
+    if (index == std::string::npos) continue;
+    name.resize(name.size() - kJson.size());
+    return name.erase(index, kIndex.size());
   }
-  name.resize(name.size() - kJson.size());
-  return name.erase(index, kIndex.size());
+  return std::nullopt;
 }
 
 // Checks one index against the folder as its events go by.
 class IndexChecker {
  public:
-  IndexChecker(std::span<const FolderEntry> entries, const Paths& paths,
-               std::string_view folder)
-      : entries_(entries), paths_(paths), folder_(folder) {}
+  IndexChecker(std::string_view format, std::span<const FolderEntry> entries,
+               const Paths& paths, std::string_view folder)
+      : format_(format), entries_(entries), paths_(paths), folder_(folder) {}
 
   absl::Status Visit(const JsonEvent& event) {
     if (event.depth == 1) {
-      in_map_ = event.kind == Kind::kObject && event.key == "weight_map";
+      in_map_ =
+          event.kind == JsonEvent::Kind::kObject && event.key == "weight_map";
       has_map_ = has_map_ || in_map_;
     }
     if (event.depth != 2 || !in_map_) return absl::OkStatus();
-    if (event.kind != Kind::kString) {
+    if (event.kind != JsonEvent::Kind::kString) {
       return Error(Reason::kDamagedFile,
                    "the shard of tensor {} is not a file name",
                    Quote(event.key));
@@ -62,12 +64,12 @@ class IndexChecker {
   }
 
   // The shards in the order of their paths; none if the index is only kept.
-  absl::StatusOr<std::vector<size_t>> Finish() const {
+  absl::StatusOr<std::vector<size_t>> Finish(bool may_lack_all) const {
     if (!has_map_) {
       return Error(Reason::kDamagedFile, "the index has no weight_map object");
     }
     std::vector<size_t> files;
-    if (has_kept_shard_) return files;
+    if (has_kept_shard_ || (may_lack_all && shards_.empty())) return files;
     TK_RETURN_IF_ERROR(problem_);
     for (const auto& [path, shard] : shards_) files.push_back(shard.file);
     return files;
@@ -98,7 +100,7 @@ class IndexChecker {
     }
     const auto& [path, file] = *found;
     const FolderEntry& entry = entries_[file];
-    if (entry.format != kFormatName) {
+    if (entry.format != format_) {
       has_kept_shard_ = true;
       return absl::OkStatus();
     }
@@ -113,6 +115,7 @@ class IndexChecker {
                  Quote(tensor), Quote(path));
   }
 
+  std::string_view format_;
   std::span<const FolderEntry> entries_;
   const Paths& paths_;
   std::string folder_;
@@ -124,29 +127,43 @@ class IndexChecker {
 };
 
 absl::StatusOr<std::vector<size_t>> ReadIndex(Source& source,
-                                              IndexChecker checker) {
+                                              IndexChecker checker,
+                                              bool may_lack_all) {
   TK_RETURN_IF_ERROR(
       ReadJson(source, {.size = source.size(), .max_token_bytes = kMiB},
                [&](const JsonEvent& event) { return checker.Visit(event); }));
-  return checker.Finish();
+  return checker.Finish(may_lack_all);
 }
 
 }  // namespace
 
-absl::StatusOr<std::vector<ShardGroup>> ReadIndexes(
+absl::StatusOr<std::vector<ShardGroup>> ReadShardIndexes(
+    std::string_view format, std::span<const std::string_view> extensions,
     std::span<const FolderEntry> entries, const Serializer::Opener& open) {
   Paths paths;
-  for (size_t i = 0; i < entries.size(); ++i) paths.emplace(entries[i].path, i);
+  // Downloading "*.json" and one format's weights also brings the index of
+  // every other format, without its shards.
+  std::unordered_set<std::string_view> folders_with_other_weights;
+  for (size_t i = 0; i < entries.size(); ++i) {
+    const FolderEntry& entry = entries[i];
+    paths.emplace(entry.path, i);
+    if (!entry.format.empty() && entry.format != format) {
+      folders_with_other_weights.insert(FolderOf(entry.path));
+    }
+  }
 
   std::vector<ShardGroup> groups;
   for (size_t i = 0; i < entries.size(); ++i) {
     const FolderEntry& entry = entries[i];
-    std::optional<std::string> plain_name = PlainNameOfIndex(entry.path);
+    std::optional<std::string> plain_name =
+        PlainNameOfIndex(entry.path, extensions);
     if (!plain_name || entry.no_decode || !entry.format.empty()) continue;
+    const std::string_view folder = FolderOf(entry.path);
     TK_ASSIGN_OR_RETURN(
         std::vector<size_t> files,
         About("file", entry.path,
-              ReadIndex(*open(i), {entries, paths, FolderOf(entry.path)})));
+              ReadIndex(*open(i), {format, entries, paths, folder},
+                        folders_with_other_weights.contains(folder))));
     if (files.empty()) continue;
     files.push_back(i);
     groups.push_back({entry.path, *std::move(plain_name), std::move(files)});
@@ -154,4 +171,4 @@ absl::StatusOr<std::vector<ShardGroup>> ReadIndexes(
   return groups;
 }
 
-}  // namespace tensorkeep::safetensors
+}  // namespace tensorkeep
