@@ -1,0 +1,49 @@
+// The list of a zip archive's members, and where their bytes lie.
+
+#ifndef TENSORKEEP_SERIALIZERS_ZIP_DIRECTORY_H_
+#define TENSORKEEP_SERIALIZERS_ZIP_DIRECTORY_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "tensorkeep/serializers/serializer.h"
+
+namespace tensorkeep::zip {
+
+struct Entry {
+  std::string name;   // Any bytes. Several entries may share one.
+  FileRange data;     // As it lies in the archive.
+  uint64_t size = 0;  // Once inflated.
+  uint32_t crc = 0;
+  bool deflated = false;
+};
+
+// The members other than folders, in the order of their bytes, which lie within
+// the archive and do not overlap. `sink` reserves the memory for them.
+//
+// kDamagedFile for a broken archive, or one that would inflate past
+// MaxExpandedBytes; kUnsupportedContent for encryption, another method of
+// compression, or an archive in several files.
+absl::StatusOr<std::vector<Entry>> ReadDirectory(Source& archive,
+                                                 DecodeSink& sink);
+
+// How many bytes a file of this size may stand for. Zeros compress as well as
+// any bomb, so no ratio alone tells the two apart.
+uint64_t MaxExpandedBytes(uint64_t file_size);
+
+// The first member of an archive, as far as a probe shows it.
+struct FirstEntry {
+  std::string_view name;
+  std::string_view extra;
+};
+
+// nullopt unless `probe` starts as a member does. The result points into it.
+std::optional<FirstEntry> PeekFirstEntry(std::string_view probe);
+
+}  // namespace tensorkeep::zip
+
+#endif  // TENSORKEEP_SERIALIZERS_ZIP_DIRECTORY_H_
