@@ -6,8 +6,10 @@
 #include "tensorkeep/serializers/gguf/gguf.h"
 #include "tensorkeep/serializers/graphengine/graphengine.h"
 #include "tensorkeep/serializers/npy/npy.h"
+#include "tensorkeep/serializers/npz/npz.h"
 #include "tensorkeep/serializers/onnx/onnx.h"
 #include "tensorkeep/serializers/paddle/paddle.h"
+#include "tensorkeep/serializers/pytorch/pytorch.h"
 #include "tensorkeep/serializers/raw/raw.h"
 #include "tensorkeep/serializers/registry.h"
 #include "tensorkeep/serializers/safetensors/safetensors.h"
@@ -19,6 +21,7 @@ namespace {
 std::vector<std::unique_ptr<Serializer>> AllSerializers() {
   std::vector<std::unique_ptr<Serializer>> all;
   all.push_back(MakeSafetensorsSerializer());
+  all.push_back(MakePytorchSerializer());
   all.push_back(MakeGgufSerializer());
   all.push_back(MakeOnnxSerializer());
   all.push_back(MakePaddleSerializer());
@@ -26,6 +29,7 @@ std::vector<std::unique_ptr<Serializer>> AllSerializers() {
   all.push_back(MakeGraphEngineOmSerializer());
   all.push_back(MakeFcpCheckpointSerializer());
   all.push_back(MakeFcpTensorSerializer());
+  all.push_back(MakeNpzSerializer());
   all.push_back(MakeNpySerializer());
   all.push_back(MakeRawSerializer());
   all.push_back(MakeBytesSerializer());

@@ -62,6 +62,35 @@ TEST_F(WeightSetsTest, OrdersByFormatThenDepthThenPlainness) {
                           "unet/model.safetensors", "a.npy"));
 }
 
+TEST_F(WeightSetsTest, ATrainersStateComesAfterItsWeights) {
+  for (const char* path : {"optimizer.pt", "rng_state.pth", "adapter_model.bin",
+                           "ema.pt", "pytorch_model.bin"}) {
+    AddWeights(path, {"t"}, "pytorch");
+  }
+  EXPECT_THAT(Names(),
+              ElementsAre("pytorch_model.bin", "ema.pt", "adapter_model.bin",
+                          "optimizer.pt", "rng_state.pth"));
+}
+
+TEST_F(WeightSetsTest, EachFormatHasItsOwnIndex) {
+  AddIndex("pytorch_model.bin.index.fp16.json", R"("t":"1.bin")");
+  AddIndex("model.safetensors.index.json", R"("t":"1.safetensors")");
+  AddWeights("1.bin", {"t"}, "pytorch");
+  AddWeights("1.safetensors");
+  EXPECT_THAT(Names(), ElementsAre("model.safetensors.index.json",
+                                   "pytorch_model.bin.index.fp16.json"));
+}
+
+TEST_F(WeightSetsTest, AnIndexMayLackAllItsShardsOnlyBesideAnotherFormat) {
+  AddIndex("pytorch_model.bin.index.json", R"("t":"1.bin","u":"2.bin")");
+  AddWeights("optimizer.pt", {"t"}, "pytorch");
+  EXPECT_THAT(Group(), Fails(Reason::kMissingShard, "'1.bin' is missing"));
+  AddWeights("model.safetensors");
+  EXPECT_THAT(Names(), ElementsAre("model.safetensors", "optimizer.pt"));
+  AddWeights("1.bin", {"t"}, "pytorch");
+  EXPECT_THAT(Group(), Fails(Reason::kMissingShard, "'2.bin' is missing"));
+}
+
 TEST_F(WeightSetsTest, AnIndexGroupsShardsRelativeToItsFolder) {
   AddIndex("unet/model.safetensors.index.json",
            R"("a":"1.safetensors","b":"./x/2.safetensors")");

@@ -39,6 +39,7 @@ const Differences& DifferencesOf(std::string_view format) {
       {"npy", {.renames = true}},
       {"onnx",
        {.adds_structure = true, .variants = {{{"external_data", "true"}}}}},
+      {"npz", {.variants = {{{"compress", "true"}}}}},
       {"raw", {.describe = DescribeTensor, .alter = ToBareTensor}},
       {"bytes", {.describe = DescribeBytes, .alter = ToBareBytes}},
   };

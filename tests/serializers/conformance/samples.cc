@@ -6,6 +6,7 @@
 #include "tests/serializers/gguf/files.h"
 #include "tests/serializers/graphengine/om_file.h"
 #include "tests/serializers/harness.h"
+#include "tests/serializers/pytorch/checkpoints.h"
 
 namespace tensorkeep::conformance {
 namespace {
@@ -15,6 +16,16 @@ std::vector<Folder> HandMadeSamplesOf(std::string_view format) {
   if (format == "gguf") {
     return {gguf::SplitModel(),
             {{"big.gguf", gguf::WithEveryValue(true).Floats("w", 3).Build()}}};
+  }
+  if (format == "pytorch") {
+    const std::string state =
+        pytorch::Dict({{"byte", pytorch::ByteAt(1)},
+                       {"transposed", pytorch::View(pytorch::Storage("0"), 0,
+                                                    {3, 2}, {1, 3})}});
+    return {
+        {{"m.pt", pytorch::ZipCheckpoint(state)}},
+        {{"m.pt", zip::ZipFile(pytorch::MembersOf(state), {.deflated = true})}},
+        {{"m.pt", pytorch::OlderCheckpoint(state, 6, "abcdef")}}};
   }
   if (format == "graphengine.om") {
     // One Const node, whose int8 [2] is at offset 4 of the weights.

@@ -113,7 +113,7 @@ inline std::string ZipFile(const std::vector<TestMember>& members,
 inline std::vector<TestForm> AllTestForms() {
   return {{},
           {.deflated = true},
-          {.descriptors = true, .local_extra = std::string("FB\2\0ZZ", 6)},
+          {.descriptors = true, .local_extra = std::string("XY\2\0ZZ", 6)},
           {.zip64 = true, .comment = "A comment."},
           {.deflated = true, .descriptors = true, .zip64 = true}};
 }

@@ -1,0 +1,164 @@
+#include "tensorkeep/serializers/npz/npz.h"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "tensorkeep/serializers/npy/array.h"
+#include "tensorkeep/serializers/zip/directory.h"
+#include "tensorkeep/serializers/zip/member.h"
+#include "tensorkeep/serializers/zip/writer.h"
+#include "tensorkeep/tensor/error.h"
+
+namespace tensorkeep {
+namespace npz {
+namespace {
+
+constexpr const char* kCompressOption = "compress";
+
+// Beside its name, and at any rank.
+constexpr uint64_t kMemoryPerArray =
+    2 * sizeof(npy::Array) + 2 * kMaxRank * sizeof(uint64_t);
+
+absl::StatusOr<npy::Array> ReadMember(Source& archive,
+                                      const zip::Entry& entry) {
+  zip::Member member(archive, entry);
+  TK_ASSIGN_OR_RETURN(
+      const std::string start,
+      member.ReadString(0, std::min<uint64_t>(entry.size, npy::kMagic.size())));
+  // As in numpy.load, content makes an array, and the extension is optional.
+  std::string_view name = entry.name;
+  if (name.ends_with(npy::kExtension)) {
+    name.remove_suffix(npy::kExtension.size());
+  } else if (start != npy::kMagic) {
+    return Error(Reason::kUnsupportedContent, "it is not an array");
+  }
+  return npy::ReadArray(member, std::string(name));
+}
+
+// An array for each entry.
+absl::StatusOr<std::vector<npy::Array>> ReadArrays(
+    Source& archive, std::span<const zip::Entry> entries, DecodeSink& sink) {
+  uint64_t memory = 0;
+  for (const zip::Entry& entry : entries)
+    memory += kMemoryPerArray + entry.name.size();
+  TK_RETURN_IF_ERROR(sink.Reserve(memory));
+  std::vector<npy::Array> arrays;
+  arrays.reserve(entries.size());
+  std::set<std::string_view> names;
+  for (const zip::Entry& entry : entries) {
+    TK_ASSIGN_OR_RETURN(
+        arrays.emplace_back(),
+        About("member", entry.name, ReadMember(archive, entry)));
+    if (const std::string& name = arrays.back().spec.name;
+        !names.insert(name).second) {
+      return Error(Reason::kUnsupportedContent, "it holds two arrays named {}",
+                   Quote(name));
+    }
+  }
+  return arrays;
+}
+
+// Arrays in Fortran order share one window, and are read once for each filling.
+absl::Status PrepareToTranspose(std::span<const npy::Array> arrays,
+                                uint64_t file_size, DecodeSink& sink) {
+  uint64_t window = 0;
+  uint64_t reading = 0;
+  for (const npy::Array& array : arrays) {
+    const StridedView view = array.View();
+    window = std::max(window, view.WindowBytes());
+    reading += view.Passes() * view.Size();
+  }
+  if (reading > zip::MaxExpandedBytes(file_size)) {
+    return Error(Reason::kUnsupportedContent,
+                 "to transpose its arrays would inflate {}; the limit for an "
+                 "archive of {} is {}",
+                 FormatBytes(reading), FormatBytes(file_size),
+                 FormatBytes(zip::MaxExpandedBytes(file_size)));
+  }
+  return sink.Reserve(window);
+}
+
+absl::Status AddMember(Source& archive, const zip::Entry& entry,
+                       const npy::Array& array, DecodeSink& sink) {
+  zip::Member member(archive, entry);
+  if (entry.deflated || !array.header.in_place()) {
+    TK_RETURN_IF_ERROR(npy::AddConverted(array, member, sink));
+  } else {
+    TK_RETURN_IF_ERROR(sink.AddInPlace(
+        array.spec, entry.data.offset + array.header.data_offset));
+  }
+  return member.Verify();
+}
+
+absl::StatusOr<bool> WantsCompression(const Metadata& options) {
+  const auto found = options.find(kCompressOption);
+  if (found == options.end() || found->second == "false") return false;
+  if (found->second == "true") return true;
+  return Error(Reason::kInvalidRequest, "option {} is true or false, not {}",
+               kCompressOption, Quote(found->second));
+}
+
+class NpzSerializer final : public Serializer {
+ public:
+  FormatInfo Info() const override {
+    return {.name = "npz",
+            .description = "Named NumPy arrays in a zip archive",
+            .extensions = {".npz"},
+            .export_options = {kCompressOption}};
+  }
+
+  Match Recognize(const InputFile& /*file*/,
+                  std::string_view probe) const override {
+    const std::optional<zip::FirstEntry> first = zip::PeekFirstEntry(probe);
+    return first && first->name.ends_with(npy::kExtension) ? Match::kLikely
+                                                           : Match::kNo;
+  }
+
+  absl::Status Decode(const InputFile& file, Source& bytes,
+                      DecodeSink& sink) const override {
+    TK_ASSIGN_OR_RETURN(const std::vector<zip::Entry> entries,
+                        zip::ReadDirectory(bytes, sink));
+    TK_ASSIGN_OR_RETURN(const std::vector<npy::Array> arrays,
+                        ReadArrays(bytes, entries, sink));
+    TK_RETURN_IF_ERROR(PrepareToTranspose(arrays, file.size, sink));
+    for (size_t i = 0; i < entries.size(); ++i) {
+      absl::Status status = AddMember(bytes, entries[i], arrays[i], sink);
+      if (ReasonOf(status) == Reason::kDamagedFile)
+        return About("member", entries[i].name, status);
+      if (!status.ok()) return status;
+    }
+    return absl::OkStatus();
+  }
+
+  Capacity Holds() const override { return npy::kCapacity; }
+
+  absl::StatusOr<std::vector<EncodedFile>> Encode(
+      BlobReader& blobs, std::span<const size_t> chosen,
+      const EncodeOptions& options) const override {
+    TK_ASSIGN_OR_RETURN(const bool compress,
+                        WantsCompression(options.format_options));
+    zip::Writer writer(blobs, compress);
+    for (const size_t i : chosen) {
+      const BlobSpec& tensor = blobs.specs()[i];
+      TK_RETURN_IF_ERROR(
+          writer.Add(tensor.name + std::string(npy::kExtension),
+                     npy::WriteHeader(tensor.dtype, tensor.shape), i));
+    }
+    std::vector<EncodedFile> files;
+    files.push_back({options.source_paths.empty()
+                         ? "model.npz"
+                         : options.source_paths.front(),
+                     std::move(writer).Finish()});
+    return files;
+  }
+};
+
+}  // namespace
+}  // namespace npz
+
+std::unique_ptr<Serializer> MakeNpzSerializer() {
+  return std::make_unique<npz::NpzSerializer>();
+}
+
+}  // namespace tensorkeep

@@ -1,0 +1,98 @@
+#include "tensorkeep/serializers/pytorch/pytorch.h"
+
+#include <algorithm>
+#include <array>
+#include <set>
+#include <utility>
+
+#include "tensorkeep/serializers/pytorch/checkpoint.h"
+#include "tensorkeep/serializers/pytorch/flatten.h"
+#include "tensorkeep/serializers/pytorch/storages.h"
+#include "tensorkeep/serializers/pytorch/tensors.h"
+#include "tensorkeep/serializers/shard_index.h"
+#include "tensorkeep/tensor/error.h"
+#include "tensorkeep/tensor/names.h"
+
+namespace tensorkeep {
+namespace pytorch {
+namespace {
+
+constexpr std::string_view kFormatName = "pytorch";
+constexpr auto kShardExtensions =
+    std::to_array<std::string_view>({".bin", ".pt", ".pth"});
+
+std::string_view StemOf(std::string_view path) {
+  const std::string_view name = BaseNameOf(path);
+  return name.substr(0, name.rfind('.'));
+}
+
+// A tensor may also be an attribute of another, a key, or a member of a set.
+void NotifyOfUnusedStorages(const Checkpoint& checkpoint,
+                            std::span<const TensorView> tensors,
+                            DecodeSink& sink) {
+  std::set<const zip::Entry*> used;
+  for (const TensorView& tensor : tensors) {
+    used.insert(tensor.storage);
+    used.insert(tensor.quantizer_storages.begin(),
+                tensor.quantizer_storages.end());
+  }
+  if (used.size() == checkpoint.storages.size()) return;
+  sink.Notify(fmt::format(
+      "{} of its {} storages are not decoded, since no value of a dict, list "
+      "or tuple uses them",
+      checkpoint.storages.size() - used.size(), checkpoint.storages.size()));
+}
+
+class PytorchSerializer final : public Serializer {
+ public:
+  // Other kinds of file have each of its extensions.
+  FormatInfo Info() const override {
+    return {.name = std::string(kFormatName),
+            .description =
+                "A checkpoint of torch.save (.pt, .pth, .bin, .ckpt), or "
+                "shards with an index",
+            .can_encode = false};
+  }
+
+  Match Recognize(const InputFile& file,
+                  std::string_view probe) const override {
+    return RecognizeCheckpoint(file.path, probe);
+  }
+
+  absl::Status Decode(const InputFile& file, Source& bytes,
+                      DecodeSink& sink) const override {
+    Heap heap(sink);
+    Checkpoint checkpoint;
+    TK_RETURN_IF_ERROR(ReadCheckpoint(bytes, heap, sink, checkpoint));
+    TK_ASSIGN_OR_RETURN(Flattened state,
+                        Flatten(checkpoint.pickle, StemOf(file.path), heap));
+    // An empty weight set could become the primary one.
+    if (state.tensors.empty())
+      return Error(Reason::kUnsupportedContent, "it holds no tensors");
+    TK_ASSIGN_OR_RETURN(
+        std::vector<TensorView> tensors,
+        DescribeTensors(state.tensors, checkpoint, bytes, heap));
+    NotifyOfUnusedStorages(checkpoint, tensors, sink);
+    sink.SetMetadata(std::move(state.metadata));
+    return AddTensors(std::move(tensors), bytes, sink);
+  }
+
+  absl::StatusOr<std::vector<ShardGroup>> GroupShards(
+      std::span<const FolderEntry> entries, const Opener& open) const override {
+    // With no checkpoint about, "data.bin.index.json" could be anything.
+    if (std::ranges::find(entries, kFormatName, &FolderEntry::format) ==
+        entries.end()) {
+      return std::vector<ShardGroup>();
+    }
+    return ReadShardIndexes(kFormatName, kShardExtensions, entries, open);
+  }
+};
+
+}  // namespace
+}  // namespace pytorch
+
+std::unique_ptr<Serializer> MakePytorchSerializer() {
+  return std::make_unique<pytorch::PytorchSerializer>();
+}
+
+}  // namespace tensorkeep
