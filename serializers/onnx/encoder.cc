@@ -134,15 +134,16 @@ absl::StatusOr<pb::ModelProto> BuildMessage(BlobReader& blobs,
 }
 
 absl::StatusOr<Placement> PlacementOf(const EncodeOptions& options,
-                                      std::string_view graph_name) {
-  Placement placement{.model_path = "model.onnx"};
+                                      std::string_view graph_name,
+                                      std::string_view extension) {
+  Placement placement{.model_path = FileNameFor("model", extension)};
   const std::vector<std::string>& sources = options.source_paths;
   if (!sources.empty()) {
     placement.model_path = sources.front();
     placement.old_files.assign(sources.begin() + 1, sources.end());
-  } else if (HasExtension(graph_name, kExtension)) {
-    graph_name.remove_suffix(kExtension.size());
-    placement.model_path = FileNameFor(graph_name, kExtension);
+  } else if (HasExtension(graph_name, extension)) {
+    graph_name.remove_suffix(extension.size());
+    placement.model_path = FileNameFor(graph_name, extension);
   }
   const auto option = options.format_options.find(kExternalDataOption);
   if (option == options.format_options.end()) return placement;
@@ -161,12 +162,13 @@ absl::StatusOr<std::vector<EncodedFile>> EncodeModel(
     BlobReader& blobs, std::span<const size_t> chosen,
     const EncodeOptions& options) {
   TK_ASSIGN_OR_RETURN(const Selection selection, Select(blobs, chosen));
-  TK_ASSIGN_OR_RETURN(
-      const Placement placement,
-      PlacementOf(options, selection.graph
-                               ? blobs.specs()[*selection.graph].name
-                               : std::string()));
   TK_ASSIGN_OR_RETURN(pb::ModelProto message, BuildMessage(blobs, selection));
+  const std::string_view graph_name =
+      selection.graph ? std::string_view(blobs.specs()[*selection.graph].name)
+                      : "";
+  TK_ASSIGN_OR_RETURN(const Placement placement,
+                      PlacementOf(options, graph_name,
+                                  message.bare_tensor() ? ".pb" : kExtension));
   pb::GraphProto& graph = *message.mutable_graph();
 
   // Of our own files, only a bare tensor decodes to no graph.

@@ -108,9 +108,9 @@ TEST(RegistryTest, ChecksDeclarations) {
         {"f", 8, format, std::move(options)});
   };
   EXPECT_THAT(check("", {}), IsOk());
-  EXPECT_THAT(check("hdf5", {}),
-              Fails(Reason::kUnknownFormat,
-                    "'hdf5'; the formats are safetensors, "));
+  EXPECT_THAT(
+      check("hdf5", {}),
+      Fails(Reason::kUnknownFormat, "'hdf5'; the formats are safetensors, "));
   EXPECT_THAT(check("", {{"dtype", "int8"}}),
               Fails(Reason::kInvalidRequest, "needs a format"));
   EXPECT_THAT(check("npy", {{"x", ""}}),

@@ -164,6 +164,14 @@ TEST(OnnxTensorsTest, ABareTensorIsOneBlobAndIsWrittenBack) {
             .result.notice,
         HasSubstr("not decoded as onnx"));
   }
+  const Folder noted = {
+      {"t.pb", TensorFile("data_type: 2 raw_data: 'a' doc_string: 'hi'")}};
+  Editor editor(noted);
+  editor.options = {};
+  ExpectExport(editor, noted);
+  editor.Put(TensorSpec("more", DType::kUint8, {}), "b");
+  EXPECT_THAT(editor.Export(), Fails(Reason::kCannotExport, "one tensor"));
+
   const std::string empty = TensorFile("dims: [3, 0] data_type: 1");
   EXPECT_THAT(NamesOf(Must(DecodeFile({.path = "e.pb"}, empty))),
               ElementsAre("e"));
