@@ -165,7 +165,7 @@ def test_every_element_type(server, model, tmp_path, raw):
         if name in ("UNDEFINED", "STRING"):
             continue
         dtype = helper.tensor_dtype_to_np_dtype(code)
-        arrays[name] = np.float32([[1, 1, 0.5, 1], [4, 1, 2, 1]]).astype(dtype)
+        arrays[name] = np.float32([[1, 1, 0.5, 1], [0.25, 1, 1, 1]]).astype(dtype)
         tensors.append(
             numpy_helper.from_array(arrays[name], name)
             if raw
