@@ -41,45 +41,36 @@ absl::StatusOr<Collected> DecodeMetered(const InputFile& file,
   return sink;
 }
 
-absl::Status EncodeAgain(DecodedSet& set, const Folder& folder) {
-  set.blobs.budget = kBudgetBytes;
-  return conformance::RoundTripAgain(set, folder).status();
+// Decodes the files, groups them into sets, and encodes and decodes each again.
+absl::Status FuzzPush(const conformance::Push& push) {
+  TK_ASSIGN_OR_RETURN(std::vector<DecodedSet> sets,
+                      DecodeSets(push.folder, [&](const std::string& path) {
+                        return DecodeMetered(push.Declare(path), push.folder);
+                      }));
+  for (DecodedSet& set : sets) {
+    set.blobs.budget = kBudgetBytes;
+    absl::Status status = conformance::RoundTripAgain(set, push).status();
+    if (absl::IsInternal(status) && conformance::StandsAlone(set, push))
+      return status;
+  }
+  return absl::OkStatus();
 }
 
-// The first file, as `format`. It can read the others.
+// The first file is named as `format`, and any others are recognised.
 absl::Status FuzzFormat(const std::string& format, std::string_view input) {
   auto [file, folder] = PackedFiles::Unpack(input);
   file.format = format;
-  TK_ASSIGN_OR_RETURN(Collected decoded, DecodeMetered(file, folder));
-  DecodedSet set{
-      {file.path, format},
-      HeldBlobs(std::move(decoded.specs), std::move(decoded.contents)),
-      std::move(decoded.metadata)};
-  const auto add = [&](const std::string& path) {
-    set.plan.files.push_back(std::distance(folder.begin(), folder.find(path)));
-  };
-  add(file.path);
-  std::ranges::for_each(decoded.data_files, add);
-  return EncodeAgain(set, folder);
+  return FuzzPush({std::move(folder), {{file.path, file}}});
 }
 
-// A whole push: each file is recognised, and shards are joined by their index.
 absl::Status FuzzFolder(std::string_view input) {
-  const Folder folder = PackedFiles::Unpack(input).folder;
+  const conformance::Push push{PackedFiles::Unpack(input).folder};
   std::vector<InputFile> declared;
-  for (const auto& [path, bytes] : folder)
-    declared.push_back({path, bytes.size()});
+  for (const auto& [path, bytes] : push.folder)
+    declared.push_back(push.Declare(path));
   if (Registry::Default().GuessPrimaryBytes(declared) > input.size())
     return absl::InternalError("the primary set is larger than its folder");
-  TK_ASSIGN_OR_RETURN(std::vector<DecodedSet> sets,
-                      DecodeSets(folder, [&](const std::string& path) {
-                        return DecodeMetered({.path = path}, folder);
-                      }));
-  for (DecodedSet& set : sets) {
-    const absl::Status status = EncodeAgain(set, folder);
-    if (absl::IsInternal(status)) return status;
-  }
-  return absl::OkStatus();
+  return FuzzPush(push);
 }
 
 // The blob of a graph, and a tensor for each name that it refers to.

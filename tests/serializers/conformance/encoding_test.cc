@@ -103,11 +103,32 @@ TEST_P(Encoding, LargeTensorsComeBackWholeAndInRanges) {
 TEST_P(Encoding, WhatItDecodedEncodesToFilesOfTheSameNames) {
   for (const Push& sample : SamplesOf(GetParam())) {
     for (const DecodedSet& set : Must(sample.Decode())) {
-      const absl::StatusOr<Push> again = RoundTripAgain(set, sample.folder);
+      const absl::StatusOr<Push> again = RoundTripAgain(set, sample);
       ASSERT_THAT(again, IsOk());
       // How many shards there are is for each export to choose.
       if (set.plan.files.size() == 1) {
         EXPECT_TRUE(again->folder.contains(set.plan.name)) << set.plan.name;
+      }
+    }
+  }
+}
+
+TEST_P(Encoding, AReplacedTensorComesBackOrIsRefused) {
+  for (const Push& sample : SamplesOf(GetParam())) {
+    for (const DecodedSet& set : Must(sample.Decode())) {
+      for (size_t i = 0; i < set.blobs.held.size(); ++i) {
+        const BlobSpec& old = set.blobs.held[i];
+        if (!old.is_dense()) continue;
+        DecodedSet derived = set;
+        std::string& bytes = derived.blobs.contents[i];
+        bytes = std::string(bytes.size(), '\1');
+        EXPECT_THAT(RoundTripAgain(derived, sample), IsOk()) << old.name;
+
+        derived.blobs.held[i] = TensorSpec(old.name, DType::kFloat32, {5, 2});
+        bytes = Pattern(40);
+        EXPECT_THAT(RoundTripAgain(derived, sample),
+                    testing::AnyOf(IsOk(), Fails(Reason::kCannotExport, "")))
+            << old.name;
       }
     }
   }

@@ -145,6 +145,27 @@ absl::Status CheckReadsBack(std::string_view format, const HeldBlobs& blobs,
                              MessageOf(sets.status()));
 }
 
+// As in EncodeOptions::source_paths.
+std::string PathInSet(size_t file, const DecodedSet& set, const Push& source) {
+  const auto files = source.folder.begin();
+  const std::string& path = std::next(files, file)->first;
+  const std::string_view home =
+      FolderOf(std::next(files, set.plan.files.front())->first);
+  return path.substr(path.starts_with(home) ? home.size() : 0);
+}
+
+Push FilesOf(const DecodedSet& set, const Push& source) {
+  Push own;
+  for (const size_t file : set.plan.files) {
+    const auto& [path, bytes] = *std::next(source.folder.begin(), file);
+    const std::string short_path = PathInSet(file, set, source);
+    own.folder[short_path] = bytes;
+    if (source.named.contains(path))
+      own.named[short_path] = source.named.at(path);
+  }
+  return own;
+}
+
 }  // namespace
 
 InputFile Push::Declare(const std::string& path) const {
@@ -171,31 +192,29 @@ absl::StatusOr<Push> RoundTrip(std::string_view format, const HeldBlobs& blobs,
   return push;
 }
 
-absl::StatusOr<Push> RoundTripAgain(const DecodedSet& set,
-                                    const Folder& folder) {
+absl::StatusOr<Push> RoundTripAgain(const DecodedSet& set, const Push& source) {
+  Push own = FilesOf(set, source);
   EncodeOptions options{.metadata = set.metadata};
-  std::string_view home;
-  for (const size_t file : set.plan.files) {
-    std::string_view path = std::next(folder.begin(), file)->first;
-    if (options.source_paths.empty()) home = FolderOf(path);
-    if (path.starts_with(home)) path.remove_prefix(home.size());
-    options.source_paths.emplace_back(path);
-  }
+  for (const size_t file : set.plan.files)
+    options.source_paths.push_back(PathInSet(file, set, source));
   const std::string& format = set.plan.format;
   TK_ASSIGN_OR_RETURN(Push push, Export(format, set.blobs, options));
   absl::Status status = CheckReadsBack(format, set.blobs, push);
 
-  // The files keep their names, which may be why the format had to be named.
-  if (!status.ok() && push.named.empty()) {
-    const bool kept = push.folder.contains(options.source_paths.front());
+  // If the format had to be named before, it may have to be again.
+  if (!status.ok() && push.named.empty() && !own.named.empty()) {
     for (const auto& [path, bytes] : push.folder) {
-      if (!kept || path == options.source_paths.front())
+      if (own.named.contains(path) || !own.folder.contains(path))
         push.named[path].format = format;
     }
     status = CheckReadsBack(format, set.blobs, push);
   }
   if (!status.ok()) return status;
   return push;
+}
+
+bool StandsAlone(const DecodedSet& set, const Push& source) {
+  return CheckReadsBack(set.plan.format, set.blobs, FilesOf(set, source)).ok();
 }
 
 }  // namespace tensorkeep::conformance

@@ -33,10 +33,13 @@ struct Push {
 absl::StatusOr<Push> RoundTrip(std::string_view format, const HeldBlobs& blobs,
                                const EncodeOptions& options = {});
 
-// The same for a weight set that was decoded from `folder`, as when a version
+// The same for a weight set that was decoded from `source`, as when a version
 // is derived from another.
-absl::StatusOr<Push> RoundTripAgain(const DecodedSet& set,
-                                    const Folder& folder);
+absl::StatusOr<Push> RoundTripAgain(const DecodedSet& set, const Push& source);
+
+// Whether the files of `set` give its blobs without the rest of `source`. If
+// not, as with a part of a split model, no more can be asked of its export.
+bool StandsAlone(const DecodedSet& set, const Push& source);
 
 }  // namespace tensorkeep::conformance
 
