@@ -2,8 +2,8 @@ set(server "$<TARGET_FILE:tensorkeep-server>")
 
 tensorkeep_test(client_test
   SOURCES
-    faults_test.cc folders_test.cc gather_test.cc harness.cc manage_test.cc
-    proxy.cc values_test.cc
+    faults_test.cc folders_test.cc gather_test.cc graphs_test.cc harness.cc
+    manage_test.cc proxy.cc values_test.cc
   LINK tensorkeep::client)
 add_dependencies(client_test tensorkeep-server)
 
