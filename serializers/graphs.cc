@@ -12,7 +12,30 @@ namespace tensorkeep {
 namespace {
 
 // For the parsed message, the model, and the framework's message made from it.
-constexpr uint64_t kMemoryPerGraphByte = 48;
+constexpr uint64_t kMemoryPerGraphByte = 16;
+constexpr uint64_t kMemoryPerGraphRecord = 448;
+
+// Counts the records that may be messages, at any depth. It goes by no schema,
+// so it also sees into the native parts.
+// NOLINTNEXTLINE(misc-no-recursion): `depth` bounds it.
+uint64_t CountRecords(Source& bytes, FileRange range, int depth) {
+  uint64_t count = 0;
+  for (Cursor in(bytes, range);
+       in.left() > 0 && depth < 2 * proto::kMaxDepth;) {
+    // Not ReadTag, which stops at a group: protobuf would parse on past it.
+    const uint64_t type = in.Varint() & 7;
+    if (type > 5) break;
+    if (type == 3 || type == 4) {
+      ++count;
+      continue;
+    }
+    const FileRange value =
+        proto::SkipValue(in, static_cast<proto::WireType>(type));
+    if (in.ok() && type == 2)
+      count += 1 + CountRecords(bytes, value, depth + 1);
+  }
+  return count;
+}
 
 // NOLINTNEXTLINE(misc-no-recursion): protobuf's parser has bounded the depth.
 bool HasPayloads(const google::protobuf::Message& message) {
@@ -128,6 +151,9 @@ absl::StatusOr<GraphModel> ReadGraph(BlobReader& blobs, size_t blob) {
   const BlobSpec& spec = blobs.specs()[blob];
   TK_RETURN_IF_ERROR(blobs.Reserve(spec.bytes * kMemoryPerGraphByte));
   TK_ASSIGN_OR_RETURN(const std::string bytes, blobs.ReadWhole(blob));
+  MemorySource source(Bytes(nullptr, bytes));
+  TK_RETURN_IF_ERROR(blobs.Reserve(CountRecords(source, {0, bytes.size()}, 0) *
+                                   kMemoryPerGraphRecord));
   absl::StatusOr<GraphModel> model = GraphModel::Parse(bytes);
   if (model.ok()) return model;
   return About("blob", spec.name,

@@ -21,12 +21,13 @@ bool IsLfsPointer(std::string_view probe, uint64_t size) {
 }
 
 absl::Status Refusal(const InputFile& file, const absl::Status& status) {
-  if (ReasonOf(status) != Reason::kDamagedFile) {
+  const Reason reason = ReasonOf(status);
+  if (reason != Reason::kDamagedFile && reason != Reason::kUnsupportedContent &&
+      reason != Reason::kLimitExceeded) {
     return About("file", file.path, status);
   }
-  return Error(Reason::kDamagedFile,
-               "file {}: {} (--no-decode keeps it as it is)", Quote(file.path),
-               MessageOf(status));
+  return Error(reason, "file {}: {} (--no-decode keeps it as it is)",
+               Quote(file.path), MessageOf(status));
 }
 
 // Notes whether a decoder has passed the point where it can be ignored. In a

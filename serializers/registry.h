@@ -25,6 +25,8 @@ struct SetPlan {
   std::string name;  // The path of the file, or of the index.
   std::string format;
   std::vector<size_t> files;  // Indexes of the entries, the index's included.
+  std::vector<size_t>
+      data_files;  // Others that its blobs lie in; sets may share them.
 };
 
 // Immutable and thread-safe. Errors name the file or blob.

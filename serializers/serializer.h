@@ -55,7 +55,8 @@ class DecodeSink {
                                     std::span<const FileRange> ranges) = 0;
 
   // A blob whose bytes lie unchanged in another file, which OpenOther has
-  // found. That file joins this one's weight set, unless it decodes by itself.
+  // found. That file joins this one's weight set, but any blobs of its own do
+  // not.
   virtual absl::Status AddFromOther(BlobSpec spec, std::string_view path,
                                     uint64_t offset) = 0;
 
@@ -94,6 +95,10 @@ struct EncodeOptions {
   // less the folder of the first. An encoder keeps those names, and the variant
   // that they tell of, where it can.
   std::vector<std::string> source_paths;
+
+  // Whether the result takes the place of those files in their folder, so that
+  // even a format with conventional names must keep theirs.
+  bool replaces_source = false;
 
   // The path for an export of one file: that of its one source, if it had one.
   std::string PathOr(std::string_view fallback) const {

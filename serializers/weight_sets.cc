@@ -81,16 +81,14 @@ absl::StatusOr<std::vector<ShardGroup>> SetsOfFormat(
   return sets;
 }
 
-// Several sets may share a data file, since it has no blobs of its own.
-void AddDataFiles(std::span<const FolderEntry> entries,
-                  std::vector<size_t>& files) {
+std::vector<size_t> DataFilesOf(const ShardGroup& set,
+                                std::span<const FolderEntry> entries) {
   std::set<size_t> data_files;
-  for (const size_t file : files)
+  for (const size_t file : set.files)
     data_files.insert(entries[file].data_files.begin(),
                       entries[file].data_files.end());
-  for (const size_t file : data_files) {
-    if (entries[file].format.empty()) files.push_back(file);
-  }
+  for (const size_t file : set.files) data_files.erase(file);
+  return {data_files.begin(), data_files.end()};
 }
 
 // "model.bin" for "model-00001-of-00002.bin".
@@ -140,15 +138,14 @@ absl::StatusOr<std::vector<SetPlan>> Registry::GroupSets(
     TK_ASSIGN_OR_RETURN(std::vector<ShardGroup> sharded,
                         format.serializer->GroupShards(entries, open));
     TK_ASSIGN_OR_RETURN(
-        std::vector<ShardGroup> sets,
+        const std::vector<ShardGroup> sets,
         SetsOfFormat(format.info.name, std::move(sharded), entries));
-    for (ShardGroup& set : sets) {
-      AddDataFiles(entries, set.files);
+    for (const ShardGroup& set : sets) {
       const bool has_tensors = std::ranges::any_of(
           set.files, [&](size_t file) { return entries[file].has_tensors; });
       (has_tensors ? plans : without_tensors)
-          .push_back(
-              {std::move(set.name), format.info.name, std::move(set.files)});
+          .push_back({set.name, format.info.name, set.files,
+                      DataFilesOf(set, entries)});
     }
   }
   std::ranges::move(without_tensors, std::back_inserter(plans));

@@ -15,6 +15,7 @@ namespace {
 
 constexpr size_t kMaxNotices = 100;
 constexpr uint64_t kMemoryPerExtent = 256;
+constexpr uint64_t kMemoryPerMapEntry = 112;
 
 InputFile InputOf(const v1::FileSpec& file) {
   return {file.path(),
@@ -166,6 +167,10 @@ absl::StatusOr<v1::CommitUploadResponse> Decoder::Commit(
     entries.back().has_tensors = sink.has_tensors;
     entries.back().data_files.assign(sink.data_files.begin(),
                                      sink.data_files.end());
+    for (const auto& [key, value] : sink.metadata) {
+      TK_RETURN_IF_ERROR(
+          Reserve(share, 3 * (key.size() + value.size() + kMemoryPerMapEntry)));
+    }
     metadata.push_back(std::move(sink.metadata));
   }
 
@@ -181,7 +186,8 @@ absl::StatusOr<v1::CommitUploadResponse> Decoder::Commit(
     for (const size_t file : set.files) {
       merged.insert(metadata[file].begin(), metadata[file].end());
     }
-    builder.AddSet(set.name, set.format, std::move(merged), set.files);
+    builder.AddSet(set.name, set.format, std::move(merged), set.files,
+                   set.data_files);
   }
   std::vector<std::string> notices;
   for (const FileEntry& file : builder.manifest().files) {

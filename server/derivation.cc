@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "tensorkeep/serializers/file_names.h"
@@ -33,7 +34,7 @@ class Derivation {
       blobs.emplace(manifest_.blobs[blob].spec.name, blob);
     for (const uint32_t blob : set_.blobs)
       blobs.emplace(FileNameFor(manifest_.blobs[blob].spec.name, ""), blob);
-    std::vector<bool> replaced(manifest_.blobs.size());
+
     for (BlobEntry& blob : given) {
       const auto found = blobs.find(blob.spec.name);
       if (found == blobs.end()) {
@@ -41,10 +42,11 @@ class Derivation {
                      "blob {} replaces none: set {} of {} has no such blob",
                      Quote(blob.spec.name), Quote(set_.name), Quote(BaseRef()));
       }
-      if (replaced[found->second])
-        return Error(Reason::kInvalidRequest, "blob {} is replaced twice",
+      if (!replaced_.insert(found->second).second)
+        return Error(Reason::kInvalidRequest,
+                     "blob {} is replaced twice; leave out one of its files",
                      Quote(blob.spec.name));
-      replaced[found->second] = true;
+
       TK_RETURN_IF_ERROR(Replace(found->second, std::move(blob)));
     }
     return absl::OkStatus();
@@ -53,7 +55,8 @@ class Derivation {
   // Makes the set's files hold its blobs again.
   absl::Status Rewrite(const StoredBlobs::Reserver& reserve,
                        std::vector<std::string>& notices) {
-    if (!changed_ || set_.name == kDirectSet) return absl::OkStatus();
+    if (replaced_.empty() || set_.name == kDirectSet) return absl::OkStatus();
+    TK_RETURN_IF_ERROR(LeaveSharedFiles());
     const FormatInfo info =
         registry_.InfoOf(set_.format).value_or(FormatInfo{.can_encode = false});
     if (info.can_patch && same_layout_ && LiesInFiles(manifest_, set_))
@@ -68,13 +71,8 @@ class Derivation {
       specs.push_back(manifest_.blobs[blob].spec);
     }
     StoredBlobs blobs(reader_, selected, specs, reserve);
-    TK_ASSIGN_OR_RETURN(
-        std::vector<EncodedFile> encoded,
-        About("weight set", set_.name,
-              registry_.Encode(
-                  format, blobs,
-                  {.metadata = set_.metadata,
-                   .source_paths = SourcePathsOf(manifest_, set_, format)})));
+    TK_ASSIGN_OR_RETURN(const std::vector<EncodedFile> encoded,
+                        Encode(format, blobs));
     const std::string folder = FolderOfSet(manifest_, set_);
     const bool keeps_name =
         format == set_.format && encoded.size() == 1 && set_.files.size() == 1;
@@ -127,6 +125,54 @@ class Derivation {
  private:
   std::string BaseRef() const { return reader_.snapshot().version().ref(); }
 
+  // The files that another set has too stay as they were, and leave this set.
+  absl::Status LeaveSharedFiles() {
+    const std::vector<bool> shared = InOtherSets(manifest_, &set_);
+    if (shared[set_.files.front()]) {
+      return Error(
+          Reason::kInvalidRequest,
+          "{} cannot change, since another weight set keeps its data there",
+          Quote(set_.name));
+    }
+    for (const uint32_t file : set_.files) {
+      if (!shared[file]) continue;
+      same_layout_ = false;
+      const FileEntry& old = reader_.snapshot().manifest().files[file];
+      const std::unique_ptr<Source> bytes = reader_.OpenFile(old);
+      std::vector<Extent> extents;
+      uint64_t offset = 0;
+      for (const Extent& extent : old.extents) {
+        if (extent.blob && replaced_.contains(*extent.blob)) {
+          TK_RETURN_IF_ERROR(
+              builder_.AddLiterals(*bytes, {offset, extent.size}, extents));
+        } else {
+          extents.push_back(extent);
+        }
+        offset += extent.size;
+      }
+      manifest_.files[file].extents = std::move(extents);
+    }
+    std::erase_if(set_.files,
+                  [&](uint32_t file) -> bool { return shared[file]; });
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::vector<EncodedFile>> Encode(const std::string& format,
+                                                  BlobReader& blobs) const {
+    auto encoded = registry_.Encode(
+        format, blobs,
+        {.metadata = set_.metadata,
+         .source_paths = SourcePathsOf(manifest_, set_, format),
+         .replaces_source = true});
+    if (ReasonOf(encoded.status()) != Reason::kCannotExport) return encoded;
+    // Nothing can be dropped here, so that advice goes.
+    const std::string cause = MessageOf(encoded.status());
+    return Error(Reason::kCannotExport,
+                 "weight set {} ({}) cannot be written with these blobs: {}",
+                 Quote(set_.name), set_.format,
+                 cause.substr(0, cause.rfind("; leave it out")));
+  }
+
   absl::Status Replace(uint32_t index, BlobEntry blob) {
     BlobEntry& old = manifest_.blobs[index];
     BlobSpec& spec = blob.spec;
@@ -145,7 +191,7 @@ class Derivation {
         !spec.quantization)
       spec.quantization = old.spec.quantization;
     same_layout_ = same_layout_ && spec.is_dense() && spec == old.spec;
-    changed_ = true;
+
     old = std::move(blob);
     return absl::OkStatus();
   }
@@ -177,7 +223,7 @@ class Derivation {
   VersionReader& reader_;
   Manifest manifest_;
   SetEntry& set_;
-  bool changed_ = false;
+  std::set<uint32_t> replaced_;
   bool same_layout_ = true;
 };
 

@@ -178,16 +178,16 @@ absl::StatusOr<v1::BeginUploadResponse> Writes::BeginUpload(
     size = decoder_.GuessPrimaryBytes(request.files());
   // Whatever its name, a file that comes alone is meant to be the set.
   if (size == 0 && request.files_size() == 1) size = request.files(0).size();
+  if (request.options().has_derive_from()) {
+    const v1::Derivation& from = request.options().derive_from();
+    TK_ASSIGN_OR_RETURN(const auto base, LoadBase(store_, request.ref(), from));
+    TK_ASSIGN_OR_RETURN(const SetEntry* set, base->FindSet(from.set()));
+    size = base->manifest().SizeOf(*set);
+  }
   TK_RETURN_IF_ERROR(
       residency_.CheckPlacement(request.options().device(), size));
   for (const v1::FileSpec& file : request.files()) {
     TK_RETURN_IF_ERROR(decoder_.CheckDeclaration(file));
-  }
-
-  if (request.options().has_derive_from()) {
-    TK_RETURN_IF_ERROR(
-        LoadBase(store_, request.ref(), request.options().derive_from())
-            .status());
   }
 
   v1::BeginUploadRequest joined = request;

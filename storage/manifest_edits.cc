@@ -12,14 +12,6 @@
 namespace tensorkeep {
 namespace {
 
-std::vector<bool> InAnySet(const Manifest& manifest) {
-  std::vector<bool> in_set(manifest.files.size());
-  for (const SetEntry& set : manifest.sets) {
-    for (const uint32_t file : set.files) in_set[file] = true;
-  }
-  return in_set;
-}
-
 absl::Status CheckPathsFit(const std::vector<FileEntry>& files) {
   std::set<std::string_view> paths;
   for (const FileEntry& file : files) {
@@ -62,6 +54,15 @@ absl::Status Reorder(Manifest& manifest, const std::set<uint32_t>& gone) {
 
 }  // namespace
 
+std::vector<bool> InOtherSets(const Manifest& manifest, const SetEntry* set) {
+  std::vector<bool> in_set(manifest.files.size());
+  for (const SetEntry& other : manifest.sets) {
+    if (&other == set) continue;
+    for (const uint32_t file : other.files) in_set[file] = true;
+  }
+  return in_set;
+}
+
 bool LiesInFiles(const Manifest& manifest, const SetEntry& set) {
   std::map<uint32_t, uint64_t> cited;
   for (const uint32_t file : set.files) {
@@ -76,7 +77,7 @@ bool LiesInFiles(const Manifest& manifest, const SetEntry& set) {
 }
 
 std::vector<FileEntry> LooseFilesOf(const Manifest& manifest) {
-  const std::vector<bool> in_set = InAnySet(manifest);
+  const std::vector<bool> in_set = InOtherSets(manifest, nullptr);
   std::vector<FileEntry> files;
   for (size_t file = 0; file < in_set.size(); ++file) {
     if (!in_set[file]) files.push_back(manifest.files[file]);
@@ -88,7 +89,7 @@ absl::Status ReplaceFilesOfSet(Manifest& manifest, SetEntry& set,
                                std::vector<FileEntry> files) {
   std::set<uint32_t> gone(set.files.begin(), set.files.end());
   set.files.clear();
-  const std::vector<bool> in_set = InAnySet(manifest);
+  const std::vector<bool> in_set = InOtherSets(manifest, nullptr);
   std::erase_if(gone, [&](uint32_t file) { return in_set[file]; });
   for (FileEntry& file : files) {
     set.files.push_back(manifest.files.size());
@@ -98,7 +99,7 @@ absl::Status ReplaceFilesOfSet(Manifest& manifest, SetEntry& set,
 }
 
 absl::Status PutLooseFiles(Manifest& manifest, std::vector<FileEntry> files) {
-  const std::vector<bool> in_set = InAnySet(manifest);
+  const std::vector<bool> in_set = InOtherSets(manifest, nullptr);
   std::set<uint32_t> gone;
   for (const FileEntry& file : files) {
     const auto old = std::ranges::lower_bound(manifest.files, file.path, {},

@@ -14,6 +14,9 @@ namespace tensorkeep {
 // so that other values of the same size can simply take their place.
 bool LiesInFiles(const Manifest& manifest, const SetEntry& set);
 
+// For each file, whether any set but `set` has it.
+std::vector<bool> InOtherSets(const Manifest& manifest, const SetEntry* set);
+
 // The files that belong to no set.
 std::vector<FileEntry> LooseFilesOf(const Manifest& manifest);
 

@@ -25,6 +25,22 @@ absl::StatusOr<Bytes> CopyRange(Source& source, uint64_t offset, size_t size) {
   return buffer.bytes();
 }
 
+// "blob 'a'" or "file 'b'".
+std::string HolderOf(const Manifest& manifest, const Digest& hash) {
+  for (const BlobEntry& blob : manifest.blobs) {
+    for (const Tile& tile : blob.tiles) {
+      if (std::ranges::count(tile.chunks, hash, &ChunkRef::hash) > 0)
+        return "blob " + Quote(blob.spec.name);
+    }
+  }
+  for (const FileEntry& file : manifest.files) {
+    for (const Extent& extent : file.extents) {
+      if (extent.literal.hash == hash) return "file " + Quote(file.path);
+    }
+  }
+  return "chunk " + hash.ToString();
+}
+
 // Tiles may come from different devices, but must agree on all else.
 bool SameTensor(const BlobSpec& a, const BlobSpec& b) {
   return a.dtype == b.dtype && a.shape == b.shape && a.lod == b.lod &&
@@ -155,19 +171,21 @@ std::vector<std::string_view> VersionBuilder::BlobNames(size_t file) const {
 }
 
 void VersionBuilder::AddSet(std::string name, std::string format,
-                            Metadata metadata, std::span<const size_t> files) {
+                            Metadata metadata, std::span<const size_t> files,
+                            std::span<const size_t> data_files) {
   SetEntry set{std::move(name), std::move(format), std::move(metadata)};
   for (const size_t file : files) {
     set.files.push_back(file);
-    // A file that only holds the data of another is of that one's format.
-    if (FileEntry& entry = manifest_.files[file];
-        entry.format.empty() && !places_[file].empty()) {
-      entry.format = set.format;
-      entry.notice.clear();
-    }
     for (uint32_t blob = first_blobs_[file]; blob < first_blobs_[file + 1];
          ++blob) {
       set.blobs.push_back(blob);
+    }
+  }
+  for (const size_t file : data_files) {
+    set.files.push_back(file);
+    if (FileEntry& entry = manifest_.files[file]; entry.format.empty()) {
+      entry.format = set.format;
+      entry.notice.clear();
     }
   }
   manifest_.sets.push_back(std::move(set));
@@ -412,15 +430,14 @@ absl::Status VersionBuilder::SettleHolds(Transaction& txn,
     for (const Digest& hash : std::exchange(needed, {})) {
       if (HoldChunk(txn, upload_.id, upload_.space(), hash)) continue;
       return Error(Reason::kDamagedData,
-                   "chunk {} is damaged, or the version that had it was purged",
-                   hash.ToString());
+                   "{} is damaged, or the version that had it was purged",
+                   HolderOf(manifest_, hash));
     }
   }
   if (!needed.empty()) {
-    return Error(
-        Reason::kDamagedData,
-        "chunk {} was damaged after it was uploaded; send the data again",
-        needed.begin()->ToString());
+    return Error(Reason::kDamagedData,
+                 "{} was damaged after it was uploaded; send the data again",
+                 HolderOf(manifest_, *needed.begin()));
   }
   ChunkTotals removed;
   for (const int64_t chunk : spare) {

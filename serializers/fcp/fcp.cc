@@ -25,7 +25,8 @@ class CheckpointSerializer final : public Serializer {
  public:
   FormatInfo Info() const override {
     return {.name = "fcp.checkpoint",
-            .description = "A checkpoint of Federated Compute"};
+            .description = "A checkpoint of Federated Compute",
+            .can_patch = true};
   }
 
   // Text may start with the magic too, but a tensor starts with its dtype.
@@ -101,7 +102,8 @@ class TensorSerializer final : public Serializer {
  public:
   FormatInfo Info() const override {
     return {.name = "fcp.tensor",
-            .description = "One TensorProto of Federated Compute"};
+            .description = "One TensorProto of Federated Compute",
+            .can_patch = true};
   }
 
   // Writers start with the dtype and the shape, and go on to sizes or values.

@@ -55,7 +55,8 @@ class OmSerializer final : public Serializer {
   FormatInfo Info() const override {
     return {.name = "graphengine.om",
             .description = "Models that GraphEngine has compiled: .om files",
-            .can_encode = false};
+            .can_encode = false,
+            .can_patch = true};
   }
 
   Match Recognize(const InputFile& file,

@@ -8,6 +8,7 @@
 #include "tensorkeep/serializers/json.h"
 #include "tensorkeep/serializers/safetensors/dtypes.h"
 #include "tensorkeep/serializers/safetensors/header.h"
+#include "tensorkeep/tensor/names.h"
 #include "tensorkeep/tensor/record.h"
 #include "tensorkeep/tensor/text.h"
 
@@ -63,6 +64,18 @@ std::vector<Shard> SplitIntoShards(std::span<const BlobSpec> blobs,
   return shards;
 }
 
+// A size that needs no more than `count` shards, however the tensors fall.
+uint64_t ShardBytesFor(std::span<const BlobSpec> blobs,
+                       std::span<const size_t> chosen, size_t count) {
+  uint64_t total = 0;
+  uint64_t largest = 0;
+  for (const size_t i : chosen) {
+    total += blobs[i].bytes;
+    largest = std::max(largest, blobs[i].bytes);
+  }
+  return total / count + largest;
+}
+
 EncodedFile WriteShard(std::string path, std::span<const BlobSpec> blobs,
                        Shard& shard, const std::string& metadata_json) {
   // The data may have no gaps, so the widest elements go first to stay aligned.
@@ -88,24 +101,24 @@ EncodedFile WriteShard(std::string path, std::span<const BlobSpec> blobs,
   return file;
 }
 
-EncodedFile WriteIndex(std::span<const BlobSpec> blobs,
-                       std::span<const Shard> shards,
-                       std::span<const EncodedFile> files) {
+Recipe WriteIndex(std::span<const BlobSpec> blobs,
+                  std::span<const Shard> shards,
+                  std::span<const EncodedFile> files) {
   uint64_t total = 0;
   std::vector<std::string> lines;
   for (size_t shard = 0; shard < shards.size(); ++shard) {
     for (const size_t i : shards[shard]) {
       const BlobSpec& tensor = blobs[i];
       total += tensor.bytes;
-      lines.push_back(fmt::format("    {}: \"{}\"", JsonString(tensor.name),
-                                  files[shard].path));
+      lines.push_back(fmt::format("    {}: {}", JsonString(tensor.name),
+                                  JsonString(files[shard].path)));
     }
   }
   const std::string json = fmt::format(
       "{{\n  \"metadata\": {{\"total_size\": {}}},\n"
       "  \"weight_map\": {{\n{}\n  }}\n}}\n",
       total, Join(lines, ",\n"));
-  return {"model.safetensors.index.json", Recipe(json)};
+  return Recipe(json);
 }
 
 }  // namespace
@@ -114,19 +127,32 @@ std::vector<EncodedFile> WriteFiles(std::span<const BlobSpec> blobs,
                                     std::span<const size_t> chosen,
                                     const EncodeOptions& options) {
   const std::string metadata = MetadataJson(options.metadata);
-  std::vector<Shard> shards = SplitIntoShards(
-      blobs, chosen,
-      options.shard_bytes == 0 ? kDefaultShardBytes : options.shard_bytes,
-      metadata.size());
+  uint64_t shard_bytes =
+      options.shard_bytes == 0 ? kDefaultShardBytes : options.shard_bytes;
+  std::vector<std::string> paths;
+  if (options.replaces_source) paths = options.source_paths;
+  std::string index_path = "model.safetensors.index.json";
+  const bool had_index = paths.size() > 1 && paths.back().ends_with(".json") &&
+                         FolderOf(paths.back()).empty();
+  if (had_index) {
+    index_path = std::move(paths.back());
+    paths.pop_back();
+  }
+  if (!paths.empty()) shard_bytes = ShardBytesFor(blobs, chosen, paths.size());
+
+  std::vector<Shard> shards =
+      SplitIntoShards(blobs, chosen, shard_bytes, metadata.size());
   std::vector<EncodedFile> files;
   for (Shard& shard : shards) {
     std::string path = shards.size() == 1
                            ? "model.safetensors"
                            : fmt::format("model-{:05}-of-{:05}.safetensors",
                                          files.size() + 1, shards.size());
+    if (shards.size() <= paths.size()) path = paths[files.size()];
     files.push_back(WriteShard(std::move(path), blobs, shard, metadata));
   }
-  if (files.size() > 1) files.push_back(WriteIndex(blobs, shards, files));
+  if (had_index || files.size() > 1)
+    files.push_back({std::move(index_path), WriteIndex(blobs, shards, files)});
   return files;
 }
 

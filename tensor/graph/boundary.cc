@@ -47,10 +47,10 @@ class FreeValues {
       seen.insert(node.outputs.begin(), node.outputs.end());
     }
     // ONNX passes a value through; Caffe2 often lists outputs that are gone.
+    const NameSet declared(graph.inputs.begin(), graph.inputs.end());
     for (const Edge& edge : graph.outputs) {
       if (edge.node.empty() &&
-          (declared_are_bound_ ||
-           std::ranges::count(graph.inputs, edge.value) > 0))
+          (declared_are_bound_ || declared.contains(edge.value)))
         read(edge.value);
     }
     return free;
@@ -60,7 +60,9 @@ class FreeValues {
   // NOLINTNEXTLINE(misc-no-recursion)
   Names Captured(const Node& node) {
     Names captured;
+    NameSet visited;
     for (const std::string_view name : SubgraphsOf(node)) {
+      if (!visited.insert(name).second) continue;
       const Graph& subgraph = *graphs_.at(name);
       NameSet bound;
       if (declared_are_bound_)

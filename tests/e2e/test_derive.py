@@ -1,5 +1,7 @@
 """New versions made from old ones by replacing some tensors."""
 
+import json
+
 import grpc
 import numpy as np
 import pytest
@@ -76,6 +78,24 @@ def test_a_new_shape_and_dtype_rewrite_the_file(derive):
     np.testing.assert_equal(
         safetensors.numpy.load(files["unet/w.safetensors"]), weights() | {BIAS: wider}
     )
+
+
+def test_rewritten_shards_keep_the_names_that_loaders_look_for(derive):
+    index = "unet/net.safetensors.index.fp16.json"
+    base = {
+        f"unet/{path}".replace("model", "net.fp16"): data.replace(
+            b"model-", b"net.fp16-"
+        )
+        for path, data in sharded_files(weights()).items()
+    }
+    base[index] = base.pop("unet/net.fp16.safetensors.index.json")
+    _, files = derive(base, {f"{BIAS}.npy": npy_file(floats(40))})
+    assert set(files) <= set(base)
+    found = {
+        name: safetensors.numpy.load(files[f"unet/{shard}"])[name]
+        for name, shard in json.loads(files[index])["weight_map"].items()
+    }
+    np.testing.assert_equal(found, weights() | {BIAS: floats(40)})
 
 
 def test_other_sets_stay_and_are_named(derive):

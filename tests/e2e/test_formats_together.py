@@ -20,6 +20,7 @@ from samples import (
     safetensors_file,
     write_folder,
 )
+from stubs import pb
 
 ARRAYS = {"bias": floats(64, seed=1), "embed": floats(1500, 512)}
 WRITABLE = [
@@ -135,6 +136,50 @@ def test_a_derived_version_has_the_new_weights_in_the_same_files(
             server, model, tmp_path / str(index), "--from", again["name"]
         )
     assert_same(found, ARRAYS | {"bias": bias})
+
+
+@pytest.mark.parametrize("data_file", ["data.bin", "model.safetensors"])
+def test_deriving_leaves_a_file_that_another_set_shares(
+    server, model, tmp_path, data_file
+):
+    data = safetensors_file({"bias": ARRAYS["bias"]})
+    net = onnx.load_from_string(onnx_file({"bias": ARRAYS["bias"]}))
+    tensor = net.graph.initializer[0]
+    if data_file == "data.bin":
+        data = b"?" + data
+    onnx.external_data_helper.set_external_data(tensor, data_file, len(data) - 256, 256)
+    tensor.ClearField("raw_data")
+    files = {
+        "a.onnx": net.SerializeToString(),
+        "b.onnx": net.SerializeToString(),
+        data_file: data,
+    }
+    server.cli("push", write_folder(tmp_path / "in", files), model)
+
+    changes = write_folder(tmp_path / "new", {"bias.npy": npy_file(floats(8))})
+    derive = ["push", changes, model, "--derive-from", model]
+    if data_file == "model.safetensors":
+        assert "another weight set keeps its data" in server.cli_error(*derive)
+    server.cli(*derive, "--from", "a.onnx")
+    out = tmp_path / "out"
+    server.cli("pull", model, out)
+    assert (out / data_file).read_bytes() == data
+    for name, bias in {"a.onnx": floats(8), "b.onnx": ARRAYS["bias"]}.items():
+        assert_same(
+            onnx.numpy_helper.to_array(onnx.load(out / name).graph.initializer[0]), bias
+        )
+
+
+def test_a_graph_of_countless_empty_nodes_is_refused_before_it_is_parsed(
+    start_server, model, tmp_path
+):
+    server = start_server("--decode-memory", "64MiB")
+    spec = pb.BlobSpec(name="g", kind=pb.BLOB_KIND_GRAPH, type_name="onnx")
+    data = b"\x12\x80\x80\x40" + b"\x12\x00" * (MIB // 2)
+    server.stub.Put(pb.PutRequest(ref=model, blobs=[pb.Blob(spec=spec, data=data)]))
+    assert "--decode-memory" in server.cli_error(
+        "pull", model, tmp_path, "--format", "onnx"
+    )
 
 
 def test_a_derived_checkpoint_becomes_safetensors(server, model, tmp_path):

@@ -150,6 +150,13 @@ struct Collected final : DecodeSink {
   std::set<std::string> names_;
 };
 
+// As the server lists them: its own, and then its data files.
+inline std::vector<size_t> AllFilesOf(const SetPlan& set) {
+  std::vector<size_t> files = set.files;
+  files.insert(files.end(), set.data_files.begin(), set.data_files.end());
+  return files;
+}
+
 // Blobs to encode. Those past the end of `contents` cannot be opened.
 struct HeldBlobs final : BlobReader {
   HeldBlobs() = default;

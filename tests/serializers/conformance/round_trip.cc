@@ -156,7 +156,7 @@ std::string PathInSet(size_t file, const DecodedSet& set, const Push& source) {
 
 Push FilesOf(const DecodedSet& set, const Push& source) {
   Push own;
-  for (const size_t file : set.plan.files) {
+  for (const size_t file : AllFilesOf(set.plan)) {
     const auto& [path, bytes] = *std::next(source.folder.begin(), file);
     const std::string short_path = PathInSet(file, set, source);
     own.folder[short_path] = bytes;
@@ -195,7 +195,7 @@ absl::StatusOr<Push> RoundTrip(std::string_view format, const HeldBlobs& blobs,
 absl::StatusOr<Push> RoundTripAgain(const DecodedSet& set, const Push& source) {
   Push own = FilesOf(set, source);
   EncodeOptions options{.metadata = set.metadata};
-  for (const size_t file : set.plan.files)
+  for (const size_t file : AllFilesOf(set.plan))
     options.source_paths.push_back(PathInSet(file, set, source));
   const std::string& format = set.plan.format;
   TK_ASSIGN_OR_RETURN(Push push, Export(format, set.blobs, options));

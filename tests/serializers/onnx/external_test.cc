@@ -33,7 +33,7 @@ TEST(OnnxExternalTest, DataFilesAreFoundFromTheModelsFolder) {
   for (const auto& [path, bytes] : TwoDataFiles()) folder["x/" + path] = bytes;
   const std::vector<DecodedSet> sets = Must(DecodeFolder(folder));
   ASSERT_EQ(sets.size(), 1);
-  EXPECT_EQ(sets[0].plan.files.size(), 3);
+  EXPECT_EQ(sets[0].plan.data_files.size(), 2);
   EXPECT_THAT(sets[0].blobs.contents,
               ElementsAre("de", "abc", "f", ::testing::_));
 }

@@ -73,7 +73,7 @@ struct Editor {
     DecodedSet set = Must(DecodeFolder(folder)).at(0);
     blobs = std::move(set.blobs);
     options.metadata = set.metadata;
-    for (const size_t file : set.plan.files) {
+    for (const size_t file : AllFilesOf(set.plan)) {
       options.source_paths.push_back(
           std::next(folder.begin(), static_cast<int>(file))->first);
     }
