@@ -106,16 +106,16 @@ class TensorSerializer final : public Serializer {
             .can_patch = true};
   }
 
-  // Writers start with the dtype and the shape, and go on to sizes or values.
+  // Writers start with the dtype and the shape. Other messages may fit so
+  // little, so a failure only gets a notice if a fourth field speaks for it.
   Match Recognize(const InputFile& file,
                   std::string_view probe) const override {
-    const bool starts_well =
-        probe.size() > 2 && probe[0] == '\x08' && probe[2] == '\x12';
-    return starts_well && proto::FitBinary(probe, file.size,
-                                           *TensorProto::descriptor())
-                              .Exact(3)
-               ? Match::kLikely
-               : Match::kNo;
+    if (probe.size() < 3 || probe[0] != '\x08' || probe[2] != '\x12')
+      return Match::kNo;
+    const proto::Fit fit =
+        proto::FitBinary(probe, file.size, *TensorProto::descriptor());
+    if (fit.Exact(4)) return Match::kLikely;
+    return fit.Exact(3) ? Match::kMaybe : Match::kNo;
   }
 
   absl::Status Decode(const InputFile& file, Source& bytes,

@@ -60,7 +60,7 @@ struct Node {
 // A value that a tensor gives, with no node: an initializer of ONNX.
 struct Weight {
   std::string value;
-  std::string blob;  // In the same weight set as the graph.
+  std::string blob;  // In the same weight set; empty if `native` holds it.
   std::string native;
 
   bool operator==(const Weight&) const = default;

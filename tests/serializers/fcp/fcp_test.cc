@@ -69,6 +69,13 @@ TEST(FcpTest, ABareTensorIsRecognisedAndNamedAfterItsFile) {
       "x");
 }
 
+TEST(FcpTest, AnotherMessageThatHappensToFitIsKeptInSilence) {
+  const Collected got =
+      Must(DecodeFile({.path = "x.pb"}, Hex("0801 1206 0a04 0a026869")));
+  EXPECT_EQ(got.result.format, "");
+  EXPECT_EQ(got.result.notice, "");
+}
+
 TEST(FcpTest, ReadsTypedFieldsPackedOrNot) {
   const auto bytes = [](const std::string& hex) {
     return Must(DecodeFcpTensor(hex)).contents.at(0);
