@@ -16,14 +16,15 @@
 namespace tensorkeep {
 namespace {
 
-// The usual names of a model come first, and those of a trainer's state last.
+// The usual names of a model come first, and last those of what only goes with
+// one: a trainer's state, or llama.cpp's vision projector.
 int RankOfName(std::string_view name) {
   if (name.starts_with("model.") || name.starts_with("pytorch_model."))
     return 0;
-  const bool trainer = name.starts_with("optimizer") ||
-                       name.starts_with("rng_state") ||
-                       name.starts_with("random_states");
-  return trainer ? 2 : 1;
+  const bool companion =
+      name.starts_with("mmproj") || name.starts_with("optimizer") ||
+      name.starts_with("rng_state") || name.starts_with("random_states");
+  return companion ? 2 : 1;
 }
 
 // Lower comes first: by depth, then the name's rank, then the fewest variant

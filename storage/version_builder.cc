@@ -125,6 +125,7 @@ absl::Status VersionBuilder::AddInPlace(BlobSpec spec, size_t file,
   StagedPart& part = other == nullptr ? *current_ : *other;
   const auto blob = static_cast<uint32_t>(manifest_.blobs.size());
   std::vector<uint64_t> ends;
+  ends.reserve(ranges.size());
   uint64_t size = 0;
   for (const FileRange& range : ranges) {
     if (range.offset > part.size() || range.size > part.size() - range.offset) {

@@ -72,6 +72,12 @@ TEST_F(WeightSetsTest, ATrainersStateComesAfterItsWeights) {
                           "optimizer.pt", "rng_state.pth"));
 }
 
+TEST_F(WeightSetsTest, AProjectorComesAfterItsModel) {
+  AddWeights("mmproj-f16.safetensors");
+  AddWeights("gemma-3-4b-it.q4.safetensors");
+  EXPECT_EQ(Names().back(), "mmproj-f16.safetensors");
+}
+
 TEST_F(WeightSetsTest, EachFormatHasItsOwnIndex) {
   AddIndex("pytorch_model.bin.index.fp16.json", R"("t":"1.bin")");
   AddIndex("model.safetensors.index.json", R"("t":"1.safetensors")");
