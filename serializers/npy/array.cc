@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "tensorkeep/serializers/npy/text.h"
 #include "tensorkeep/tensor/error.h"
 
 namespace tensorkeep::npy {
@@ -34,6 +35,14 @@ StridedView Array::View() const {
              : StridedView::RowMajor(header.shape, element_bytes);
 }
 
+uint64_t Array::Work() const {
+  constexpr uint64_t kTextPasses = 3;
+  constexpr uint64_t kWorkPerString = 16;
+  if (!header.text) return View().Passes() * header.data_bytes;
+  const uint64_t count = header.data_bytes / header.text->item_bytes();
+  return kTextPasses * (header.data_bytes + count * kWorkPerString);
+}
+
 absl::StatusOr<Array> ReadArray(Source& bytes, std::string name) {
   TK_ASSIGN_OR_RETURN(Header header, ReadHeader(bytes, bytes.size()));
   TK_RETURN_IF_ERROR(CheckNothingFollows(header, bytes));
@@ -45,7 +54,14 @@ absl::StatusOr<Array> ReadArray(Source& bytes, std::string name) {
   return Array{std::move(header), std::move(spec)};
 }
 
+absl::Status CompleteSpec(Array& array, Source& bytes) {
+  if (!array.header.text) return absl::OkStatus();
+  TK_ASSIGN_OR_RETURN(array.spec.bytes, MeasureText(array.header, bytes));
+  return CheckDecoded(array.spec);
+}
+
 absl::Status AddConverted(const Array& array, Source& bytes, DecodeSink& sink) {
+  if (array.header.text) return AddText(array.spec, array.header, bytes, sink);
   RangeSource data(bytes, array.header.data_offset, array.header.data_bytes);
   return AddReordered(array.spec, data, array.View(), array.header.big_endian,
                       sink);

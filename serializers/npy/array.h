@@ -27,11 +27,18 @@ struct Array {
 
   // Of the bytes after the header.
   StridedView View() const;
+
+  // What adding it costs, as the bytes that a plain read of that cost gives.
+  uint64_t Work() const;
 };
 
 // The array that fills `bytes` exactly. Fails as ReadHeader and CheckDecoded
 // do, and with kUnsupportedContent if another array follows.
 absl::StatusOr<Array> ReadArray(Source& bytes, std::string name);
+
+// Text only has its true size in `spec` after this, which reads all of it.
+// Fails as MeasureText does.
+absl::Status CompleteSpec(Array& array, Source& bytes);
 
 // Copies the array of `bytes`, in whatever order it is, to `sink`. The caller
 // has reserved View().WindowBytes().

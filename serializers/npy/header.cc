@@ -20,6 +20,9 @@ constexpr size_t kMaxPrefixBytes = kLengthOffset + 4;
 // Only a structured dtype needs more.
 constexpr uint64_t kMaxHeaderBytes = 64 * kKiB;
 
+// An item of text is held whole.
+constexpr uint64_t kMaxTextWidth = kMiB;
+
 // NumPy aligns the data, and leaves room for the first dimension to grow.
 constexpr size_t kAlignmentBytes = 64;
 constexpr size_t kFirstDimensionDigits = 21;
@@ -74,6 +77,15 @@ absl::Status ReadDType(const Literal& descr, Header& header) {
     return Error(Reason::kUnsupportedContent,
                  "an object array is a pickle, which is never loaded");
   }
+  if (code.starts_with('S') || code.starts_with('U')) {
+    const uint64_t width = ParseUint(code.substr(1)).value_or(0);
+    if (width > 0 && width <= kMaxTextWidth) {
+      header.dtype = DType::kString;
+      header.text = {static_cast<uint32_t>(width), code.starts_with('U')};
+      header.big_endian = descr.text.starts_with(">U");
+      return absl::OkStatus();
+    }
+  }
   const auto* found = std::ranges::find(kSpellings, code, &Spelling::code);
   if (found == kSpellings.end()) {
     return Error(Reason::kUnsupportedContent, "no tensor has NumPy's dtype {}",
@@ -98,6 +110,12 @@ absl::StatusOr<Shape> ReadShape(const Literal& tuple) {
                "shape is not a tuple of unsigned 64-bit integers");
 }
 
+absl::StatusOr<uint64_t> DataBytes(const Header& header) {
+  if (!header.text) return ByteSize(header.dtype, header.shape);
+  TK_ASSIGN_OR_RETURN(const uint64_t count, ElementCount(header.shape));
+  return ByteSize(DType::kUint8, {count, header.text->item_bytes()});
+}
+
 absl::StatusOr<Header> ReadDict(std::string_view text) {
   TK_ASSIGN_OR_RETURN(const Literal dict, ParseLiteral(text));
   const bool three_keys = dict.kind == Kind::kDict && dict.items.size() == 6;
@@ -116,7 +134,7 @@ absl::StatusOr<Header> ReadDict(std::string_view text) {
   Header header;
   TK_ASSIGN_OR_RETURN(header.shape, ReadShape(*shape));
   TK_RETURN_IF_ERROR(ReadDType(*descr, header));
-  const absl::StatusOr<uint64_t> bytes = ByteSize(header.dtype, header.shape);
+  const absl::StatusOr<uint64_t> bytes = DataBytes(header);
   if (!bytes.ok()) return WithReason(bytes.status(), Reason::kDamagedFile);
   header.data_bytes = *bytes;
   const auto long_dimensions = std::ranges::count_if(
@@ -124,6 +142,10 @@ absl::StatusOr<Header> ReadDict(std::string_view text) {
   header.column_major =
       order->text == "True" && long_dimensions > 1 && *bytes > 0;
   header.big_endian = header.big_endian && *bytes > 0;
+  if (header.text && header.column_major) {
+    return Error(Reason::kUnsupportedContent,
+                 "text in Fortran order is not read");
+  }
   return header;
 }
 

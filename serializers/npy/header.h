@@ -5,6 +5,7 @@
 #define TENSORKEEP_SERIALIZERS_NPY_HEADER_H_
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -16,8 +17,16 @@ namespace tensorkeep::npy {
 
 inline constexpr std::string_view kMagic = "\x93NUMPY";
 
+struct TextType {
+  uint32_t width = 0;  // In characters.
+  bool utf32 = false;
+
+  uint32_t item_bytes() const { return utf32 ? 4 * width : width; }
+};
+
 struct Header {
   DType dtype = DType::kUint8;
+  std::optional<TextType> text;  // If the dtype is string.
   Shape shape;
   // These two are set only where they change the order of the bytes.
   bool column_major = false;
@@ -25,7 +34,7 @@ struct Header {
   uint64_t data_offset = 0;
   uint64_t data_bytes = 0;
 
-  bool in_place() const { return !column_major && !big_endian; }
+  bool in_place() const { return !column_major && !big_endian && !text; }
 };
 
 // Where the data starts, from the first twelve bytes of a file, or all of a

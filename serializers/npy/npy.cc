@@ -46,8 +46,8 @@ class NpySerializer final : public Serializer {
 
   absl::Status Decode(const InputFile& file, Source& bytes,
                       DecodeSink& sink) const override {
-    TK_ASSIGN_OR_RETURN(const Array array,
-                        ReadArray(bytes, BlobNameOf(file.path)));
+    TK_ASSIGN_OR_RETURN(Array array, ReadArray(bytes, BlobNameOf(file.path)));
+    TK_RETURN_IF_ERROR(CompleteSpec(array, bytes));
     if (array.header.in_place()) {
       return sink.AddInPlace(array.spec, array.header.data_offset);
     }

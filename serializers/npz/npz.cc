@@ -59,22 +59,27 @@ absl::StatusOr<std::vector<npy::Array>> ReadArrays(
   return arrays;
 }
 
-// Arrays in Fortran order share one window, and are read once for each filling.
-absl::Status PrepareToTranspose(std::span<const npy::Array> arrays,
-                                uint64_t file_size, DecodeSink& sink) {
+// Text, and arrays in Fortran order, are inflated several times over.
+absl::Status CheckWork(std::span<const npy::Array> arrays, uint64_t file_size) {
+  uint64_t work = 0;
+  for (const npy::Array& array : arrays) work += array.Work();
+  if (work <= zip::MaxExpandedBytes(file_size)) return absl::OkStatus();
+  return Error(Reason::kUnsupportedContent,
+               "to convert its arrays is like reading {}; the limit for an "
+               "archive of {} is {}",
+               FormatBytes(work), FormatBytes(file_size),
+               FormatBytes(zip::MaxExpandedBytes(file_size)));
+}
+
+// Completes the specs, and reserves the one window that the arrays share.
+absl::Status Prepare(Source& archive, std::span<const zip::Entry> entries,
+                     std::span<npy::Array> arrays, DecodeSink& sink) {
   uint64_t window = 0;
-  uint64_t reading = 0;
-  for (const npy::Array& array : arrays) {
-    const StridedView view = array.View();
-    window = std::max(window, view.WindowBytes());
-    reading += view.Passes() * view.Size();
-  }
-  if (reading > zip::MaxExpandedBytes(file_size)) {
-    return Error(Reason::kUnsupportedContent,
-                 "to transpose its arrays would inflate {}; the limit for an "
-                 "archive of {} is {}",
-                 FormatBytes(reading), FormatBytes(file_size),
-                 FormatBytes(zip::MaxExpandedBytes(file_size)));
+  for (size_t i = 0; i < arrays.size(); ++i) {
+    zip::Member member(archive, entries[i]);
+    TK_RETURN_IF_ERROR(
+        About("member", entries[i].name, npy::CompleteSpec(arrays[i], member)));
+    window = std::max(window, arrays[i].View().WindowBytes());
   }
   return sink.Reserve(window);
 }
@@ -119,9 +124,10 @@ class NpzSerializer final : public Serializer {
                       DecodeSink& sink) const override {
     TK_ASSIGN_OR_RETURN(const std::vector<zip::Entry> entries,
                         zip::ReadDirectory(bytes, sink));
-    TK_ASSIGN_OR_RETURN(const std::vector<npy::Array> arrays,
+    TK_ASSIGN_OR_RETURN(std::vector<npy::Array> arrays,
                         ReadArrays(bytes, entries, sink));
-    TK_RETURN_IF_ERROR(PrepareToTranspose(arrays, file.size, sink));
+    TK_RETURN_IF_ERROR(CheckWork(arrays, file.size));
+    TK_RETURN_IF_ERROR(Prepare(bytes, entries, arrays, sink));
     for (size_t i = 0; i < entries.size(); ++i) {
       absl::Status status = AddMember(bytes, entries[i], arrays[i], sink);
       if (ReasonOf(status) == Reason::kDamagedFile)

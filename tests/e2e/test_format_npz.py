@@ -94,6 +94,17 @@ def test_compressed_zeros_are_no_bomb(server, model, push):
     assert_same(calls.read_arrays(server.stub, model), {"zeros": zeros})
 
 
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_text_becomes_string_tensors(server, model, push, save):
+    words = [f"{i} größe 😀" * (i % 4) for i in range(60_000)]
+    encoded = [word.encode() for word in words]
+    push({"a.npz": npz_file({"u": np.array(words), "s": np.array(encoded)}, save)})
+    expected = bytes(map(len, encoded)) + b"".join(encoded)
+    blobs = calls.read_blobs(server.stub, model)
+    got = {piece.blob: (piece.spec.dtype, data == expected) for piece, data in blobs}
+    assert got == {"u": ("string", True), "s": ("string", True)}
+
+
 def test_an_object_array_keeps_the_file(server, model, push):
     result = push({"a.npz": npz_file({"w": floats(2), "o": np.array([{}])})})
     assert "member 'o.npy': an object array" in result.stderr

@@ -62,6 +62,20 @@ TEST(NpyTest, ConvertsOrderAndByteOrder) {
             "87654321hgfedcba");
 }
 
+TEST(NpyTest, TextLosesItsPaddingAndBecomesUtf8) {
+  const auto strings = [](std::string_view descr, std::string_view shape,
+                          std::string_view hex) {
+    const Collected got = Must(DecodeNpy(NpyDict(descr, shape), *FromHex(hex)));
+    EXPECT_EQ(got.specs.at(0).dtype, DType::kString);
+    return ToHex(got.contents.at(0));
+  };
+  EXPECT_EQ(strings("'|S3'", "(3,)", "6100ff000000620000"), "0300016100ff62");
+  EXPECT_EQ(strings("'<U2'", "(2,)", "e9000000ac20000000f6010000000000"),
+            "0504c3a9e282acf09f9880");
+  EXPECT_EQ(strings("'>U1'", "()", "00000061"), "0161");
+  EXPECT_EQ(strings("'<U5'", "(0, 2)", ""), "");
+}
+
 TEST(NpyTest, AnOrderThatChangesNothingStaysInPlace) {
   const Collected got =
       Must(DecodeNpy(NpyDict("'>i1'", "(1, 3)", "True"), "abc"));
@@ -101,7 +115,9 @@ TEST(NpyTest, WhatIsNoTensorIsKeptUnlessTheFormatWasNamed) {
                        "(1,)")),
        "structured"},
       {NpyFile(NpyDict("'<M8[ns]'", "(0,)")), "dtype '<M8[ns]'"},
-      {NpyFile(NpyDict("'<U3'", "(0,)")), "dtype '<U3'"},
+      {NpyFile(NpyDict("'<U0'", "(9,)")), "dtype '<U0'"},
+      {NpyFile(NpyDict("'|S1'", "(2, 2)", "True"), "abcd"),
+       "text in Fortran order"},
       {NpyFile(NpyDict("'<f16'", "(0,)")), "dtype '<f16'"},
       {NpyFile(std::string(kMiB, ' '), "", 2), "above the limit of 64.0 KiB"},
       {NpyFile("{}", "", 4), "version 4.0"},

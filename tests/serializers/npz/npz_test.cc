@@ -39,12 +39,23 @@ TEST(NpzTest, ReadsEachOrderInEachForm) {
             "npz");
 }
 
+TEST(NpzTest, TextBesideNumbers) {
+  for (const zip::TestForm& form : zip::AllTestForms()) {
+    const std::string file =
+        ZipFile({{"x.npy", Array("|u1", "()", "a")},
+                 {"label.npy", Array("<U2", "(1,)", zip::Packed(0x68, 0x69))}},
+                form);
+    EXPECT_THAT(Must(DecodeFile({.path = "a.npz"}, file)).contents,
+                ElementsAre("a", "\2hi"));
+  }
+}
+
 TEST(NpzTest, AnyMemberThatIsNoTensorKeepsTheFile) {
   const zip::TestMember good = {"a.npy", Array("|u1", "(1,)", "a")};
   const std::vector<std::pair<zip::TestMember, std::string>> cases = {
       {{"b.npy", Array("|O", "(1,)", "pickle")},
        "member 'b.npy': an object array"},
-      {{"b.npy", Array("<U1", "(0,)", "")}, "dtype '<U1'"},
+      {{"b.npy", Array("<U1", "()", zip::Packed(0xd800))}, "U+D800"},
       {{"notes.txt", "text"}, "member 'notes.txt': it is not an array"},
       {{"\xff.npy", good.content}, "UTF-8"},
       {{"a", good.content}, "two arrays named 'a'"},
@@ -87,7 +98,7 @@ TEST(NpzTest, TransposingMayNotInflateWithoutEnd) {
   EXPECT_THAT(
       Must(DecodeFile({.path = "a.npz"}, ZipFile({member}, {.deflated = true})))
           .result.notice,
-      HasSubstr("would inflate 16.0 GiB"));
+      HasSubstr("like reading 16.0 GiB"));
 }
 
 TEST(NpzTest, AnExportKeepsItsNameAndMayBeCompressed) {
