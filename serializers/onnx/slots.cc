@@ -9,13 +9,6 @@
 namespace tensorkeep::onnx {
 namespace {
 
-// Nothing if no blob could be called so: a long name is not copied for each
-// of many children.
-std::string Below(std::string_view parent, std::string_view child) {
-  if (parent.size() + child.size() >= kMaxBlobNameBytes) return {};
-  return fmt::format("{}/{}", parent, child);
-}
-
 // NOLINTBEGIN(misc-no-recursion): as deep as a message that is in memory.
 class SlotFinder {
  public:
@@ -45,9 +38,9 @@ class SlotFinder {
 
   void AddInitializers(pb::GraphProto& graph) {
     for (pb::TensorProto& tensor : *graph.mutable_initializer())
-      Add({.tensor = &tensor, .name = tensor.name(), .graph = &graph});
+      Add({.tensor = &tensor, .name = {tensor.name()}, .graph = &graph});
     for (pb::SparseTensor& sparse : *graph.mutable_sparse_initializer())
-      AddSparse(sparse, sparse.values().name());
+      AddSparse(sparse, {sparse.values().name()});
   }
 
   void AddNodes(List<pb::NodeProto>& nodes, pb::GraphProto* graph) {
@@ -59,7 +52,7 @@ class SlotFinder {
         AddAttribute(attribute, label);
         if (node.op_type() == "Constant" && node.attribute_size() == 1 &&
             attribute.has_t()) {
-          slots_[first].name = label;
+          slots_[first].name = {label};
           slots_[first].graph = graph;
         }
       }
@@ -67,42 +60,40 @@ class SlotFinder {
   }
 
   void AddAttribute(pb::AttributeProto& attribute, std::string_view owner) {
+    const SlotName name{owner, attribute.name()};
     const auto item = [&](int index) {
-      return Below(Below(owner, attribute.name()), std::to_string(index));
+      return SlotName{owner, name.attribute, index};
     };
     if (attribute.has_t()) {
-      Add({.tensor = attribute.mutable_t(),
-           .name = Below(owner, attribute.name()),
-           .is_constant = true});
+      Add({.tensor = attribute.mutable_t(), .name = name, .is_constant = true});
     }
     if (attribute.has_g()) AddGraph(*attribute.mutable_g());
     for (int i = 0; i < attribute.tensors_size(); ++i)
       Add({.tensor = attribute.mutable_tensors(i), .name = item(i)});
     for (pb::GraphProto& graph : *attribute.mutable_graphs()) AddGraph(graph);
     if (attribute.has_sparse_tensor()) {
-      AddSparse(*attribute.mutable_sparse_tensor(),
-                Below(owner, attribute.name()));
+      AddSparse(*attribute.mutable_sparse_tensor(), name);
     }
     for (int i = 0; i < attribute.sparse_tensors_size(); ++i)
       AddSparse(*attribute.mutable_sparse_tensors(i), item(i));
   }
 
-  void AddSparse(pb::SparseTensor& sparse, std::string_view name) {
+  void AddSparse(pb::SparseTensor& sparse, SlotName name) {
     if (sparse.has_values()) {
-      Add({.tensor = sparse.mutable_values(),
-           .name = Below(name, "values"),
-           .sparse = &sparse});
+      name.part = "values";
+      Add({.tensor = sparse.mutable_values(), .name = name, .sparse = &sparse});
     }
     if (sparse.has_indices()) {
+      name.part = "indices";
       Add({.tensor = sparse.mutable_indices(),
-           .name = Below(name, "indices"),
+           .name = name,
            .sparse = &sparse});
     }
   }
 
   void Add(Slot slot) {
     slot.may_be_external = in_main_graph_ && slot.sparse == nullptr;
-    slots_.push_back(std::move(slot));
+    slots_.push_back(slot);
   }
 
   std::vector<Slot> slots_;
@@ -111,6 +102,17 @@ class SlotFinder {
 // NOLINTEND(misc-no-recursion)
 
 }  // namespace
+
+std::string SlotName::Join() const {
+  // No blob could be called so, and many slots may share these parts.
+  if (attribute && owner.size() + attribute->size() >= kMaxBlobNameBytes)
+    return {};
+  std::string name(owner);
+  if (attribute) name += fmt::format("/{}", *attribute);
+  if (item) name += fmt::format("/{}", *item);
+  if (!part.empty()) name += fmt::format("/{}", part);
+  return name;
+}
 
 std::vector<Slot> SlotsOf(pb::ModelProto& model) {
   return SlotFinder().Find(model);

@@ -3,19 +3,31 @@
 #ifndef TENSORKEEP_SERIALIZERS_ONNX_SLOTS_H_
 #define TENSORKEEP_SERIALIZERS_ONNX_SLOTS_H_
 
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "tensorkeep/serializers/onnx/schema.h"
 
 namespace tensorkeep::onnx {
 
+// What to call a tensor's blob, in parts: joined, a long name would be copied
+// for each of many small tensors before their memory is reserved.
+struct SlotName {
+  // It may be empty, invalid, or another slot's too.
+  std::string Join() const;
+
+  std::string_view owner;
+  std::optional<std::string_view> attribute;
+  std::optional<int> item;  // In the attribute's list.
+  std::string_view part;    // Of a sparse tensor.
+};
+
 // It points into the model.
 struct Slot {
   pb::TensorProto* tensor = nullptr;
-
-  // What to call its blob. It may be empty, invalid, or another slot's too.
-  std::string name;
+  SlotName name;
 
   // If the tensor is the value `name` of a graph, which may declare its type.
   pb::GraphProto* graph = nullptr;

@@ -96,27 +96,27 @@ void TensorReader::Tally::Add(const std::string& name,
 absl::Status TensorReader::Prepare(pb::ModelProto& model,
                                    std::string_view unnamed,
                                    UniqueNames& names) {
-  std::vector<Slot> slots = SlotsOf(model);
+  const std::vector<Slot> slots = SlotsOf(model);
   uint64_t memory = 0;
   for (const Slot& slot : slots)
-    memory += kMemoryPerTensor + 3 * slot.name.size();
+    memory += kMemoryPerTensor + 3 * slot.name.Join().size();
   TK_RETURN_IF_ERROR(sink_.Reserve(memory));
 
-  for (Slot& slot : slots) {
+  for (const Slot& slot : slots) {
     pb::TensorProto& tensor = *slot.tensor;
     if (tensor.has_blob() || tensor.has_packed_bytes())
       return UsesOurField(tensor);
-    if (slot.name.empty() || !ValidateBlobName(slot.name).ok())
-      slot.name = unnamed;
+    std::string name = slot.name.Join();
+    if (name.empty() || !ValidateBlobName(name).ok()) name = unnamed;
     TK_ASSIGN_OR_RETURN(
         std::optional<Found> found,
-        About("tensor", slot.name,
-              IsExternal(tensor) ? FindOutside(slot) : FindInside(slot)));
+        About("tensor", name,
+              IsExternal(tensor) ? FindOutside(slot) : FindInside(slot, name)));
     if (!found) {
       tensor.clear_packed_bytes();
       continue;
     }
-    found->spec.name = names.Take(slot.name);
+    found->spec.name = names.Take(std::move(name));
     TK_RETURN_IF_ERROR(CheckDecoded(found->spec));
     if (tensor.has_packed_bytes())
       packed_.Add(found->spec.name, TypeTextOf(tensor));
@@ -128,10 +128,10 @@ absl::Status TensorReader::Prepare(pb::ModelProto& model,
 }
 
 absl::StatusOr<std::optional<TensorReader::Found>> TensorReader::FindInside(
-    const Slot& slot) {
+    const Slot& slot, const std::string& name) {
   pb::TensorProto& tensor = *slot.tensor;
   const auto leave = [&](std::string_view why) {
-    unread_.Add(slot.name, why);
+    unread_.Add(name, why);
     return std::optional<Found>();
   };
   const ElementType* type = FindElementType(tensor.data_type());

@@ -56,7 +56,8 @@ class TensorReader {
   };
 
   // Nothing if the tensor stays in the graph.
-  absl::StatusOr<std::optional<Found>> FindInside(const Slot& slot);
+  absl::StatusOr<std::optional<Found>> FindInside(const Slot& slot,
+                                                  const std::string& name);
   absl::StatusOr<std::optional<Found>> FindOutside(const Slot& slot);
   absl::StatusOr<DataFile*> OpenDataFile(const std::string& path);
 

@@ -105,7 +105,7 @@ class TensorWriter {
       if (!slot.tensor->has_blob()) {
         if (IsExternal(*slot.tensor)) {
           return Error(Reason::kCannotExport, "external tensor {} has no blob",
-                       Quote(slot.name));
+                       Quote(slot.name.Join()));
         }
         continue;
       }
@@ -114,7 +114,7 @@ class TensorWriter {
     }
     for (const Slot* slot : changed_sparse_)
       TK_RETURN_IF_ERROR(
-          About("tensor", slot->name, CheckSparse(*slot->sparse)));
+          About("tensor", slot->name.Join(), CheckSparse(*slot->sparse)));
     for (const auto& [graph, values] : values_) Declare(*graph, values);
     return absl::OkStatus();
   }
@@ -174,7 +174,7 @@ class TensorWriter {
     TK_ASSIGN_OR_RETURN(const bool changed, StateType(spec, tensor));
     if (changed && slot.sparse != nullptr) changed_sparse_.push_back(&slot);
     if (changed && slot.graph != nullptr)
-      values_[slot.graph][slot.name] = {&tensor, stated};
+      values_[slot.graph][slot.name.Join()] = {&tensor, stated};
 
     // A typed field takes a pass over its blob, so only a first use gets one.
     const bool first = !used_[blob];

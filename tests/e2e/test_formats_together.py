@@ -225,6 +225,12 @@ def zip_that_understates_its_size():
     return out.getvalue().replace(*sizes)
 
 
+def tensors_that_share_a_long_name():
+    node = onnx.NodeProto(output=["y" * 2000])
+    node.attribute.add(name="a", tensors=[onnx.TensorProto()] * 55_000)
+    return onnx.ModelProto(graph=onnx.GraphProto(node=[node])).SerializeToString()
+
+
 def test_hostile_files_are_refused_in_little_memory(start_server, model, tmp_path):
     server = start_server("--decode-memory", "32MiB")
     files = {
@@ -234,6 +240,7 @@ def test_hostile_files_are_refused_in_little_memory(start_server, model, tmp_pat
             b"\x08\x08\x3a\x80\x80\x80\x04" + b"\x0a\x00" * (4 * MIB),
             "--decode-memory",
         ),
+        "names.onnx": (tensors_that_share_a_long_name(), "--decode-memory"),
         "bomb.npz": (zip_that_understates_its_size(), "bomb.npz"),
         "count.gguf": (
             b"GGUF" + struct.pack("<IQQ", 3, 1 << 60, 1 << 60),
