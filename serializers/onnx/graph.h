@@ -36,8 +36,8 @@ enum AttributeCode : uint8_t {
 };
 inline constexpr int32_t kListOffset = 5;
 
-// A valid model, or kDamagedFile. It uses up `message`; `sink` only reserves
-// memory.
+// A valid model, or an error as from CheckValues. It uses up `message`; `sink`
+// only reserves memory.
 absl::StatusOr<GraphModel> ToGraphModel(pb::ModelProto& message,
                                         DecodeSink& sink);
 
@@ -46,7 +46,8 @@ absl::StatusOr<GraphModel> ToGraphModel(pb::ModelProto& message,
 absl::StatusOr<pb::ModelProto> ToMessage(GraphModel& model);
 
 // Checks that each value that is read is given, and given once in its graph.
-// `model` is valid, and each subgraph has one owner. kDamagedFile.
+// `model` is valid, and each subgraph has one owner. kDamagedFile, or
+// kUnsupportedContent for two initializers of one name.
 absl::Status CheckValues(const GraphModel& model);
 
 }  // namespace tensorkeep::onnx

@@ -18,7 +18,8 @@ class Scope {
   absl::Status Fill(const Graph& graph) {
     for (const Weight& weight : graph.weights) {
       if (Give(weight.value)) continue;
-      return Error(Reason::kDamagedFile,
+      // The standard forbids it, but converters write it and runtimes run it.
+      return Error(Reason::kUnsupportedContent,
                    "value {} is given by two initializers",
                    Quote(weight.value));
     }

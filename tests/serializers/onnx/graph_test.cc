@@ -132,14 +132,21 @@ TEST(OnnxGraphTest, FaultsAreNamed) {
            "'inner' dangles"},
           {"node { output: 'y' } node { output: 'y' }", "'y' is given by both"},
           {"input { name: 'y' } node { output: 'y' }", "'y' is given twice"},
-          {"initializer { name: 'w' } initializer { name: 'w' }",
-           "two initializers"},
           {"node { attribute { name: 'a' i: 1 } attribute { name: 'a' i: 2 } }",
            "'a' is given twice"}}) {
     EXPECT_THAT(DecodeGraph(graph), Fails(Reason::kDamagedFile, cause));
   }
   EXPECT_THAT(DecodeGraph("input { name: 'x' }", "functions { output: 'x' }"),
               Fails(Reason::kDamagedFile, "'x' dangles"));
+}
+
+TEST(OnnxGraphTest, AModelThatRepeatsAnInitializerIsOnlyKept) {
+  const std::string weight =
+      "initializer { name: 'w' data_type: 2 raw_data: 'a' }";
+  const Collected got = Must(DecodeGraph(weight + weight));
+  EXPECT_THAT(got.result.notice,
+              ::testing::HasSubstr("'w' is given by two initializers"));
+  EXPECT_EQ(got.result.format, "");
 }
 
 TEST(OnnxGraphTest, DeepNestingIsRefused) {
