@@ -61,6 +61,16 @@ class Derivation {
         registry_.InfoOf(set_.format).value_or(FormatInfo{.can_encode = false});
     if (info.can_patch && same_layout_ && LiesInFiles(manifest_, set_))
       return absl::OkStatus();
+    if (info.can_patch && !info.can_encode) {
+      return Error(
+          Reason::kCannotExport,
+          "weight set {} ({}) can only take new values where the old ones "
+          "lie, but {}",
+          Quote(set_.name), set_.format,
+          same_layout_
+              ? "some of its tensors share their bytes or are strings"
+              : "a replacement is not numbers of the same dtype and shape");
+    }
 
     const std::string format =
         info.can_encode ? set_.format : std::string(kFallbackFormat);

@@ -35,14 +35,14 @@ def field(number, *parts):
     return bytes([number << 3 | 2, len(body)]) + body
 
 
-def om_file(data):
-    """Two nodes that share four float16 values."""
+def om_file(data, names=(b"a", b"b")):
+    """Nodes that share four float16 values."""
     place = b"\x58\x08\x90\x01\x04"
     desc = field(
         1, b"\x10\x02", field(3, field(1, b"\x04")), field(4, b"NC1HWC0"), place
     )
     value = field(10, field(1, b"value"), field(2, field(12, desc)))
-    ops = [field(6, field(1, name), field(2, b"Const"), value) for name in (b"a", b"b")]
+    ops = [field(6, field(1, name), field(2, b"Const"), value) for name in names]
     graph = field(7, *ops)
     table = struct.pack("<7I", 2, 0, 0, len(graph), 1, len(graph), 4 + len(data))
     body = table + graph + bytes(4) + data
@@ -101,3 +101,24 @@ def test_a_compiled_model_gives_its_weights_and_their_layout(server, model, tmp_
     np.testing.assert_equal(tensors, {"a": values, "b": values})
     server.cli("pull", model, tmp_path / "back")
     assert (tmp_path / "back/net.om").read_bytes() == files["net.om"]
+
+
+def test_a_compiled_model_takes_new_values_only_in_place(server, model, tmp_path):
+    def derive(values):
+        changes = write_folder(
+            tmp_path / values.dtype.name, {"a.npy": npy_file(values)}
+        )
+        return "push", changes, model, "--derive-from", model
+
+    old, new = bytes(8), np.arange(4, dtype=np.float16)
+    files = {"net.om": om_file(old, [b"a"])}
+    server.cli("push", write_folder(tmp_path / "in", files), model)
+    patch = derive(new)
+    server.cli(*patch)
+    server.cli("pull", model, tmp_path / "out")
+    assert (tmp_path / "out/net.om").read_bytes() == om_file(new.tobytes(), [b"a"])
+    assert "same dtype and shape" in server.cli_error(*derive(new.astype(np.int16)))
+
+    shared = write_folder(tmp_path / "shared", {"net.om": om_file(old)})
+    server.cli("push", shared, model)
+    assert "share their bytes" in server.cli_error(*patch)
