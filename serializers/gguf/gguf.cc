@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <utility>
 
+#include "tensorkeep/serializers/file_names.h"
 #include "tensorkeep/serializers/gguf/header.h"
 #include "tensorkeep/serializers/gguf/split.h"
 #include "tensorkeep/serializers/gguf/types.h"
 #include "tensorkeep/serializers/gguf/writer.h"
 #include "tensorkeep/serializers/reorder.h"
 #include "tensorkeep/tensor/error.h"
+#include "tensorkeep/tensor/names.h"
 
 namespace tensorkeep {
 namespace gguf {
@@ -48,9 +50,15 @@ class GgufSerializer final : public Serializer {
             .can_patch = true};
   }
 
-  Match Recognize(const InputFile& /*file*/,
+  Match Recognize(const InputFile& file,
                   std::string_view probe) const override {
-    return LooksLikeGguf(probe) ? Match::kCertain : Match::kNo;
+    if (!LooksLikeGguf(probe)) return Match::kNo;
+    // Large models are published cut into plain pieces, and the first, such as
+    // "m.gguf.part1of2", is truncated on purpose.
+    const std::string_view name = BaseNameOf(file.path);
+    const bool piece = name.find(kExtension) != std::string_view::npos &&
+                       !HasExtension(name, kExtension);
+    return piece ? Match::kLikely : Match::kCertain;
   }
 
   absl::StatusOr<FilePlan> Plan(const InputFile& file, std::string_view head,

@@ -95,15 +95,15 @@ std::string PathOfPart(const PartNumbers& numbers,
   return PartPath("model", numbers.index, numbers.count);
 }
 
-// Some programs build ggml with longer names, so one that came from a GGUF file
-// may go back into one.
+// Files for other programs have longer names, and those of video models have
+// five dimensions, so what came from a GGUF file may go back into one.
 absl::Status CheckFits(const BlobSpec& tensor, bool big_endian,
                        bool from_gguf) {
   const auto refuse = [&](std::string_view why) {
     return Error(Reason::kCannotExport, "gguf cannot hold blob {} ({}): {}",
                  Quote(tensor.name), tensor.TypeText(), why);
   };
-  if (tensor.shape.size() > kMaxDimensions)
+  if (tensor.shape.size() > kMaxDimensions && !from_gguf)
     return refuse(fmt::format("its rank is above {}", kMaxDimensions));
   if (tensor.name.size() > kMaxNameBytes && !from_gguf) {
     return refuse(fmt::format("its name takes {} bytes, and may take {}",

@@ -148,6 +148,19 @@ TEST(GgufDecode, EveryTruncationIsRefused) {
   }
 }
 
+TEST(GgufDecode, TheFirstPieceOfACutFileIsKept) {
+  const std::string bytes = GgufFile().Floats("w", 1024).Build();
+  const std::string piece = bytes.substr(0, 2048);
+  for (const char* path : {"m.Q8_0.gguf.part1of2", "m.gguf-split-a"}) {
+    const Collected kept = Must(DecodeFile({.path = path}, piece));
+    EXPECT_EQ(kept.result.format, "");
+    EXPECT_THAT(kept.result.notice, HasSubstr("truncated"));
+    EXPECT_EQ(Must(DecodeFile({.path = path}, bytes)).result.format, "gguf");
+  }
+  EXPECT_THAT(DecodeFile({.path = "m.gguf.d/m"}, piece),
+              Fails(Reason::kDamagedFile, "truncated"));
+}
+
 TEST(GgufDecode, RefusesDamage) {
   const GgufFile f;
   ExpectDamaged(GgufFile(false, 0), "version 0");
@@ -276,6 +289,8 @@ TEST(GgufEncode, GivesBackTheFilesThatItRead) {
       {{"twice.gguf", GgufFile().TextKey("k", "1").TextKey("k", "2").Build()}},
       {{"merged.gguf", GgufFile().Part(0, 0, 1).Floats("w", 1).Build()}},
       {{"long.gguf", GgufFile().Floats(std::string(127, 'n'), 1).Build()}},
+      {{"video.gguf",
+        GgufFile().Tensor("w", kF32, {2, 2, 1, 3, 1}, Pattern(48)).Build()}},
       {{"odd-00001-of-00002.gguf", OddPart(0)},
        {"odd-00002-of-00002.gguf", OddPart(1)}},
       SplitModel()};
