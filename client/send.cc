@@ -145,12 +145,17 @@ uint64_t CutBefore(const CutPlan& cuts, uint64_t offset) {
 
 absl::Status SendHeads(Operation& operation, const std::string& upload_id,
                        std::span<const Part> parts,
-                       std::span<const Extent> heads) {
+                       std::span<const Extent> heads,
+                       std::span<uint64_t> sent) {
   operation.SetProgress({0, SizeOf(parts)});
   return operation.RunJobs(
       heads.size(), operation.connection().options().streams,
-      [&](size_t head, int lane) {
-        return SendJob({operation, lane, upload_id}, parts, {heads[head]});
+      [&](size_t job, int lane) {
+        const Extent& head = heads[job];
+        const absl::Status status =
+            SendJob({operation, lane, upload_id}, parts, {head});
+        if (status.ok()) sent[head.part] = head.size;
+        return status;
       });
 }
 

@@ -14,10 +14,11 @@
 
 namespace tensorkeep::client {
 
-// Makes each of `heads` durable, on a stream of its own. It tries only once.
+// Makes each of `heads` durable, on a stream of its own, and then puts its size
+// in `sent`, by part. It tries only once.
 absl::Status SendHeads(Operation& operation, const std::string& upload_id,
                        std::span<const Part> parts,
-                       std::span<const Extent> heads);
+                       std::span<const Extent> heads, std::span<uint64_t> sent);
 
 // Makes every byte of the declared `parts` durable, on parallel streams; `sent`
 // has the size of each one's head that already is. After a transient failure it

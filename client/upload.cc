@@ -1,7 +1,6 @@
 #include "tensorkeep/client/upload.h"
 
 #include <algorithm>
-#include <array>
 #include <deque>
 #include <utility>
 #include <vector>
@@ -27,7 +26,12 @@ constexpr size_t kMaxHeadsPerRequest = 1000;
 
 // What to write of a file whose header outgrows a message: enough for nearly
 // any tokenizer, and then the most that a server plans from.
-constexpr std::array<uint64_t, 2> kLongHeadBytes = {16 * kMiB, 128 * kMiB};
+constexpr uint64_t kLongHeadBytes = 16 * kMiB;
+constexpr uint64_t kLongestHeadBytes = 128 * kMiB;
+
+// A broken head starts over, so after this many it is left to SendParts, which
+// copes with a link that cannot carry that much in one go.
+constexpr int kMaxHeadBreaks = 3;
 
 constexpr absl::Duration kCommitPoll = absl::Seconds(5);
 constexpr absl::Duration kAbortTimeout = absl::Seconds(2);
@@ -151,23 +155,28 @@ absl::StatusOr<std::vector<uint64_t>> Plan(Operation& operation,
   for (size_t i = 0; i < parts.size(); ++i) {
     if (parts[i].is_file()) heads.push_back({i, 0, parts[i].size()});
   }
-  TK_ASSIGN_OR_RETURN(heads, AskForPlans(operation, id, parts, heads));
   std::vector<uint64_t> sent(parts.size());
-  for (const uint64_t least : kLongHeadBytes) {
-    for (Extent& head : heads) {
-      head.size = std::min(parts[head.part].size(),
-                           std::clamp(head.size, least, kLongHeadBytes.back()));
-    }
-    std::erase_if(heads, [&](const Extent& head) {
-      return head.size <= sent[head.part];
-    });
-    if (heads.empty()) break;
-    const absl::Status status = SendHeads(operation, id, parts, heads);
-    // SendParts copes with a link that cannot carry that much in one go.
-    if (IsTransient(status)) break;
-    TK_RETURN_IF_ERROR(status);
-    for (const Extent& head : heads) sent[head.part] = head.size;
+  Backoff backoff(operation);
+  for (int breaks = 0; breaks < kMaxHeadBreaks;) {
     TK_ASSIGN_OR_RETURN(heads, AskForPlans(operation, id, parts, heads));
+    for (Extent& head : heads) {
+      const uint64_t least =
+          sent[head.part] == 0 ? kLongHeadBytes : kLongestHeadBytes;
+      head.size = std::min(parts[head.part].size(),
+                           std::clamp(head.size, least, kLongestHeadBytes));
+    }
+    const auto is_sent = [&](const Extent& head) {
+      return head.size <= sent[head.part];
+    };
+    std::erase_if(heads, is_sent);
+    if (heads.empty()) break;
+
+    const absl::Status status = SendHeads(operation, id, parts, heads, sent);
+    // A busy server is waited for, and is no sign of a weak link.
+    const bool broke = !status.ok() && ReasonOf(status) != Reason::kOverloaded;
+    if (broke) ++breaks;
+    if (broke || std::ranges::any_of(heads, is_sent)) backoff.Reset();
+    if (!status.ok()) TK_RETURN_IF_ERROR(backoff.Wait(status));
   }
   return sent;
 }

@@ -183,6 +183,12 @@ absl::StatusOr<HeadPlan> UploadWriter::PlanSelected(std::string_view head) {
   return plan;
 }
 
+// A format may ask for more than it turns out to need. If the head shows
+// damage, the commit will say so: these bytes are kept either way.
+void UploadWriter::PlanEarly() {
+  if (!head_.empty()) PlanSelected(head_).IgnoreError();
+}
+
 absl::Status UploadWriter::SavePlan() {
   part_.has_saved_cuts = true;
   return store_.catalog().Write(
@@ -205,6 +211,7 @@ absl::Status UploadWriter::Gather(std::span<const std::string_view> data,
     // It grows with what has come, not with what a header claims.
     const uint64_t capacity = std::max(total, 2 * head_.capacity());
     if (!Borrow(capacity + head_.size())) {
+      PlanEarly();
       TK_RETURN_IF_ERROR(give_up());
       for (const std::string_view fragment : data)
         TK_RETURN_IF_ERROR(Append(fragment));
@@ -282,9 +289,7 @@ absl::Status UploadWriter::EndChunk() {
 }
 
 absl::Status UploadWriter::EndRun() {
-  // A format may ask for more than it turns out to need. If the head shows
-  // damage, the commit will say so: these bytes are kept either way.
-  if (!head_.empty()) PlanSelected(head_).IgnoreError();
+  PlanEarly();
   TK_RETURN_IF_ERROR(ReleaseHead());
   return EndChunk();
 }

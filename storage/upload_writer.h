@@ -68,6 +68,7 @@ class UploadWriter {
   absl::Status Select(const v1::Piece& piece);
   absl::Status Cite(const v1::Piece& piece);
   absl::StatusOr<HeadPlan> PlanSelected(std::string_view head);
+  void PlanEarly();
   absl::Status SavePlan();
   absl::Status Gather(std::span<const std::string_view> data, uint64_t size);
   bool Borrow(uint64_t bytes);

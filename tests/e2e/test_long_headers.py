@@ -112,16 +112,36 @@ def test_without_memory_the_commit_cuts_the_file(start_server, model, make, memo
     assert_stored(server, model, data)
 
 
-def test_a_push_outlives_a_break_within_the_head(server, model, tmp_path):
+def test_a_stream_that_runs_out_of_memory_plans_from_what_it_has(start_server, model):
+    server, data = start_server("--decode-memory", "28MiB"), gguf_with(6_000_000)
+    calls.upload(server.stub, model, {"m": data})
+    assert written_twice(server, data) < MIB // 8
+    assert_stored(server, model, data)
+
+
+def test_a_break_within_the_head_repeats_only_the_head(own_server, model, tmp_path):
     data = gguf_with(10_000_000)
     (tmp_path / "m").write_bytes(data)
-    with Relay(server.address, 9 * MIB) as relay:
+    with Relay(own_server.address, 9 * MIB) as relay:
         command = [BIN / "tensorkeep", "--server", relay.address, "push"]
         with subprocess.Popen([*command, tmp_path / "m", model], env=ENV) as push:
             assert relay.holding.wait(PATIENCE_SECONDS)
             relay.cut()
             assert push.wait(PATIENCE_SECONDS) == 0
-    assert_stored(server, model, data)
+    assert written_twice(own_server, data) < 11 * MIB
+    assert_stored(own_server, model, data)
+
+
+def test_heads_take_turns_on_a_busy_server(start_server, model, tmp_path):
+    server = start_server("--max-streams", "1")
+    files = {f"m{i}": gguf_with(10_000_000 + 2000 * i) for i in range(3)}
+    (tmp_path / "in").mkdir()
+    for name, data in files.items():
+        (tmp_path / "in" / name).write_bytes(data)
+    server.cli("push", tmp_path / "in", model)
+    # They share their tensor and nearly all of their header.
+    assert written_twice(server, files["m0"]) < 8 * MIB
+    assert hashes(calls.read_files(server.stub, model)) == hashes(files)
 
 
 def test_a_truncated_file_is_refused(server, model, tmp_path):
