@@ -120,9 +120,10 @@ Source& VersionBuilder::BeginFile() {
 
 absl::Status VersionBuilder::AddInPlace(BlobSpec spec, size_t file,
                                         std::span<const FileRange> ranges) {
-  const std::unique_ptr<StagedPart> other =
-      file == manifest_.files.size() ? nullptr : OpenFile(file);
-  StagedPart& part = other == nullptr ? *current_ : *other;
+  StagedPart other(chunks_, upload_.space(), files_[file]->part,
+                   files_[file]->pieces);
+  // The current one may still hold the piece that is needed.
+  StagedPart& part = file == manifest_.files.size() ? *current_ : other;
   const auto blob = static_cast<uint32_t>(manifest_.blobs.size());
   std::vector<uint64_t> ends;
   ends.reserve(ranges.size());
