@@ -28,6 +28,7 @@ absl::StatusOr<std::vector<size_t>> FindParts(std::string_view path,
   const std::string_view stem = StemOf(path);
   std::vector<size_t> parts;
   uint64_t tensors = 0;
+  std::set<uint64_t> stated_totals;
   for (uint64_t index = 0; index < own.part_count; ++index) {
     const std::string other = PartPath(stem, index, own.part_count);
     const auto found = files.find(other);
@@ -46,13 +47,14 @@ absl::StatusOr<std::vector<size_t>> FindParts(std::string_view path,
     }
     parts.push_back(found->second.entry);
     tensors += preamble->tensor_count;
+    if (preamble->tensor_total) stated_totals.insert(*preamble->tensor_total);
   }
   if (parts.size() < own.part_count) return std::vector<size_t>();
-  const uint64_t stated = own.tensor_total.value_or(tensors);
-  if (stated == tensors) return parts;
+  stated_totals.erase(tensors);
+  if (stated_totals.empty()) return parts;
   return Error(Reason::kDamagedFile,
                "the model should have {} tensors, but its parts have {}",
-               stated, tensors);
+               *stated_totals.begin(), tensors);
 }
 
 }  // namespace

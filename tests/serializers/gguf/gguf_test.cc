@@ -264,6 +264,8 @@ TEST(GgufSplit, PartsMustFitTogether) {
               Fails(Reason::kDamagedFile, "says that it is part 2 of 3"));
   EXPECT_THAT(with_last(GgufFile().Part(2, 3, 3)),
               Fails(Reason::kDamagedFile, "should have 3 tensors"));
+  EXPECT_THAT(with_last(GgufFile().Part(2, 3, 7).Floats("c", 1)),
+              Fails(Reason::kDamagedFile, "should have 7 tensors"));
   EXPECT_THAT(with_last(GgufFile().Part(2, 3, 3).Floats("a", 1)),
               Fails(Reason::kDamagedFile, "'a' is in both"));
   EXPECT_THAT(
