@@ -116,6 +116,7 @@ class ModelReader {
       return Error(Reason::kDamagedFile, "the model has no graph");
     std::vector<std::string> names =
         TakeNames(*def.mutable_graph(), graph_names_);
+    listed_graphs_.insert(names.begin(), names.end());
     for (int i = 0; i < def.graph_size(); ++i)
       waiting_.emplace_back(std::move(names[i]),
                             std::move(*def.mutable_graph(i)));
@@ -159,6 +160,11 @@ class ModelReader {
     TK_RETURN_IF_ERROR(TakeEdges(op, node));
     node.op_type = op.type();
     node.subgraphs.assign(op.subgraph_name().begin(), op.subgraph_name().end());
+    for (const std::string& name : node.subgraphs) {
+      if (!name.empty() && !listed_graphs_.contains(name))
+        return Error(Reason::kDamagedFile, "there is no subgraph {}",
+                     Quote(name));
+    }
     op.clear_type();
     op.clear_subgraph_name();
     TK_ASSIGN_OR_RETURN(node.attributes,
@@ -235,6 +241,9 @@ class ModelReader {
   const WeightsOfGraph& weights_of_;
   Weights weights_;  // Of the graph being read.
   UniqueNames graph_names_;
+
+  // A node can name only these, and no graph that lies in an attribute.
+  std::unordered_set<std::string> listed_graphs_;
 
   // Outer graphs go first, so that their tensors get the plain names.
   std::deque<std::pair<std::string, pb::GraphDef>> waiting_;

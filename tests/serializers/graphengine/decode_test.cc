@@ -109,6 +109,7 @@ TEST(GraphEngineDecodeTest, FaultsAreNamed) {
       {GraphText("g", "output: 'x:0'"), "edge 'x:0' dangles"},
       {GraphText("g", "output: 'a:-1'" + Op("a", "A")), "has a bad index"},
       {owning("g", "h"), "no subgraph 'h'"},
+      {owning("g", "h") + Attr("body", "g { name: 'h' }"), "no subgraph 'h'"},
       {owning("g", "h") + owning("h", "i") + owning("i", "h"),
        "'h' is part of a cycle"},
       {GraphText("g", Attr("k", "i: 1") + Attr("k", "i: 2")),
