@@ -73,10 +73,17 @@ std::string TypeTextOf(const pb::TensorProto& tensor) {
                          : std::string(type->name);
 }
 
-absl::Status CheckOnlyField(const pb::TensorProto& tensor, int field) {
-  for (const formats::Payload& payload : tensor.payloads()) {
-    // Two bytes are an empty list, or a single number that no reader heeds.
-    if (payload.field() == field || payload.size() <= 2) continue;
+absl::Status KeepOnlyField(pb::TensorProto& tensor, int field) {
+  // Two bytes are an empty list, or a single number that no reader heeds. That
+  // one goes, since it could take more when it is written again.
+  auto& payloads = *tensor.mutable_payloads();
+  const auto is_stray = [&](const formats::Payload& payload) {
+    return payload.field() != field && payload.size() <= 2;
+  };
+  payloads.erase(std::remove_if(payloads.begin(), payloads.end(), is_stray),
+                 payloads.end());
+  for (const formats::Payload& payload : payloads) {
+    if (payload.field() == field) continue;
     const auto& type = *pb::TensorProto::descriptor();
     return Error(Reason::kDamagedFile,
                  "it has values in {}, but they belong in {}",
@@ -141,7 +148,7 @@ absl::StatusOr<std::optional<TensorReader::Found>> TensorReader::FindInside(
   if (type == nullptr && !raw) return leave(TypeTextOf(tensor) + " is unknown");
 
   const int field = raw ? kRawData : type->field;
-  TK_RETURN_IF_ERROR(CheckOnlyField(tensor, field));
+  TK_RETURN_IF_ERROR(KeepOnlyField(tensor, field));
   const proto::Values values = file_.ValuesOf(tensor, field);
   TK_ASSIGN_OR_RETURN(const uint64_t raw_bytes,
                       type == nullptr ? values.SizeAs(DType::kUint8)

@@ -211,5 +211,13 @@ TEST(OnnxTensorsTest, AReplacementMustFitAPackedOrSparseTensor) {
   EXPECT_THAT(sparse.Export(), IsOk());
 }
 
+TEST(OnnxTensorsTest, AStrayNumberBesideNoValuesDoesNotSpoilTheExport) {
+  const std::string tensor = TensorFile("dims: 2 data_type: 8 name: 't'");
+  const std::string one_int64 = "\x38\x05";
+  const Folder exported =
+      Must(Editor(Folder{{"t.onnx", tensor + one_int64}}).Export());
+  EXPECT_THAT(DecodeFolder(exported), IsOk());
+}
+
 }  // namespace
 }  // namespace tensorkeep::onnx
