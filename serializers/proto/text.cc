@@ -56,6 +56,16 @@ class FirstErrors final : public google::protobuf::io::ErrorCollector {
   }
 };
 
+class EnumAsNumber final
+    : public google::protobuf::TextFormat::FastFieldValuePrinter {
+ public:
+  void PrintEnum(
+      int32_t value, const std::string& /*name*/,
+      google::protobuf::TextFormat::BaseTextGenerator* out) const override {
+    PrintInt32(value, out);
+  }
+};
+
 absl::StatusOr<uint64_t> MemoryToParse(Source& file) {
   uint64_t bytes = file.size() * kMemoryPerTextByte;
   Cursor in(file);
@@ -103,13 +113,16 @@ absl::StatusOr<std::string> ParseText(Source& file, DecodeSink& sink,
 
 absl::StatusOr<Recipe> ToText(const Recipe& binary,
                               const google::protobuf::Message& prototype,
-                              BlobReader& blobs) {
+                              BlobReader& blobs,
+                              const FieldDescriptor* as_number) {
   TK_RETURN_IF_ERROR(blobs.Reserve(binary.size() * kMemoryPerPrintedByte));
   TK_ASSIGN_OR_RETURN(const std::string bytes,
                       binary.Open(blobs)->ReadString(0, binary.size()));
   const std::unique_ptr<google::protobuf::Message> message(prototype.New());
   google::protobuf::TextFormat::Printer printer;
   printer.SetHideUnknownFields(true);
+  if (as_number != nullptr)  // The printer takes ownership.
+    printer.RegisterFieldValuePrinter(as_number, new EnumAsNumber);
   std::string text;
   if (!message->ParsePartialFromString(bytes) ||
       !printer.PrintToString(*message, &text)) {

@@ -19,10 +19,11 @@ absl::StatusOr<std::string> ParseText(Source& file, DecodeSink& sink,
 
 // The text of a message that MessageWriter made, which is of the type of
 // `prototype`. It is held in memory. Unknown fields are left out, since no
-// parser reads them back.
-absl::StatusOr<Recipe> ToText(const Recipe& binary,
-                              const google::protobuf::Message& prototype,
-                              BlobReader& blobs);
+// parser reads them back. The enum field `as_number`, if any, is not spelled.
+absl::StatusOr<Recipe> ToText(
+    const Recipe& binary, const google::protobuf::Message& prototype,
+    BlobReader& blobs,
+    const google::protobuf::FieldDescriptor* as_number = nullptr);
 
 }  // namespace tensorkeep::proto
 
