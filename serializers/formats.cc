@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "tensorkeep/serializers/caffe2/caffe2.h"
 #include "tensorkeep/serializers/fcp/fcp.h"
 #include "tensorkeep/serializers/gguf/gguf.h"
 #include "tensorkeep/serializers/graphengine/graphengine.h"
@@ -27,6 +28,10 @@ std::vector<std::unique_ptr<Serializer>> AllSerializers() {
   all.push_back(MakePaddleSerializer());
   all.push_back(MakeGraphEngineSerializer());
   all.push_back(MakeGraphEngineOmSerializer());
+  all.push_back(MakeCaffe2MinidbSerializer());
+  all.push_back(MakeCaffe2NetSerializer());
+  all.push_back(MakeCaffe2BlobSerializer());
+  all.push_back(MakeCaffe2TensorsSerializer());
   all.push_back(MakeFcpCheckpointSerializer());
   all.push_back(MakeFcpTensorSerializer());
   all.push_back(MakeNpzSerializer());
