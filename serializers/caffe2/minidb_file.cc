@@ -32,9 +32,11 @@ absl::StatusOr<bool> IsDataSet(Source& file) {
   bool has_list = false;
   bool has_blob = false;
   bool is_empty = true;
+  absl::Status read;
   const absl::Status status = ForEachRecord(file, [&](const Record& record) {
     is_empty = false;
-    for (Cursor in(file, record.value); in.left() > 0;) {
+    Cursor in(file, record.value);
+    while (in.left() > 0) {
       const proto::Tag tag = proto::ReadTag(in);
       proto::SkipValue(in, tag.type);
       if (tag.type != proto::WireType::kLength) continue;
@@ -42,9 +44,12 @@ absl::StatusOr<bool> IsDataSet(Source& file) {
       has_blob = has_blob || tag.field == BlobProto::kTypeFieldNumber ||
                  tag.field == BlobProto::kTensorFieldNumber;
     }
+    // Damage is for the decoder to name. Any error ends the walk.
+    read = ReasonOf(in.status()) == Reason::kDamagedFile ? absl::OkStatus()
+                                                         : in.status();
     return absl::CancelledError();
   });
-  if (is_empty) TK_RETURN_IF_ERROR(status);
+  TK_RETURN_IF_ERROR(is_empty ? status : read);
   if (is_empty || has_blob || has_list) return has_list && !has_blob;
   return Error(Reason::kUnsupportedContent,
                "its values are neither BlobProto nor TensorProtos");

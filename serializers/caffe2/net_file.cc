@@ -50,6 +50,10 @@ void FoldAliases(NetDef& net) {
   }
 }
 
+bool IsBlank(const NetDef& net) {
+  return net.op().empty() && net.external_input().empty();
+}
+
 bool WasText(const EncodeOptions& options) {
   return options.source_paths.size() == 1 &&
          !IsVariant(options.metadata, kBinaryVariant) &&
@@ -112,9 +116,8 @@ class NetSerializer final : public Serializer {
     NetDef net;
     TK_RETURN_IF_ERROR(text ? reader.ReadText(net) : reader.Read(net));
     // Any text parses, once its fields are passed over as unknown.
-    if (net.op().empty() && net.external_input().empty() &&
-        (!reader.skipped_text().empty() ||
-         (file.format.empty() && !IsNamedLikeNet(file.path)))) {
+    if (IsBlank(net) && (!reader.skipped_text().empty() ||
+                         (file.format.empty() && !IsNamedLikeNet(file.path)))) {
       return Error(Reason::kDamagedFile, "it has no operators");
     }
     if (!reader.skipped_text().empty()) {
@@ -165,6 +168,8 @@ class NetSerializer final : public Serializer {
     }
     TK_ASSIGN_OR_RETURN(NetDef net,
                         EncodeNet(std::move(model), blobs, tensors, options));
+    // Only its name can tell that such a file is a net.
+    if (IsBlank(net)) stem = "init_net";
     TK_ASSIGN_OR_RETURN(Recipe out, WriteNetFile(std::move(net), text, blobs));
     const std::string path = FileNameFor(stem, text ? ".pbtxt" : ".pb");
     return std::vector{

@@ -72,7 +72,8 @@ class Head {
 // Whether it is a name that leaves no room in a probe for what follows.
 bool FillsProbe(const Head::Field* name) {
   return name != nullptr && name->value > kProbeBytes / 4 &&
-         name->value <= kMaxBlobNameBytes;
+         name->value <= kMaxBlobNameBytes &&
+         std::ranges::none_of(name->bytes, absl::ascii_iscntrl);
 }
 
 // The usual field for the values of a data type.
@@ -105,12 +106,13 @@ Match TensorEvidence(std::string_view bytes) {
       head.Take(TensorProto::kDataTypeFieldNumber, WireType::kVarint);
   const uint64_t data_type = type == nullptr ? 1 : type->value;
   if (data_type > TensorProto::DataType_MAX) return Match::kNo;
-  const Head::Field* values = head.Take(UsualCarrier(data_type));
-  if (values != nullptr)
+  // The name comes before the fields of the 64-bit types.
+  const bool named = head.TakeName(TensorProto::kNameFieldNumber) != nullptr;
+  head.Take(TensorProto::kNameFieldNumber);
+  if (head.Take(UsualCarrier(data_type)) != nullptr)
     return type == nullptr ? Match::kMaybe : Match::kCertain;
   if (type == nullptr) return Match::kNo;
-  const bool named = head.TakeName(TensorProto::kNameFieldNumber) != nullptr;
-  if (named || (empty && head.next() == 0)) return Match::kLikely;
+  if (named) return Match::kLikely;
   head.Take(TensorProto::kDeviceDetailFieldNumber);
   const int next = head.next();
   return next == UsualCarrier(data_type) ||
@@ -138,6 +140,8 @@ Match MatchBinaryNet(const InputFile& file, std::string_view bytes) {
   for (const int field :
        {OperatorDef::kInputFieldNumber, OperatorDef::kOutputFieldNumber}) {
     while (op.TakeName(field) != nullptr) ++blobs;
+    // An odd name is no evidence, but the type may still follow.
+    while (op.Take(field) != nullptr) continue;
   }
   op.TakeName(OperatorDef::kNameFieldNumber);
   const Head::Field* type = op.TakeName(OperatorDef::kTypeFieldNumber);
@@ -184,10 +188,7 @@ Match MatchBlobProto(std::string_view bytes) {
   } else if (type->bytes.find("::") != std::string_view::npos) {
     return Match::kLikely;  // The name of a C++ type.
   }
-  return FillsProbe(name) && head.next() == 0 &&
-                 std::ranges::none_of(name->bytes, absl::ascii_iscntrl)
-             ? Match::kMaybe
-             : Match::kNo;
+  return FillsProbe(name) && head.next() == 0 ? Match::kMaybe : Match::kNo;
 }
 
 Match MatchTensorProto(std::string_view bytes) {

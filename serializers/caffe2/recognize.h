@@ -11,9 +11,9 @@
 
 namespace tensorkeep::caffe2 {
 
-Match MatchBlobProto(std::string_view head);
-Match MatchTensorProto(std::string_view head);
-Match MatchTensorProtos(std::string_view head);
+Match MatchBlobProto(std::string_view bytes);
+Match MatchTensorProto(std::string_view bytes);
+Match MatchTensorProtos(std::string_view bytes);
 
 // Binary or text.
 Match MatchNetDef(const InputFile& file, std::string_view head);

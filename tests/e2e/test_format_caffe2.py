@@ -75,7 +75,8 @@ def test_as_saved_honours_the_device_detail(start_server, model, tmp_path):
 def test_a_derived_pair_of_nets_keeps_all_but_the_weight(server, model, tmp_path):
     files = {"init_net.pbtxt": INIT_NET, "predict_net.pbtxt": PREDICT_NET}
     server.cli("push", write_folder(tmp_path / "in", files), model)
-    assert_same(calls.read_arrays(server.stub, model)["w"], np.float32([1.5, -2]))
+    server.cli("get", model, "w", "-o", tmp_path / "w.npy")
+    assert_same(np.load(tmp_path / "w.npy"), np.float32([1.5, -2]))
 
     new = {"w": np.int32([4, 5, 6])}
     (tmp_path / "new.safetensors").write_bytes(safetensors_file(new))

@@ -162,9 +162,9 @@ TEST(Caffe2Formats, LeaveOtherFilesAlone) {
       {"onnx_input.pb", "\x08\x01\x10\x01\x42\x01x\x4a\x04wxyz"},
       {"onnx_int32.pb", "\x08\x01\x10\x06\x2a\x01\x07"},
       {"config.pbtxt", "name: \"resnet\"\n"},
-      {"triton.pbtxt", "name: \"a\" platform: \"b\" input [ { name: \"x\" } ]"},
-      {"graph.pbtxt", "node { name: \"a\" op: \"Const\" input: \"b\" }"},
-      {"ops.pbtxt", "op { name: \"Abs\" input_arg { name: \"x\" } }"},
+      {"triton.pbtxt", "name: 'a' platform: 'b' input [ { name: 'x' } ]"},
+      {"graph.pbtxt", "node { name: 'a' op: 'Const' input: 'b' }"},
+      {"ops.pbtxt", "op { name: 'Abs' input_arg { name: 'x' } }"},
       {"a.yaml", "name: a\ntype: b\n"},
       {"notes.txt", "\n\nSome words.\n"},
       {"empty.pb", ""}};

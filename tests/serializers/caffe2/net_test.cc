@@ -195,7 +195,8 @@ TEST(Caffe2Net, ReadsTheOldNamesOfText) {
 TEST(Caffe2Net, NamesWhatCaffe2WouldRefuse) {
   std::string deep = "op { output: 'y' type: 'A' }";
   for (int i = 0; i < 31; ++i)
-    deep = "op { output: 'y' type: 'If' arg { name: 'n' n {" + deep + "} } }";
+    deep.insert(0, "op { output: 'y' type: 'If' arg { name: 'n' n {")
+        .append("} } }");
   const std::vector<std::pair<std::string, std::string>> cases = {
       {FillOp("GivenTensorFill", "floats: 1"), "float32 [2] takes 8 bytes"},
       {FillOp("GivenTensorInt16Fill", "ints: [1, 40000]"), "value 40000"},

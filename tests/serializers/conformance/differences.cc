@@ -27,11 +27,32 @@ Metadata DescribeBytes(const BlobSpec& spec) {
   return {{"name", spec.name}, {"type", spec.type_name}};
 }
 
+// Bytes with no type are written as a string, and only a plain tensor has a
+// field for its device.
+void ToCaffe2Blob(BlobSpec& spec) {
+  if (!spec.is_tensor() && spec.type_name.empty()) spec.type_name = "string";
+  if (spec.quantization) spec.origin.reset();
+}
+
 }  // namespace
 
 const Differences& DifferencesOf(std::string_view format) {
   static const Differences kNone;
   static const std::map<std::string_view, Differences> kTable = {
+      {"caffe2.blob",
+       {.alter = ToCaffe2Blob,
+        .keeps_origin = true,
+        .variants = {{{"chunk_size", "50000"}}}}},
+      {"caffe2.minidb",
+       {.alter = ToCaffe2Blob,
+        .keeps_origin = true,
+        .variants = {{{"chunk_size", "50000"}}}}},
+      {"caffe2.net",
+       {.adds_structure = true,
+        .keeps_origin = true,
+        .tensor_attribute = "values",
+        .variants = {{{"text", "true"}}}}},
+      {"caffe2.tensors", {.keeps_origin = true}},
       {"gguf", {.adds_structure = true}},
       {"graphengine",
        {.adds_structure = true, .variants = {{{"text", "true"}}}}},

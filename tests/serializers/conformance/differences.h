@@ -28,6 +28,10 @@ struct Differences {
   // Whether it records the device that a tensor was saved from.
   bool keeps_origin = false;
 
+  // A node that names a tensor in this attribute also states its dtype and
+  // shape, and so changes when the tensor is replaced.
+  std::string_view tensor_attribute;
+
   // Export options that give other kinds of file.
   std::vector<Metadata> variants;
 };

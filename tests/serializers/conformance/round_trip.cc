@@ -26,7 +26,15 @@ std::string Describe(const Blob& blob) {
 
 // An encoder may add nodes for the weights, and fill in what a graph made by
 // hand leaves open. What the graph does say must come back.
-bool HasNode(const Graph& graph, const Node& sent) {
+bool HasNode(const Graph& graph, const Node& sent,
+             const Differences& differences) {
+  const Attribute* tensor = sent.attributes.Find(differences.tensor_attribute);
+  if (tensor != nullptr && tensor->type == Attribute::Type::kTensor) {
+    return std::ranges::any_of(graph.nodes, [&](const Node& node) {
+      const Attribute* found = node.attributes.Find(tensor->name);
+      return found != nullptr && found->strings == tensor->strings;
+    });
+  }
   return std::ranges::any_of(graph.nodes, [&](const Node& node) {
     const auto has = [&](const Attribute& attribute) {
       const Attribute* found = node.attributes.Find(attribute.name);
@@ -43,7 +51,8 @@ bool HasNode(const Graph& graph, const Node& sent) {
   });
 }
 
-bool HasGraphs(std::string_view back_bytes, std::string_view sent_bytes) {
+bool HasGraphs(std::string_view back_bytes, std::string_view sent_bytes,
+               const Differences& differences) {
   if (back_bytes == sent_bytes) return true;
   const absl::StatusOr<GraphModel> back = GraphModel::Parse(back_bytes);
   const absl::StatusOr<GraphModel> sent = GraphModel::Parse(sent_bytes);
@@ -52,7 +61,7 @@ bool HasGraphs(std::string_view back_bytes, std::string_view sent_bytes) {
     const Graph* found = back->FindGraph(graph.name);
     return found != nullptr &&
            std::ranges::all_of(graph.nodes, [&](const Node& node) {
-             return HasNode(*found, node);
+             return HasNode(*found, node, differences);
            });
   });
 }
@@ -67,7 +76,7 @@ bool IsCopyOf(const Blob& sent, Blob back, const Differences& differences) {
     // Its name is its file's.
     return back.spec.kind == BlobKind::kGraph &&
            back.spec.type_name == sent.spec.type_name &&
-           HasGraphs(back.bytes, sent.bytes);
+           HasGraphs(back.bytes, sent.bytes, differences);
   }
   if (back.bytes != sent.bytes || ScalesOf(back.spec) != ScalesOf(sent.spec))
     return false;
