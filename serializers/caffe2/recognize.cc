@@ -137,15 +137,22 @@ Match MatchBinaryNet(const InputFile& file, std::string_view bytes) {
   }
   Head op(first->bytes);
   int blobs = 0;
+  bool odd_names = false;
   for (const int field :
        {OperatorDef::kInputFieldNumber, OperatorDef::kOutputFieldNumber}) {
-    while (op.TakeName(field) != nullptr) ++blobs;
+    while (const Head::Field* blob = op.Take(field)) {
+      ++blobs;
+      odd_names |= std::ranges::any_of(blob->bytes, absl::ascii_iscntrl);
+    }
     // An odd name is no evidence, but the type may still follow.
     while (op.Take(field) != nullptr) continue;
   }
   op.TakeName(OperatorDef::kNameFieldNumber);
   const Head::Field* type = op.TakeName(OperatorDef::kTypeFieldNumber);
-  if (type != nullptr && !type->bytes.empty())
+  const bool typed = type != nullptr && !type->bytes.empty();
+  // They may as well be the messages of another schema.
+  if (odd_names) return typed && fit.Exact(4) ? Match::kMaybe : Match::kNo;
+  if (typed)
     return blobs > 0 && fit.Exact(4) ? Match::kCertain : Match::kLikely;
   return blobs > 0 && op.next() == 0 && first->bytes.size() < first->value
              ? Match::kMaybe

@@ -139,7 +139,7 @@ void AddAnyBlob(std::string name, HeldBlobs& blobs) {
   } else {
     const auto framework =
         OneOf<std::string_view>({kCaffe2, kGraphEngine, kOnnx, "unheard"});
-    AddGraph(std::move(name), framework, Below(4), blobs);
+    AddGraph(std::move(name), framework, 1 + Below(3), blobs);
     if (OneIn(5)) blobs.contents.back() = Pattern(blobs.held.back().bytes);
   }
 }

@@ -210,8 +210,10 @@ absl::StatusOr<Push> RoundTripAgain(const DecodedSet& set, const Push& source) {
   TK_ASSIGN_OR_RETURN(Push push, Export(format, set.blobs, options));
   absl::Status status = CheckReadsBack(format, set.blobs, push);
 
-  // If the format had to be named before, it may have to be again.
-  if (!status.ok() && push.named.empty() && !own.named.empty()) {
+  // The file may be too odd to recognise, and a derived version does not need
+  // that.
+  if (!status.ok() && push.named.empty()) {
+    if (own.named.empty()) own.named[options.source_paths.front()] = {};
     for (const auto& [path, bytes] : push.folder) {
       if (own.named.contains(path) || !own.folder.contains(path))
         push.named[path].format = format;
