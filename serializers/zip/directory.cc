@@ -48,6 +48,28 @@ absl::StatusOr<Directory> ReadEndFields(Cursor& in) {
                "it is one part of a split zip archive");
 }
 
+// An archive counts offsets from its own start. So if an end record lies at
+// `actual`, later than the archive has it, another archive may come before,
+// and these offsets would lead into that one.
+absl::Status CheckAlone(Source& file, uint64_t stated, uint64_t actual,
+                        bool ends_file) {
+  if (stated >= actual) return absl::OkStatus();
+  const uint64_t start = actual - stated;
+  TK_ASSIGN_OR_RETURN(const std::string signature,
+                      file.ReadString(start, kLocalHeader.size()));
+  if (signature != kLocalHeader) return absl::OkStatus();
+  if (!ends_file) {
+    return Error(Reason::kDamagedFile,
+                 "truncated: its last zip directory is that of an archive "
+                 "within it, at offset {}",
+                 start);
+  }
+  return Error(Reason::kUnsupportedContent,
+               "it is several files in a row, as torch.distributed.checkpoint "
+               "writes: the last zip archive starts at offset {}",
+               start);
+}
+
 absl::StatusOr<Directory> ReadEnd(Source& archive) {
   const uint64_t tail_bytes = std::min<uint64_t>(
       archive.size(), kLocator64Bytes + kEndBytes + kMaxCommentBytes);
@@ -62,18 +84,27 @@ absl::StatusOr<Directory> ReadEnd(Source& archive) {
         Reason::kDamagedFile,
         "truncated, or not a zip archive: it does not end in a directory");
   }
+  const bool ends_file = end + kEndBytes == tail.size();
   if (end < kLocator64Bytes || !std::string_view(tail)
                                     .substr(end - kLocator64Bytes)
                                     .starts_with(kLocator64)) {
     Cursor in(archive, {tail_offset + end, kEndBytes});
     in.Skip(kEnd.size());
-    return ReadEndFields<uint16_t, uint16_t, uint32_t>(in);
+    TK_ASSIGN_OR_RETURN(const Directory directory,
+                        (ReadEndFields<uint16_t, uint16_t, uint32_t>(in)));
+    TK_RETURN_IF_ERROR(CheckAlone(archive, directory.range.end(),
+                                  tail_offset + end, ends_file));
+    return directory;
   }
-  Cursor locator(archive,
-                 {tail_offset + end - kLocator64Bytes, kLocator64Bytes});
+  const uint64_t locator_offset = tail_offset + end - kLocator64Bytes;
+  Cursor locator(archive, {locator_offset, kLocator64Bytes});
   locator.Skip(8);  // The signature and a disk.
   const auto offset = locator.Fixed<uint64_t>();
   TK_RETURN_IF_ERROR(locator.status());
+  if (locator_offset >= kEnd64Bytes) {
+    TK_RETURN_IF_ERROR(
+        CheckAlone(archive, offset, locator_offset - kEnd64Bytes, ends_file));
+  }
   Cursor in(archive, {offset, kEnd64Bytes});
   ExpectRecord(in, kEnd64, "end record");
   in.Skip(12);  // Its size, and two versions.

@@ -27,7 +27,7 @@ struct Entry {
 //
 // kDamagedFile for a broken archive, or one that would inflate past
 // MaxExpandedBytes; kUnsupportedContent for encryption, another method of
-// compression, or an archive in several files.
+// compression, an archive in several files, or several archives in one.
 absl::StatusOr<std::vector<Entry>> ReadDirectory(Source& archive,
                                                  DecodeSink& sink);
 

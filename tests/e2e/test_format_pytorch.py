@@ -200,6 +200,17 @@ def test_other_objects_keep_their_files(server, model, push):
     assert server.cli_json("show", model)["blobs"] == []
 
 
+@pytest.mark.filterwarnings("ignore:.*single process")
+@pytest.mark.parametrize("size", [3, 300], ids=["equal", "unequal"])
+def test_a_distributed_checkpoint_is_kept(server, model, push, tmp_path, size):
+    checkpoint = pytest.importorskip("torch.distributed.checkpoint")
+    folder = tmp_path / "saved"
+    checkpoint.save({"a": noise(3), "b": noise(size)}, checkpoint_id=folder)
+    notices = push({path.name: path.read_bytes() for path in folder.iterdir()})
+    assert "several files in a row" in notices
+    assert server.cli_json("show", model)["blobs"] == []
+
+
 @each_form
 def test_a_truncated_checkpoint_fails_the_push(server, model, tmp_path, zipped):
     folder = write_folder(tmp_path, {"m.bin": saved(noise(999), zipped)[:-100]})

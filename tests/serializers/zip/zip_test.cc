@@ -105,6 +105,21 @@ TEST(ZipTest, WhatItCannotOpenIsNotDamage) {
               Fails(Reason::kUnsupportedContent, "encrypted"));
 }
 
+TEST(ZipTest, ArchivesInARowAreNotTakenForTheFirst) {
+  for (TestForm form : AllTestForms()) {
+    form.comment.clear();
+    const std::string first = ZipFile({{"a", "one"}}, form);
+    const std::string offset = "at offset " + std::to_string(first.size());
+    // Of the same size, the last one's offsets fit the first.
+    for (const char* content : {"two", "2", "twenty-two"}) {
+      const std::string both = first + ZipFile({{"a", content}}, form);
+      EXPECT_THAT(Unzip(both), Fails(Reason::kUnsupportedContent, offset));
+      EXPECT_THAT(Unzip(both + first.substr(0, 40)),
+                  Fails(Reason::kDamagedFile, "truncated"));
+    }
+  }
+}
+
 TEST(ZipTest, ABombIsRefusedBeforeAnyOfItIsInflated) {
   const auto read = [](uint64_t size) {
     const TestMember half = {.name = "a",
