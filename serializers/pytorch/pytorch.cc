@@ -5,13 +5,13 @@
 #include <set>
 #include <utility>
 
+#include "tensorkeep/serializers/file_names.h"
 #include "tensorkeep/serializers/pytorch/checkpoint.h"
 #include "tensorkeep/serializers/pytorch/flatten.h"
 #include "tensorkeep/serializers/pytorch/storages.h"
 #include "tensorkeep/serializers/pytorch/tensors.h"
 #include "tensorkeep/serializers/shard_index.h"
 #include "tensorkeep/tensor/error.h"
-#include "tensorkeep/tensor/names.h"
 
 namespace tensorkeep {
 namespace pytorch {
@@ -20,11 +20,6 @@ namespace {
 constexpr std::string_view kFormatName = "pytorch";
 constexpr auto kShardExtensions =
     std::to_array<std::string_view>({".bin", ".pt", ".pth"});
-
-std::string_view StemOf(std::string_view path) {
-  const std::string_view name = BaseNameOf(path);
-  return name.substr(0, name.rfind('.'));
-}
 
 // A tensor may also be an attribute of another, a key, or a member of a set.
 void NotifyOfUnusedStorages(const Checkpoint& checkpoint,
