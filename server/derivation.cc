@@ -9,12 +9,29 @@
 #include "tensorkeep/storage/manifest_edits.h"
 #include "tensorkeep/storage/versions.h"
 #include "tensorkeep/tensor/error.h"
+#include "tensorkeep/tensor/names.h"
 
 namespace tensorkeep {
 namespace {
 
 constexpr std::string_view kFallbackFormat = "safetensors";
 constexpr size_t kMaxSetsNamed = 5;
+
+// What a PyTorch checkpoint, shard or index is called in that format. Loaders
+// go by these names: an adapter must not become "model.safetensors".
+std::string FallbackPathFor(std::string_view path) {
+  constexpr std::string_view kPrefix = "pytorch_";
+  std::string name(BaseNameOf(path));
+  if (name.starts_with("pytorch_model")) name.erase(0, kPrefix.size());
+  std::string result(FolderOf(path));
+  if (name.ends_with(".json")) {
+    for (const std::string_view extension : {".bin.", ".pt.", ".pth."}) {
+      if (const size_t at = name.find(extension); at != std::string::npos)
+        return result + name.replace(at, extension.size(), ".safetensors.");
+    }
+  }
+  return result.append(StemOf(name)).append(".safetensors");
+}
 
 // Edits a copy of the base's manifest.
 class Derivation {
@@ -169,11 +186,14 @@ class Derivation {
 
   absl::StatusOr<std::vector<EncodedFile>> Encode(const std::string& format,
                                                   BlobReader& blobs) const {
-    auto encoded = registry_.Encode(
-        format, blobs,
-        {.metadata = set_.metadata,
-         .source_paths = SourcePathsOf(manifest_, set_, format),
-         .replaces_source = true});
+    std::vector<std::string> paths =
+        SourcePathsOf(manifest_, set_, set_.format);
+    if (format != set_.format)
+      std::ranges::transform(paths, paths.begin(), FallbackPathFor);
+    auto encoded = registry_.Encode(format, blobs,
+                                    {.metadata = set_.metadata,
+                                     .source_paths = std::move(paths),
+                                     .replaces_source = true});
     if (ReasonOf(encoded.status()) != Reason::kCannotExport) return encoded;
     // Nothing can be dropped here, so that advice goes.
     const std::string cause = MessageOf(encoded.status());

@@ -228,6 +228,36 @@ def test_a_copy_beside_safetensors_takes_almost_no_space(
     assert calls.usage(server.stub, namespace).stored_size < len(twin) + 4096
 
 
+@pytest.mark.parametrize(
+    "names",
+    [
+        {"adapter_model.bin": "adapter_model.safetensors"},
+        {"pytorch_model.fp16.bin": "model.fp16.safetensors"},
+        {"unet/last.ckpt": "unet/last.safetensors"},
+        {
+            "pytorch_model-1.bin": "model-1.safetensors",
+            "pytorch_model-2.bin": "model-2.safetensors",
+            "pytorch_model.bin.index.json": "model.safetensors.index.json",
+        },
+    ],
+    ids=["adapter", "variant", "folder", "shards"],
+)
+def test_a_derived_checkpoint_has_the_names_that_loaders_seek(
+    server, model, push, assert_holds, tmp_path, names
+):
+    paths = [path for path in names if not path.endswith(".json")]
+    shards = {f"w{i}": path for i, path in enumerate(paths * 2)}
+    files = dict.fromkeys(names, json.dumps({"weight_map": shards}).encode())
+    for path in paths:
+        files[path] = saved({name: noise(4) for name in shards if shards[name] == path})
+    push(files)
+    change = write_folder(tmp_path / "new", {"w0.pt": saved(torch.ones(4))})
+    server.cli("push", change, model, "--derive-from", model)
+    server.cli("pull", model, tmp_path / "derived")
+    assert sorted(folder_hashes(tmp_path / "derived")) == sorted(names.values())
+    assert_holds(dict.fromkeys(shards, noise(4)) | {"w0": torch.ones(4)})
+
+
 def test_shards_as_transformers_loads_them(server, model, push, assert_holds, tmp_path):
     transformers = pytest.importorskip("transformers")
     from huggingface_hub import save_torch_state_dict
