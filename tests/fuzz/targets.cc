@@ -35,7 +35,7 @@ absl::StatusOr<Collected> DecodeMetered(const InputFile& file,
   sink.budget = kBudgetBytes;
   sink.room = kRoomBytes;
   const HeapMeter meter;
-  const absl::Status status = DecodeChecked(file, folder, sink);
+  absl::Status status = DecodeChecked(file, folder, sink);
   TK_RETURN_IF_ERROR(CheckHeap(meter, sink.reserved));
   if (!status.ok()) return status;
   return sink;

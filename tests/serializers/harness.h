@@ -27,7 +27,7 @@ inline absl::StatusOr<Collected> DecodeFile(InputFile file,
   others[file.path] = bytes;
   Collected sink;
   sink.budget = budget;
-  const absl::Status status = DecodeChecked(file, others, sink);
+  absl::Status status = DecodeChecked(file, others, sink);
   EXPECT_FALSE(absl::IsInternal(status)) << status;
   KeepSeedsOf(std::move(file), others, sink, status);
   if (!status.ok()) return status;
