@@ -149,6 +149,9 @@ Match MatchBinaryNet(const InputFile& file, std::string_view bytes) {
   }
   op.TakeName(OperatorDef::kNameFieldNumber);
   const Head::Field* type = op.TakeName(OperatorDef::kTypeFieldNumber);
+  // A layer of a .caffemodel has the same strings, and then a number.
+  if (op.Take(OperatorDef::kArgFieldNumber, WireType::kVarint) != nullptr)
+    return Match::kNo;
   const bool typed = type != nullptr && !type->bytes.empty();
   // They may as well be the messages of another schema.
   if (odd_names) return typed && fit.Exact(4) ? Match::kMaybe : Match::kNo;

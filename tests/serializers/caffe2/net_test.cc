@@ -1,3 +1,4 @@
+#include "tensorkeep/serializers/proto/wire.h"
 #include "tensorkeep/tensor/graph/graph.h"
 #include "tests/serializers/caffe2/samples.h"
 
@@ -228,6 +229,23 @@ TEST(Caffe2Net, LeavesFillsWithNoFixedOrBoundedValue) {
   EXPECT_THAT(NamesOf(decoded), ElementsAre("file"));
   EXPECT_THAT(decoded.result.notice, HasSubstr("'bomb' stays an operator"));
   EXPECT_EQ(Must(WriteBack(decoded)), file);
+}
+
+TEST(Caffe2Net, LeavesMessagesThatOnlyStartLikeANet) {
+  const auto field = [](int number, const std::string& bytes) {
+    return proto::LengthPrefix(number, bytes.size()) + bytes;
+  };
+  std::string ops;
+  for (int i = 0; i < 100; ++i) ops += "op { output: 'y' type: 'Relu' }";
+  const std::string plan_net = Binary<NetDef>("name: 'train' " + ops);
+  const std::string caffe_layer = field(2, "data") + field(3, "conv") +
+                                  field(4, "conv") + "\x28\x04" +
+                                  field(6, field(5, Pattern(2000)));
+  for (const std::string& part : {plan_net, caffe_layer}) {
+    const Collected kept = Must(Push(field(1, "name") + field(2, part)));
+    EXPECT_THAT(kept.specs, IsEmpty());
+    EXPECT_EQ(kept.result.notice, "");
+  }
 }
 
 TEST(Caffe2Net, HoldsNoWeightsInMemory) {
