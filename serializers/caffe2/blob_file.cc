@@ -14,6 +14,23 @@ namespace tensorkeep {
 namespace caffe2 {
 namespace {
 
+constexpr std::string_view kChunkedVariant = "chunked";
+
+// Whether it is a later chunk of a tensor that the default size splits too.
+bool ContinuesLargeTensor(const BlobProto& message) {
+  const auto& segment = message.tensor().segment();
+  return segment.begin() > 0 &&
+         std::cmp_greater(segment.end(), kDefaultChunkElements);
+}
+
+// Caffe2 reads a blob file as one message, so one that it could read stays so.
+EncodeOptions WithChunksOfSource(EncodeOptions options) {
+  if (!options.source_paths.empty() &&
+      !IsVariant(options.metadata, kChunkedVariant))
+    options.format_options.try_emplace(kChunkSizeOption, "0");
+  return options;
+}
+
 // Nothing frames the messages, but each has one name and one type, and starts
 // with them.
 absl::StatusOr<FileRange> NextMessage(Source& file, uint64_t start) {
@@ -58,13 +75,15 @@ class BlobSerializer final : public Serializer {
     Decoding decoding(bytes, sink);
     BlobGatherer blobs(decoding, /*keep_unknown=*/false);
     BlobProto message;
+    bool chunked = false;
     for (FileRange range; range.end() < bytes.size();) {
       TK_ASSIGN_OR_RETURN(range, NextMessage(bytes, range.end()));
       TK_RETURN_IF_ERROR(decoding.reader().Read(range, message));
       TK_RETURN_IF_ERROR(blobs.Add(message.name(), message, range));
+      chunked = chunked || ContinuesLargeTensor(message);
     }
     TK_RETURN_IF_ERROR(blobs.Finish());
-    return decoding.Finish();
+    return decoding.Finish(chunked ? kChunkedVariant : "");
   }
 
   Capacity Holds() const override {
@@ -77,7 +96,8 @@ class BlobSerializer final : public Serializer {
   absl::StatusOr<std::vector<EncodedFile>> Encode(
       BlobReader& blobs, std::span<const size_t> chosen,
       const EncodeOptions& options) const override {
-    BlobEncoder encoder(blobs, options);
+    const EncodeOptions as_source = WithChunksOfSource(options);
+    BlobEncoder encoder(blobs, as_source);
     std::vector<EncodedFile> files;
     for (const size_t blob : chosen) {
       // Blobs that came in one file go back into one.

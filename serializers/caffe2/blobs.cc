@@ -9,7 +9,6 @@
 namespace tensorkeep::caffe2 {
 namespace {
 
-constexpr uint64_t kDefaultChunkElements = 1'000'000;
 constexpr uint64_t kMemoryPerRecord = 64;
 constexpr uint64_t kMemoryPerEntry = 1280;
 constexpr uint64_t kMemoryPerChunk = kKiB;

@@ -61,6 +61,7 @@ class BlobGatherer {
 };
 
 inline constexpr char kChunkSizeOption[] = "chunk_size";
+inline constexpr uint64_t kDefaultChunkElements = 1'000'000;
 
 // Borrows the blobs and the options. Not thread-safe.
 class BlobEncoder {

@@ -89,6 +89,18 @@ TEST(Caffe2Blob, NamesWhatIsBroken) {
     EXPECT_THAT(Push(file), Fails(Reason::kDamagedFile, cause));
 }
 
+TEST(Caffe2Blob, KeepsALargeTensorWholeOrInChunksAsItCame) {
+  HeldBlobs blobs;
+  blobs.Add(TensorSpec("w", DType::kFloat32, {1'000'001}), Pattern(4'000'004));
+  for (const char* size : {"0", "1000000"}) {
+    const std::string file =
+        Must(EncodeFolder("caffe2.blob", blobs,
+                          {.format_options = {{"chunk_size", size}}}))
+            .at("w.pb");
+    EXPECT_TRUE(Must(WriteBack(Must(Push(file)))) == file) << size;
+  }
+}
+
 TEST(Caffe2Blob, SplitsAtTheChunkSize) {
   const Collected decoded = Must(Push(Chunk(0, 6)));
   EXPECT_EQ(Must(WriteBack(decoded, "f", {{"chunk_size", "4"}})),
