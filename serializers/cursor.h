@@ -52,6 +52,9 @@ class Cursor {
   // From one to `max_size` bytes, with no copy. They last until the next read.
   std::string_view Some(uint64_t max_size);
 
+  // What can be read with no more reading of the source; it may be nothing.
+  std::string_view Peek() const { return ahead_; }
+
   // Reads nothing. Returns what it passed.
   FileRange Skip(uint64_t size);
 

@@ -205,7 +205,7 @@ absl::Status Decoder::Reserve(Budget::Share& share, uint64_t bytes) const {
   if (share.Grow(bytes)) return absl::OkStatus();
   const bool never = bytes > memory_.limit() - share.size();
   return Error(never ? Reason::kLimitExceeded : Reason::kOverloaded,
-               "decoding needs {} more memory than the server {} within "
+               "this needs {} more memory than the server {} within "
                "--decode-memory of {}",
                FormatBytes(bytes), never ? "has" : "has free",
                FormatBytes(memory_.limit()));

@@ -144,8 +144,6 @@ Match MatchBinaryNet(const InputFile& file, std::string_view bytes) {
       ++blobs;
       odd_names |= std::ranges::any_of(blob->bytes, absl::ascii_iscntrl);
     }
-    // An odd name is no evidence, but the type may still follow.
-    while (op.Take(field) != nullptr) continue;
   }
   op.TakeName(OperatorDef::kNameFieldNumber);
   const Head::Field* type = op.TakeName(OperatorDef::kTypeFieldNumber);

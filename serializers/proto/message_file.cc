@@ -61,6 +61,7 @@ class SkeletonMaker {
                        tag.field));
       } else if (field != nullptr && (run.has_field() || IsBulk(*field))) {
         SkipValue(in_, tag.type);
+        if (in_.offset() < end) TakeFloatRecords(in_, tag, end - in_.offset());
         if (!run.has_field()) run.set_offset(start);
         run.set_field(tag.field);
         run.set_size(in_.offset() - run.offset());

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
 #include <optional>
 #include <string>
 
@@ -59,6 +60,16 @@ class ValueReader {
                       end_));
     }
     return in().ok() ? std::optional(value) : std::nullopt;
+  }
+
+  // Passes what is left of this record, and then as TakeFloatRecords.
+  std::string_view TakeFloats() {
+    if (!field().is_repeated()) return {};
+    in().Skip(left());
+    const std::string_view records = TakeFloatRecords(
+        in(), {field().number(), WireTypeOf(field())}, kPieceBytes);
+    end_ = in().offset();
+    return records;
   }
 
   // The bytes left of this record.
@@ -135,20 +146,32 @@ absl::StatusOr<Layout> Measure(Source& file, const Groups& groups,
       }
       count = range.size / width;
     }
-    layout.values += count;
+    const uint64_t more = type == WireType::kFixed32
+                              ? values.TakeFloats().size() / kFloatRecordBytes
+                              : 0;
+    layout.values += count + more;
     if (!dtype) continue;
     TK_ASSIGN_OR_RETURN(const Conversion how,
                         ConversionOf(values.field(), *dtype));
     layout.bytes += how == Conversion::kCopy
-                        ? range.size
-                        : count * InfoOf(*dtype).block_bytes;
-    in_place = in_place && how == Conversion::kCopy &&
+                        ? range.size + more * sizeof(float)
+                        : (count + more) * InfoOf(*dtype).block_bytes;
+    in_place = in_place && more == 0 && how == Conversion::kCopy &&
                layout.ranges.size() < kMaxRanges;
     if (in_place && range.size > 0) layout.ranges.push_back(range);
   }
   TK_RETURN_IF_ERROR(values.in().status());
   if (!in_place) layout.ranges.clear();
   return layout;
+}
+
+void AppendFloats(std::string_view records, std::string& out) {
+  size_t at = out.size();
+  out.resize(at + records.size() / kFloatRecordBytes * sizeof(float));
+  for (size_t from = 1; from < records.size();
+       from += kFloatRecordBytes, at += sizeof(float)) {
+    std::memcpy(&out[at], &records[from], sizeof(float));
+  }
 }
 
 // The next bytes of a tensor. Strings give their contents.
@@ -170,6 +193,8 @@ absl::StatusOr<std::string> Convert(ValueReader& values, DType dtype) {
             AsChars(std::span(&value, 1)).substr(0, InfoOf(dtype).block_bytes);
       }
     }
+    if (how == Conversion::kCopy && !values.has_more())
+      AppendFloats(values.TakeFloats(), out);
   }
   TK_RETURN_IF_ERROR(values.in().status());
   return out;

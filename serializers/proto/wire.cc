@@ -28,6 +28,18 @@ FileRange SkipValue(Cursor& in, WireType type) {
   return {offset, in.offset() - offset};
 }
 
+std::string_view TakeFloatRecords(Cursor& in, Tag tag, uint64_t max_bytes) {
+  if (tag.type != WireType::kFixed32 || tag.field > 15) return {};
+  const auto first =
+      static_cast<char>(tag.field << 3 | static_cast<int>(tag.type));
+  const std::string_view ahead = in.Peek().substr(0, max_bytes);
+  size_t size = 0;
+  while (ahead.size() - size >= kFloatRecordBytes && ahead[size] == first)
+    size += kFloatRecordBytes;
+  in.Skip(size);
+  return ahead.substr(0, size);
+}
+
 void AppendTag(std::string& out, int field, WireType type) {
   AppendVarint(out,
                static_cast<uint64_t>(field) << 3 | static_cast<uint64_t>(type));

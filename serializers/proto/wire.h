@@ -40,6 +40,13 @@ Tag ReadTag(Cursor& in);
 // length.
 FileRange SkipValue(Cursor& in, WireType type);
 
+// The quick way through a list of floats that is not packed. Passes the whole
+// records with this tag that `in` has at hand, within `max_bytes`, and returns
+// them. They last until the next read. Each has a tag of one byte, and four
+// more.
+std::string_view TakeFloatRecords(Cursor& in, Tag tag, uint64_t max_bytes);
+inline constexpr size_t kFloatRecordBytes = 5;
+
 void AppendTag(std::string& out, int field, WireType type);
 
 // A tag and a length.

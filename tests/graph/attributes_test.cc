@@ -31,7 +31,7 @@ TEST(AttributesTest, SetsReplacesAndRemoves) {
 }
 
 template <typename To, typename From>
-bool Converts(From value) {
+bool Converts(const From& value) {
   Attributes attributes;
   attributes.Set("a", value);
   const absl::StatusOr<To> got = attributes.Get<To>("a");
