@@ -42,6 +42,47 @@ TEST(RegistryTest, ContentOutranksTheExtension) {
               Fails(Reason::kDamagedFile, "not a safetensors file"));
 }
 
+// Suits every file at first sight, and decodes those that have its letter.
+class LetterFormat final : public Serializer {
+ public:
+  explicit LetterFormat(std::string letter) : letter_(std::move(letter)) {}
+
+  FormatInfo Info() const override { return {.name = letter_}; }
+  Match Recognize(const InputFile& /*file*/,
+                  std::string_view /*probe*/) const override {
+    return Match::kMaybe;
+  }
+  absl::Status Decode(const InputFile& file, Source& bytes,
+                      DecodeSink& sink) const override {
+    if (Must(bytes.ReadString(0, file.size)).find(letter_) == std::string::npos)
+      return Error(Reason::kDamagedFile, "no such letter");
+    return sink.AddInPlace(BlobSpec::ForBytes(letter_, "", file.size), 0);
+  }
+
+ private:
+  std::string letter_;
+};
+
+TEST(RegistryTest, TriesFormatsThatSuitEquallyAndListsThoseThatPass) {
+  std::vector<std::unique_ptr<Serializer>> formats;
+  for (const char* letter : {"x", "y", "z"})
+    formats.push_back(std::make_unique<LetterFormat>(letter));
+  const Registry registry(std::move(formats));
+  const auto decode = [&](std::string_view bytes) {
+    Collected sink;
+    sink.file = bytes;
+    MemorySource source(Bytes(nullptr, bytes));
+    const DecodedFile result =
+        Must(registry.Decode({"f", bytes.size()}, source, sink));
+    EXPECT_EQ(sink.specs.size(), result.format.empty() ? 0 : 1);
+    return result.format + result.notice;
+  };
+  EXPECT_EQ(decode("y"), "y");
+  EXPECT_EQ(decode("w"), "");
+  EXPECT_THAT(decode("zx"),
+              HasSubstr("it could be x or z; choose with --format"));
+}
+
 TEST(RegistryTest, KeepsWhatNobodyClaims) {
   for (const char* bytes : {"", "{}", R"({"model_type": "bert"})"}) {
     const DecodedFile result =
