@@ -8,6 +8,16 @@
 
 namespace tensorkeep {
 
+absl::StatusOr<bool> EncodeOptions::Flag(std::string_view key,
+                                         bool fallback) const {
+  const auto found = format_options.find(std::string(key));
+  if (found == format_options.end()) return fallback;
+  if (found->second == "true" || found->second == "false")
+    return found->second == "true";
+  return Error(Reason::kInvalidRequest, "option {} is true or false, not {}",
+               key, Quote(found->second));
+}
+
 Match Serializer::Recognize(const InputFile& /*file*/,
                             std::string_view /*probe*/) const {
   return Match::kNo;

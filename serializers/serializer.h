@@ -100,6 +100,9 @@ struct EncodeOptions {
   // even a format with conventional names must keep theirs.
   bool replaces_source = false;
 
+  // An option that is "true" or "false"; kInvalidRequest for any other value.
+  absl::StatusOr<bool> Flag(std::string_view key, bool fallback) const;
+
   // The path for an export of one file: that of its one source, if it had one.
   std::string PathOr(std::string_view fallback) const {
     return source_paths.size() == 1 ? source_paths.front()

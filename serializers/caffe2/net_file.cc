@@ -61,15 +61,6 @@ bool WasText(const EncodeOptions& options) {
           HasTextExtension(options.source_paths.front()));
 }
 
-absl::StatusOr<bool> WantsText(const EncodeOptions& options) {
-  const auto given = options.format_options.find(kTextOption);
-  if (given == options.format_options.end()) return WasText(options);
-  if (given->second == "true" || given->second == "false")
-    return given->second == "true";
-  return Error(Reason::kInvalidRequest, "option {} is true or false, not {}",
-               kTextOption, Quote(given->second));
-}
-
 absl::StatusOr<Recipe> WriteNetFile(NetDef net, bool text, BlobReader& blobs) {
   if (text) {
     const size_t size = net.ByteSizeLong();
@@ -144,7 +135,8 @@ class NetSerializer final : public Serializer {
   absl::StatusOr<std::vector<EncodedFile>> Encode(
       BlobReader& blobs, std::span<const size_t> chosen,
       const EncodeOptions& options) const override {
-    TK_ASSIGN_OR_RETURN(const bool text, WantsText(options));
+    TK_ASSIGN_OR_RETURN(const bool text,
+                        options.Flag(kTextOption, WasText(options)));
     std::vector<size_t> tensors;
     std::vector<size_t> graphs;
     for (const size_t blob : chosen)

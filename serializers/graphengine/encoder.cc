@@ -34,17 +34,6 @@ std::string WithoutExtension(std::string_view name) {
   return std::string(is_ours ? StemOf(name) : name);
 }
 
-absl::StatusOr<bool> Flag(const EncodeOptions& options, const std::string& key,
-                          bool fallback) {
-  const auto found = options.format_options.find(key);
-  if (found == options.format_options.end()) return fallback;
-  if (found->second == "true" || found->second == "false")
-    return found->second == "true";
-  return Error(Reason::kInvalidRequest,
-               "option {} is true or false, and not {}", key,
-               Quote(found->second));
-}
-
 // With the attributes that GraphEngine gives a graph that it has not compiled.
 GraphModel EmptyModel() {
   GraphModel model{.framework = std::string(kGraphEngine),
@@ -174,9 +163,9 @@ absl::StatusOr<std::vector<EncodedFile>> EncodeModels(
     BlobReader& blobs, std::span<const size_t> chosen,
     const EncodeOptions& options) {
   const std::string source = options.PathOr("");
-  TK_ASSIGN_OR_RETURN(const bool weights, Flag(options, "weights", true));
+  TK_ASSIGN_OR_RETURN(const bool weights, options.Flag("weights", true));
   TK_ASSIGN_OR_RETURN(const bool text,
-                      Flag(options, "text", IsTextName(source)));
+                      options.Flag("text", IsTextName(source)));
 
   NamedBlobs named{blobs};
   std::vector<NamedModel> models;

@@ -96,14 +96,6 @@ absl::Status AddMember(Source& archive, const zip::Entry& entry,
   return member.Verify();
 }
 
-absl::StatusOr<bool> WantsCompression(const Metadata& options) {
-  const auto found = options.find(kCompressOption);
-  if (found == options.end() || found->second == "false") return false;
-  if (found->second == "true") return true;
-  return Error(Reason::kInvalidRequest, "option {} is true or false, not {}",
-               kCompressOption, Quote(found->second));
-}
-
 class NpzSerializer final : public Serializer {
  public:
   FormatInfo Info() const override {
@@ -143,7 +135,7 @@ class NpzSerializer final : public Serializer {
       BlobReader& blobs, std::span<const size_t> chosen,
       const EncodeOptions& options) const override {
     TK_ASSIGN_OR_RETURN(const bool compress,
-                        WantsCompression(options.format_options));
+                        options.Flag(kCompressOption, false));
     zip::Writer writer(blobs, compress);
     for (const size_t i : chosen) {
       const BlobSpec& tensor = blobs.specs()[i];

@@ -145,14 +145,11 @@ absl::StatusOr<Placement> PlacementOf(const EncodeOptions& options,
     graph_name.remove_suffix(extension.size());
     placement.model_path = FileNameFor(graph_name, extension);
   }
-  const auto option = options.format_options.find(kExternalDataOption);
-  if (option == options.format_options.end()) return placement;
-  if (option->second != "true" && option->second != "false") {
-    return Error(Reason::kInvalidRequest, "option {} is true or false, not {}",
-                 kExternalDataOption, Quote(option->second));
-  }
-  placement.external = option->second == "true";
-  if (option->second == "false") placement.old_files.clear();
+  if (!options.format_options.contains(kExternalDataOption)) return placement;
+  TK_ASSIGN_OR_RETURN(const bool external,
+                      options.Flag(kExternalDataOption, false));
+  placement.external = external;
+  if (!external) placement.old_files.clear();
   return placement;
 }
 

@@ -63,7 +63,8 @@ class ModelWriter {
       tensors_[spec.name] = blob;
     }
     ReadSourcePaths();
-    TK_ASSIGN_OR_RETURN(const bool combined, IsCombined());
+    TK_ASSIGN_OR_RETURN(const bool combined,
+                        options_.Flag(kCombinedOption, CombinedByDefault()));
     TK_RETURN_IF_ERROR(AddPrograms(combined));
     if (combined) {
       AddCombined();
@@ -94,16 +95,7 @@ class ModelWriter {
     }
   }
 
-  absl::StatusOr<bool> IsCombined() const {
-    const auto option =
-        options_.format_options.find(std::string(kCombinedOption));
-    if (option != options_.format_options.end()) {
-      if (option->second == "true" || option->second == "false")
-        return option->second == "true";
-      return Error(Reason::kInvalidRequest,
-                   "option {} is true or false, not {}", kCombinedOption,
-                   Quote(option->second));
-    }
+  bool CombinedByDefault() const {
     if (!options_.source_paths.empty())
       return variable_paths_.empty() && combined_path_.has_value();
     return !tensors_.empty() && !programs_.empty() &&
