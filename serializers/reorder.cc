@@ -78,7 +78,7 @@ class Gatherer {
         part.count = axis.from_stride == 0
                          ? left
                          : std::min(left, room / axis.from_stride + 1);
-        CopyElements(part, ahead.data(), to);
+        CopyElements(part, &ahead.front(), to);
       }
       left -= part.count;
       if (left == 0) break;
