@@ -5,15 +5,13 @@
 #include <utility>
 
 #include "fmt/core.h"
-#include "nlohmann/json.hpp"
+#include "tensorkeep/client/cli/json.h"
 #include "tensorkeep/client/cli/table.h"
 #include "tensorkeep/tensor/text.h"
 
 namespace tensorkeep::cli {
 namespace bench_report {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 constexpr std::pair<const char*, size_t> kPercentiles[] = {
     {"min", 0}, {"p50", 50}, {"p90", 90}, {"p99", 99}, {"max", 100}};
@@ -99,11 +97,10 @@ std::string ToText(const BenchReport& report) {
 }
 
 std::string ToJson(const BenchReport& report) {
-  using bench_report::Json;
   Json json = {{"seed", report.seed}, {"blocks", Json::array()}};
   for (const BlockReport& block : report.blocks)
     json["blocks"].push_back(bench_report::Of(block));
-  return json.dump(-1, ' ', /*ensure_ascii=*/true) + "\n";
+  return Dump(json);
 }
 
 }  // namespace tensorkeep::cli

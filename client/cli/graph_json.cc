@@ -1,15 +1,13 @@
 #include <cmath>
 #include <utility>
 
-#include "nlohmann/json.hpp"
 #include "tensorkeep/client/cli/graph.h"
+#include "tensorkeep/client/cli/json.h"
 #include "tensorkeep/tensor/text.h"
 
 namespace tensorkeep::cli {
 namespace graph_json {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 // JSON has no bytes, so what is not UTF-8 is spelled as on a terminal.
 Json Of(const std::string& text) {
@@ -99,15 +97,15 @@ std::string ToJson(const ShownGraph& graph) {
   using graph_json::Of;
   const GraphModel& model = graph.model;
   const Boundary boundary = BoundaryOf(model, model.graphs.front());
-  nlohmann::ordered_json json = {{"ref", graph.ref},
-                                 {"set", graph.set},
-                                 {"blob", graph.blob},
-                                 {"framework", Of(model.framework)},
-                                 {"inputs", Of(boundary.inputs)},
-                                 {"outputs", Of(boundary.outputs)},
-                                 {"attributes", Of(model.attributes)}};
+  Json json = {{"ref", graph.ref},
+               {"set", graph.set},
+               {"blob", graph.blob},
+               {"framework", Of(model.framework)},
+               {"inputs", Of(boundary.inputs)},
+               {"outputs", Of(boundary.outputs)},
+               {"attributes", Of(model.attributes)}};
   for (const Graph& part : model.graphs) json["graphs"].push_back(Of(part));
-  return json.dump(-1, ' ', /*ensure_ascii=*/true) + "\n";
+  return Dump(json);
 }
 
 }  // namespace tensorkeep::cli

@@ -1,17 +1,10 @@
 #include <optional>
 
-#include "nlohmann/json.hpp"
+#include "tensorkeep/client/cli/json.h"
 #include "tensorkeep/client/cli/results.h"
 
 namespace tensorkeep::cli {
 namespace {
-
-using Json = nlohmann::ordered_json;
-
-// All ASCII, so that no name can send a terminal a control character.
-std::string Dump(const Json& json) {
-  return json.dump(-1, ' ', true, Json::error_handler_t::replace) + "\n";
-}
 
 Json JsonOf(std::optional<absl::Time> time) {
   if (!time) return nullptr;
