@@ -9,7 +9,8 @@ tensorkeep_library(server
 target_compile_definitions(tensorkeep_server PRIVATE
   TENSORKEEP_VERSION="${PROJECT_VERSION}")
 
-tensorkeep_program(tensorkeep-server SOURCES main.cc LINK tensorkeep::server)
+tensorkeep_program(tensorkeep-server
+  SOURCES main.cc LINK tensorkeep::server OpenSSL::Crypto)
 
 # It runs once, and optimizing CLI11 takes longer than all the rest.
 set_source_files_properties(flags.cc PROPERTIES COMPILE_OPTIONS -O0)

@@ -1,4 +1,5 @@
 #include <malloc.h>
+#include <openssl/crypto.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -53,6 +54,9 @@ void AwaitStop(const sigset_t& signals, int parent) {
 }
 
 int Main(int argc, const char* const* argv) {
+  // At exit OpenSSL would free its state while gRPC's threads still use it.
+  OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
+
   const std::variant<ServerOptions, int> flags = ParseServerFlags(argc, argv);
   const auto* options = std::get_if<ServerOptions>(&flags);
   if (options == nullptr) return *std::get_if<int>(&flags);

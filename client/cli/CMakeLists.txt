@@ -3,7 +3,7 @@ tensorkeep_program(tensorkeep
   SOURCES ${sources}
   LINK
     tensorkeep::client tensorkeep::op_spec tensorkeep::token_file CLI11::CLI11
-    nlohmann_json::nlohmann_json)
+    absl::synchronization nlohmann_json::nlohmann_json OpenSSL::Crypto)
 target_compile_definitions(tensorkeep PRIVATE
   TENSORKEEP_VERSION="${PROJECT_VERSION}")
 
