@@ -15,8 +15,8 @@ if(TENSORKEEP_THREAD_ORDER)
   add_subdirectory(tests/sanitizers)
 endif()
 
-foreach(folder protos tensor tensor/graph serializers storage rpc server
-               client)
+foreach(folder protos tensor tensor/codec tensor/graph serializers storage rpc
+               server client)
   add_subdirectory(${folder})
 endforeach()
 if(TENSORKEEP_PYTHON)

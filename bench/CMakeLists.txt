@@ -14,9 +14,9 @@ target_link_libraries(tensorkeep_bench_protos
   PUBLIC gRPC::grpc++ protobuf::libprotobuf)
 
 tensorkeep_program(tensorkeep-bench
-  SOURCES baselines.cc main.cc measure.cc workloads.cc
-  LINK tensorkeep::client tensorkeep_bench_protos absl::cleanup CLI11::CLI11
-       OpenSSL::Crypto)
+  SOURCES baselines.cc codec.cc main.cc measure.cc workloads.cc
+  LINK tensorkeep::client tensorkeep::codec tensorkeep_bench_protos
+       absl::cleanup CLI11::CLI11 OpenSSL::Crypto)
 target_include_directories(tensorkeep-bench PRIVATE "${PROJECT_SOURCE_DIR}")
 
 # It starts its server as the client's tests do.

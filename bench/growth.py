@@ -46,7 +46,7 @@ def memory(setup: Setup) -> list[Row]:
     tensor_count = 32
 
     def trial(file: Path) -> Mapping[str, float]:
-        with setup.tensorkeep(cache_size) as server, setup.scratch() as out:
+        with setup.tensorkeep(cache_size=cache_size) as server, setup.scratch() as out:
             push = cost(setup.cli(server, "push", file, MODEL))
             pull = cost(setup.cli(server, "pull", MODEL, out))
             check_copy(file, out)

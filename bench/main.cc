@@ -7,6 +7,7 @@
 
 #include "CLI/CLI.hpp"
 #include "bench/baselines.h"
+#include "bench/codec.h"
 #include "bench/measure.h"
 #include "bench/workloads.h"
 
@@ -27,6 +28,7 @@ int Main(int argc, char** argv) {
       {"get", MeasureGet, {"--server", "--count"}},
       {"puts", MeasurePuts, {"--server", "--count", "--clients"}},
       {"versions", MeasureVersions, {"--server", "--count"}},
+      {"codec", MeasureCodec, {"--file", "--dtype"}},
       {"tcp", MeasureTcp, {"--size"}},
       {"sha256", MeasureSha256, {"--size"}},
       {"fsync", MeasureFsync, {"--file", "--count"}},
@@ -41,6 +43,7 @@ int Main(int argc, char** argv) {
   app.add_option("--server", settings.server, "HOST:PORT");
   app.add_option("--file", settings.file,
                  "A file to create or to compare with");
+  app.add_option("--dtype", settings.dtype, "Of the file's elements");
   app.add_option("--size", settings.size, "Bytes")->check(CLI::PositiveNumber);
   app.add_option("--count", settings.count)->check(CLI::PositiveNumber);
   app.add_option("--clients", settings.clients)->check(CLI::PositiveNumber);

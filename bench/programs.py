@@ -138,13 +138,13 @@ class Setup:
             yield Path(folder)
 
     @contextmanager
-    def tensorkeep(self, cache_size: int = 2 * GIB) -> Iterator[Server]:
+    def tensorkeep(self, *flags: str, cache_size: int = 2 * GIB) -> Iterator[Server]:
         """A server with an empty store, to which all data is new."""
         with self.scratch() as folder:
             command: list[str | Path] = [self.bin / "tensorkeep-server"]
             command += ["--data-dir", folder, "--cache-size", f"{cache_size // MIB}MiB"]
             command += ["--listen", "127.0.0.1:0", "--metrics-listen", "127.0.0.1:0"]
-            with serving(command) as server:
+            with serving([*command, *flags]) as server:
                 yield server
 
     @contextmanager

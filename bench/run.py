@@ -1,6 +1,7 @@
 """Measures Tensorkeep beside its peers, and prints a Markdown table."""
 
 import argparse
+import importlib
 import os
 import platform
 import re
@@ -15,6 +16,12 @@ import speed
 from programs import Setup
 from report import Row, table
 
+
+def compression(setup: Setup) -> list[Row]:
+    # Only now, since it loads the client into this process.
+    return list(importlib.import_module("savings").measure(setup))
+
+
 # `memory` goes before `tensors`, whose large header would swell this process, and
 # so the peak RSS that its children report.
 BENCHMARKS = {
@@ -28,6 +35,7 @@ BENCHMARKS = {
     "ingest": ingest.measure,
     "python": python_client.measure,
     "replicas": scale.measure,
+    "compression": compression,
 }
 
 

@@ -15,17 +15,12 @@ from pathlib import Path
 from statistics import median
 
 from growth import write_safetensors
+from link import LINK_BITS_PER_SECOND, Link, relayed
 from programs import ENV, GIB, MIB, Server, Setup, cost, figures, serving
 from report import Row, Trial, interleave
-from scale_engines import (
-    DELAY_SECONDS,
-    LINK_BITS_PER_SECOND,
-    Link,
-    delayed,
-    postgres,
-    unused_port,
-)
+from scale_engines import postgres, unused_port
 
+DELAY_SECONDS = 0.03
 BUCKET = "bench"
 TENSORS = 64
 PUT_CLIENTS = 16
@@ -179,8 +174,8 @@ def measure(setup: Setup) -> list[Row]:
     with (
         postgres() as catalog,
         setup.minio() as s3,
-        delayed(s3.address) as far,
-        delayed(s3.address, Link(LINK_BITS_PER_SECOND)) as narrow,
+        relayed(s3.address, None, DELAY_SECONDS) as far,
+        relayed(s3.address, Link(LINK_BITS_PER_SECOND), DELAY_SECONDS) as narrow,
     ):
         cost([*CURL, "-XPUT", f"http://{s3.address}/{BUCKET}"])
         cluster = Cluster(setup, catalog, s3.address)

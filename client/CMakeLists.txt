@@ -3,7 +3,8 @@ tensorkeep_library(client
   SOURCES ${sources}
   PUBLIC tensorkeep::tensor tensorkeep::graph
   PRIVATE
-    tensorkeep::rpc absl::function_ref absl::synchronization Threads::Threads
+    tensorkeep::codec tensorkeep::rpc
+    absl::function_ref absl::synchronization Threads::Threads
     $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
 add_subdirectory(op_spec)

@@ -105,10 +105,14 @@ absl::StatusOr<std::vector<Blob>> CutIntoBlobs(
 
 absl::StatusOr<Model> Client::Attach(std::string_view ref,
                                      const ReadOptions& options) const {
+  if (!options.dtype.empty()) {
+    return Error(Reason::kInvalidRequest,
+                 "attached tensors cannot be cast; load them instead");
+  }
   TK_ASSIGN_OR_RETURN(DeviceChoice choice, DeviceChoice::Parse(options.device));
   Operation operation(*connection_, options.call);
   TK_ASSIGN_OR_RETURN(Manifest manifest,
-                      FetchManifest(operation, ref, options.set, {}));
+                      FetchManifest(operation, ref, options, {}));
   v1::AttachRequest request;
   request.set_ref(manifest.version.ref);
   request.set_set(manifest.set);

@@ -295,6 +295,11 @@ absl::Status WriteStream::Close() {
   return state_->ReadAnswer();
 }
 
+absl::Status WriteStream::Close(Message& answer) {
+  TK_RETURN_IF_ERROR(Close());
+  return Parse(state_->received(), answer);
+}
+
 // The time comes first, so that the server's receipts share pages of its index.
 std::string NewIdempotencyKey() {
   return fmt::format("{:012x}{}", absl::ToUnixMillis(absl::Now()),

@@ -33,6 +33,25 @@ absl::Status ReadStream(
     const Message& request, Message& head,
     absl::FunctionRef<absl::Status(std::span<const InPiece>)> take);
 
+// All messages of a streamed answer that has no pieces, merged. With retries.
+template <typename Response>
+absl::StatusOr<Response> ReadMerged(Operation& operation,
+                                    std::string_view method,
+                                    const Message& request) {
+  Response merged;
+  const absl::Status status = operation.Retry([&] {
+    merged.Clear();
+    Response head;
+    return ReadStream(operation, kControlLane, method, request, head,
+                      [&](std::span<const InPiece> /*pieces*/) {
+                        merged.MergeFrom(head);
+                        return absl::OkStatus();
+                      });
+  });
+  if (!status.ok()) return status;
+  return merged;
+}
+
 // One attempt at a call that streams its request. gRPC may hold the data of
 // pieces after any method returns, so it must be owned, never borrowed.
 // Destroying it before Close cancels the call. Not thread-safe.
@@ -41,10 +60,11 @@ class WriteStream {
   WriteStream(Operation& operation, int lane, std::string_view method);
   ~WriteStream();
 
-  // After a failure, neither may be called again.
+  // After a failure, none may be called again.
   absl::Status Write(const Message& head,
                      std::span<const OutPiece> pieces = {});
   absl::Status Close();
+  absl::Status Close(Message& answer);
 
  private:
   struct State;

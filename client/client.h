@@ -180,7 +180,8 @@ class Client {
                               const PushOptions& options = {}) const;
 
   // Writes a version's files, durably, into `folder` and never outside it. No
-  // file takes its final name before all are complete.
+  // file takes its final name before all are complete. What the folder has of
+  // them already is not sent.
   absl::StatusOr<Pulled> Pull(std::string_view ref, const std::string& folder,
                               const PullOptions& options = {}) const;
 
@@ -188,6 +189,27 @@ class Client {
                                   const CallOptions& call = {}) const;
   absl::StatusOr<Manifest> GetManifest(std::string_view ref,
                                        const ReadOptions& options = {}) const;
+
+  // The server works these out. They leave out strings, blocks, and floats of
+  // under eight bits.
+  absl::StatusOr<std::vector<BlobStats>> GetBlobStats(
+      std::string_view ref, const ReadOptions& options = {}) const;
+
+  // kInvalidTensor if any of those, in any weight set, has a NaN or an
+  // infinity. Tag the version that it returns, and not `ref`, which may have
+  // moved.
+  absl::StatusOr<Version> CheckFinite(std::string_view ref,
+                                      const CallOptions& call = {}) const;
+
+  absl::StatusOr<Difference> Diff(std::string_view before,
+                                  std::string_view after,
+                                  const ReadOptions& options = {}) const;
+
+  // Waits until a model, or a tag, has changed since an earlier result's
+  // cursor. With no cursor it returns at once. The result may list nothing:
+  // after a deletion, or the move of another tag.
+  absl::StatusOr<Changes> Watch(std::string_view ref, std::string_view cursor,
+                                const CallOptions& call = {}) const;
 
   // Lists come whole, however many pages they take.
 

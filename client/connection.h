@@ -12,6 +12,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
+#include "tensorkeep/client/link_gauge.h"
 #include "tensorkeep/client/options.h"
 #include "tensorkeep/client/replicas.h"
 
@@ -60,6 +61,9 @@ class Connection {
   bool reached() const { return reached_; }
   void MarkReached() { reached_ = true; }
 
+  LinkGauge& uplink() { return uplink_; }
+  LinkGauge& downlink() { return downlink_; }
+
   // Sleeps, but lets gRPC use the thread: it connects only while one is lent.
   static void Idle(absl::Duration duration);
 
@@ -69,6 +73,8 @@ class Connection {
   const ClientOptions options_;
   const std::unique_ptr<Secrets> secrets_;
   std::atomic<bool> reached_ = false;
+  LinkGauge uplink_;
+  LinkGauge downlink_;
 
   absl::Mutex mutex_;
   std::vector<std::shared_ptr<grpc::Channel>> channels_ ABSL_GUARDED_BY(mutex_);

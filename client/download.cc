@@ -1,140 +1,16 @@
 #include "tensorkeep/client/download.h"
 
 #include <algorithm>
-#include <thread>
 #include <utility>
 
 #include "tensorkeep/client/call.h"
-#include "tensorkeep/client/jobs.h"
 #include "tensorkeep/client/messages.h"
 #include "tensorkeep/rpc/convert.h"
-#include "tensorkeep/tensor/digest.h"
 #include "tensorkeep/tensor/error.h"
-#include "tensorkeep/tensor/limits.h"
 #include "tensorkeep/tensor/names.h"
 
 namespace tensorkeep::client {
 namespace {
-
-// This many of the longest names and slices still fit one message.
-constexpr size_t kMaxSelectorsPerRequest = 1000;
-
-// The most that all streams have asked for and not yet taken. gRPC cannot cap
-// its receive window without also pinning it near 1 MiB, and left alone it
-// buffers hundreds of MiB ahead of a slow sink: so the requests are the cap.
-constexpr uint64_t kWindowBytes = 48 * kMiB;
-
-using TakePieces = absl::FunctionRef<absl::Status(std::span<const InPiece>)>;
-
-// What differs between reading blobs and reading files.
-struct Reader {
-  absl::FunctionRef<absl::Status(int lane, std::span<const Extent>, TakePieces)>
-      request;
-  absl::FunctionRef<absl::Status(size_t part, const absl::Status&)> blame;
-  PieceSink sink;
-};
-
-// Reads one job, asking again for what is left after each failure.
-class JobDownload {
- public:
-  JobDownload(Operation& operation, const Reader& reader, Job& job)
-      : operation_(operation), reader_(reader), rest_(job) {}
-
-  absl::Status Run(int lane) {
-    while (!rest_.empty()) {
-      selector_ = 0;
-      const absl::Status status = reader_.request(
-          lane, rest_, [this](std::span<const InPiece> pieces) -> absl::Status {
-            for (const InPiece& piece : pieces) TK_RETURN_IF_ERROR(Take(piece));
-            return absl::OkStatus();
-          });
-      if (status.ok()) break;
-      TK_RETURN_IF_ERROR(backoff_.Wait(status));
-    }
-    return rest_.empty() ? absl::OkStatus() : BadAnswer("ended a read early");
-  }
-
- private:
-  absl::Status Take(const InPiece& piece) {
-    const size_t size = piece.size();
-    if (size == 0) return absl::OkStatus();
-    if (rest_.empty() || piece.header.selector() != selector_ ||
-        piece.header.offset() != rest_.front().offset ||
-        size > rest_.front().size || !piece.header.has_xxh3()) {
-      return BadAnswer("sent a piece out of order, or without a checksum");
-    }
-    Extent& extent = rest_.front();
-    if (Checksum(piece.data) != piece.header.xxh3()) {
-      return reader_.blame(
-          extent.part, Error(Reason::kChecksumMismatch,
-                             "the bytes at offset {} were damaged on the way",
-                             extent.offset));
-    }
-    const absl::Status taken =
-        reader_.sink(extent.part, extent.offset, piece.data);
-    if (!taken.ok()) return operation_.Stop(taken);
-
-    operation_.Advance(size);
-    backoff_.Reset();
-    extent.offset += size;
-    extent.size -= size;
-    if (extent.size == 0) {
-      rest_ = rest_.subspan(1);
-      ++selector_;
-    }
-    return absl::OkStatus();
-  }
-
-  Operation& operation_;
-  const Reader& reader_;
-  std::span<Extent> rest_;
-  uint32_t selector_ = 0;  // Of rest_.front(), in the current request.
-  Backoff backoff_{operation_};
-};
-
-// A stream keeps a core busy at each end. More streams than cores only push
-// each other's bytes out of the CPU's caches.
-int ReadStreams(const Connection& connection) {
-  const auto cores = static_cast<int>(std::thread::hardware_concurrency());
-  return std::clamp(connection.is_loopback() ? cores / 2 : cores, 1,
-                    connection.options().streams);
-}
-
-absl::Status Download(Operation& operation, std::span<const Extent> extents,
-                      Order order, const Reader& reader) {
-  const int streams =
-      order == Order::kAny ? ReadStreams(operation.connection()) : 1;
-  const uint64_t total = TotalBytes(extents);
-  std::vector<Job> jobs = SplitIntoJobs(
-      extents, JobBytesFor(total, streams, kWindowBytes / streams),
-      kMaxSelectorsPerRequest, [](size_t /*part*/, uint64_t offset) {
-        return (offset / kMaxChunkBytes + 1) * kMaxChunkBytes;
-      });
-  operation.SetProgress({.total_bytes = total});
-  return operation.RunJobs(jobs.size(), streams, [&](size_t job, int lane) {
-    const absl::Status status =
-        JobDownload(operation, reader, jobs[job]).Run(lane);
-    return status.ok() ? status : operation.Stop(status);
-  });
-}
-
-// All messages of a streamed answer that has no pieces, merged.
-template <typename Response>
-absl::StatusOr<Response> ReadMerged(Operation& operation,
-                                    std::string_view method,
-                                    const Message& request) {
-  Response merged;
-  TK_RETURN_IF_ERROR(operation.Retry([&] {
-    merged.Clear();
-    Response head;
-    return ReadStream(operation, kControlLane, method, request, head,
-                      [&](std::span<const InPiece> /*pieces*/) {
-                        merged.MergeFrom(head);
-                        return absl::OkStatus();
-                      });
-  }));
-  return merged;
-}
 
 absl::Status AppendBlobs(v1::GetManifestResponse& response,
                          std::vector<BlobInfo>& out) {
@@ -154,12 +30,13 @@ absl::Status AppendBlobs(v1::GetManifestResponse& response,
 
 absl::StatusOr<Manifest> FetchManifest(Operation& operation,
                                        std::string_view ref,
-                                       const std::string& set,
+                                       const ReadOptions& options,
                                        std::span<const Selector> selectors) {
   Manifest manifest;
   v1::GetManifestRequest request;
   request.set_ref(std::string(ref));
-  request.set_set(set);
+  request.set_set(options.set);
+  request.set_dtype(options.dtype);
   size_t asked = 0;
   do {
     request.clear_blobs();
@@ -187,18 +64,21 @@ absl::StatusOr<Manifest> FetchManifest(Operation& operation,
 }
 
 absl::Status DownloadBlobs(Operation& operation, const Manifest& manifest,
-                           std::span<const Selector> selectors, Order order,
-                           PieceSink sink) {
+                           std::span<const Selector> selectors,
+                           const std::string& dtype, Order order,
+                           PieceSink sink, Held* held) {
   std::vector<Extent> extents;
   extents.reserve(manifest.blobs.size());
   for (const BlobInfo& blob : manifest.blobs) {
     extents.push_back({extents.size(), 0, blob.spec.bytes});
   }
   const auto request = [&](int lane, std::span<const Extent> wanted,
-                           TakePieces take) {
+                           const v1::Transfer& transfer, Reader::Take take) {
     v1::ReadBlobsRequest message;
     message.set_ref(manifest.version.ref);
     message.set_set(manifest.set);
+    message.set_dtype(dtype);
+    *message.mutable_transfer() = transfer;
     for (const Extent& extent : wanted) {
       v1::BlobSelector* selector = message.add_blobs();
       selector->set_name(manifest.blobs[extent.part].spec.name);
@@ -207,12 +87,14 @@ absl::Status DownloadBlobs(Operation& operation, const Manifest& manifest,
       selector->set_size(extent.size);
     }
     v1::ReadBlobsResponse head;
-    return ReadStream(operation, lane, "ReadBlobs", message, head, take);
+    return ReadStream(
+        operation, lane, "ReadBlobs", message, head,
+        [&](auto pieces) { return take(pieces, head.busy_micros()); });
   };
   const auto blame = [&](size_t part, const absl::Status& status) {
     return About("blob", manifest.blobs[part].spec.name, status);
   };
-  return Download(operation, extents, order, {request, blame, sink});
+  return Fetch(operation, extents, order, {request, blame, sink, held});
 }
 
 absl::StatusOr<Listing> FetchListing(Operation& operation, std::string_view ref,
@@ -243,12 +125,13 @@ absl::Status DownloadFiles(Operation& operation, const Listing& listing,
 
 absl::Status DownloadFiles(Operation& operation, const Listing& listing,
                            std::span<const Extent> extents, Order order,
-                           PieceSink sink) {
+                           PieceSink sink, Held* held) {
   const auto request = [&](int lane, std::span<const Extent> wanted,
-                           TakePieces take) {
+                           const v1::Transfer& transfer, Reader::Take take) {
     v1::ReadFilesRequest message;
     message.set_ref(listing.version.ref);
     *message.mutable_view() = listing.view;
+    *message.mutable_transfer() = transfer;
     for (const Extent& extent : wanted) {
       v1::FileSelector* selector = message.add_files();
       selector->set_path(listing.files[extent.part].path);
@@ -256,12 +139,14 @@ absl::Status DownloadFiles(Operation& operation, const Listing& listing,
       selector->set_size(extent.size);
     }
     v1::ReadFilesResponse head;
-    return ReadStream(operation, lane, "ReadFiles", message, head, take);
+    return ReadStream(
+        operation, lane, "ReadFiles", message, head,
+        [&](auto pieces) { return take(pieces, head.busy_micros()); });
   };
   const auto blame = [&](size_t part, const absl::Status& status) {
     return About("file", listing.files[part].path, status);
   };
-  return Download(operation, extents, order, {request, blame, sink});
+  return Fetch(operation, extents, order, {request, blame, sink, held});
 }
 
 }  // namespace tensorkeep::client

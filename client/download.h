@@ -10,9 +10,8 @@
 #include <string_view>
 #include <vector>
 
-#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
-#include "tensorkeep/client/gather.h"
+#include "tensorkeep/client/fetch.h"
 #include "tensorkeep/client/jobs.h"
 #include "tensorkeep/client/operation.h"
 #include "tensorkeep/client/types.h"
@@ -20,24 +19,17 @@
 
 namespace tensorkeep::client {
 
-// Takes each byte of each part once, after its checksum has passed. Unless the
-// order is kSequential, it is called from several threads. Its errors are
-// final.
-using PieceSink = absl::FunctionRef<absl::Status(size_t part, uint64_t offset,
-                                                 Fragments data)>;
-
-enum class Order { kAny, kSequential };
-
 // With selectors, it lists exactly their blobs, and no files or sets.
 absl::StatusOr<Manifest> FetchManifest(Operation& operation,
                                        std::string_view ref,
-                                       const std::string& set,
+                                       const ReadOptions& options,
                                        std::span<const Selector> selectors);
 
-// The parts are the blobs of `manifest`, which `selectors` fetched.
+// The parts are the blobs of `manifest`, which `selectors` and `dtype` fetched.
 absl::Status DownloadBlobs(Operation& operation, const Manifest& manifest,
-                           std::span<const Selector> selectors, Order order,
-                           PieceSink sink);
+                           std::span<const Selector> selectors,
+                           const std::string& dtype, Order order,
+                           PieceSink sink, Held* held = nullptr);
 
 struct Listing {
   Version version;
@@ -55,7 +47,7 @@ absl::Status DownloadFiles(Operation& operation, const Listing& listing,
 // Only these ranges of them.
 absl::Status DownloadFiles(Operation& operation, const Listing& listing,
                            std::span<const Extent> extents, Order order,
-                           PieceSink sink);
+                           PieceSink sink, Held* held = nullptr);
 
 }  // namespace tensorkeep::client
 

@@ -71,4 +71,16 @@ std::vector<Job> SplitIntoJobs(
   return jobs;
 }
 
+Job TakeFront(
+    Job& job, uint64_t bytes,
+    absl::FunctionRef<uint64_t(size_t part, uint64_t offset)> next_cut) {
+  if (TotalBytes(job) / 2 < bytes) return std::exchange(job, {});
+  Job front = SplitIntoJobs(job, bytes, job.size(), next_cut).front();
+  job.erase(job.begin(), job.begin() + std::ssize(front) - 1);
+  job.front().offset += front.back().size;
+  job.front().size -= front.back().size;
+  if (job.front().size == 0) job.erase(job.begin());
+  return front;
+}
+
 }  // namespace tensorkeep::client

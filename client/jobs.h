@@ -40,6 +40,12 @@ std::vector<Job> SplitIntoJobs(
     std::span<const Extent> extents, uint64_t job_bytes, size_t max_extents,
     absl::FunctionRef<uint64_t(size_t part, uint64_t offset)> next_cut);
 
+// Removes and returns about `bytes` from the front of `job`, ending as above;
+// or all of it, if that is not twice as much.
+Job TakeFront(
+    Job& job, uint64_t bytes,
+    absl::FunctionRef<uint64_t(size_t part, uint64_t offset)> next_cut);
+
 }  // namespace tensorkeep::client
 
 #endif  // TENSORKEEP_CLIENT_JOBS_H_

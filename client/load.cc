@@ -20,6 +20,10 @@ namespace {
 // Above this, a second round trip costs less than protobuf's copies.
 constexpr size_t kMaxUnaryTargetBytes = 512 * kKiB;
 
+// A larger host buffer is quick to allocate, since its pages come as they are
+// touched, and one that cannot be had should fail before the transfer.
+constexpr size_t kMaxLateBytes = 2 * kMiB;
+
 // The answer to a unary get.
 struct Small {
   std::string version_ref;
@@ -28,11 +32,12 @@ struct Small {
 };
 
 absl::StatusOr<Small> GetSmall(Operation& operation, std::string_view ref,
-                               const std::string& set,
+                               const ReadOptions& options,
                                const Selector& selector) {
   v1::GetRequest request;
   request.set_ref(std::string(ref));
-  request.set_set(set);
+  request.set_set(options.set);
+  request.set_dtype(options.dtype);
   *request.add_blobs() = ProtoOf(selector);
   request.set_allow_too_large(true);
   v1::GetResponse response;
@@ -66,17 +71,18 @@ absl::Status CheckFits(const BlobSpec& spec, const Target& target) {
 
 absl::Status DownloadInto(Operation& operation, const Manifest& manifest,
                           std::span<const Selector> selectors,
-                          Destinations& out) {
-  TK_RETURN_IF_ERROR(
-      DownloadBlobs(operation, manifest, selectors, Order::kAny,
-                    [&](size_t part, uint64_t offset, Fragments data) {
-                      return out.Write(part, offset, data);
-                    }));
+                          const std::string& dtype, Destinations& out) {
+  TK_RETURN_IF_ERROR(DownloadBlobs(
+      operation, manifest, selectors, dtype, Order::kAny,
+      [&](size_t part, uint64_t offset, Fragments data) {
+        return out.Write(part, offset, data);
+      },
+      &out));
   return out.Finish();
 }
 
-absl::StatusOr<Buffer> AllocateFor(const BlobSpec& spec, DeviceChoice& choice) {
-  Device& device = choice.For(spec);
+absl::StatusOr<Buffer> AllocateFor(const BlobSpec& spec, Device& device,
+                                   DeviceChoice& choice) {
   absl::StatusOr<Buffer> buffer =
       About("blob", spec.name, device.Allocate(spec.bytes));
   if (buffer.ok() || choice.named() != nullptr || &device == &HostDevice())
@@ -86,18 +92,26 @@ absl::StatusOr<Buffer> AllocateFor(const BlobSpec& spec, DeviceChoice& choice) {
 }
 
 absl::StatusOr<Model> LoadModel(Operation& operation, std::string_view ref,
-                                const std::string& set,
+                                const ReadOptions& options,
                                 std::span<const Selector> selectors,
                                 DeviceChoice& choice) {
   TK_ASSIGN_OR_RETURN(Manifest manifest,
-                      FetchManifest(operation, ref, set, selectors));
-  std::vector<Buffer> buffers;
+                      FetchManifest(operation, ref, options, selectors));
+  std::vector<Buffer> buffers(manifest.blobs.size());
   Destinations out;
-  for (const BlobInfo& blob : manifest.blobs) {
-    TK_ASSIGN_OR_RETURN(buffers.emplace_back(), AllocateFor(blob.spec, choice));
-    TK_RETURN_IF_ERROR(out.Add(buffers.back().device(), buffers.back().data()));
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    const BlobSpec& spec = manifest.blobs[i].spec;
+    Device& device = choice.For(spec);
+    if (&device == &HostDevice() && spec.bytes > 0 &&
+        spec.bytes <= kMaxLateBytes) {
+      out.AddNew(spec.bytes, buffers[i]);
+      continue;
+    }
+    TK_ASSIGN_OR_RETURN(buffers[i], AllocateFor(spec, device, choice));
+    TK_RETURN_IF_ERROR(out.Add(buffers[i].device(), buffers[i].span()));
   }
-  TK_RETURN_IF_ERROR(DownloadInto(operation, manifest, selectors, out));
+  TK_RETURN_IF_ERROR(
+      DownloadInto(operation, manifest, selectors, options.dtype, out));
   Model model{.version = std::move(manifest.version),
               .metadata = std::move(manifest.metadata),
               .notices = choice.notices()};
@@ -111,20 +125,21 @@ absl::StatusOr<Model> LoadModel(Operation& operation, std::string_view ref,
 }
 
 absl::StatusOr<Manifest> LoadTargets(Operation& operation, std::string_view ref,
-                                     const std::string& set,
+                                     const ReadOptions& options,
                                      std::span<const Target> targets) {
   std::vector<Selector> selectors;
   selectors.reserve(targets.size());
   for (const Target& target : targets) selectors.push_back(target.selector);
   TK_ASSIGN_OR_RETURN(Manifest manifest,
-                      FetchManifest(operation, ref, set, selectors));
+                      FetchManifest(operation, ref, options, selectors));
   manifest.blobs.resize(targets.size());  // No selector means all of them.
-  Destinations out;
+  Destinations out(options.held);
   for (size_t i = 0; i < targets.size(); ++i) {
     TK_RETURN_IF_ERROR(CheckFits(manifest.blobs[i].spec, targets[i]));
-    TK_RETURN_IF_ERROR(out.Add(*targets[i].device, targets[i].out.data()));
+    TK_RETURN_IF_ERROR(out.Add(*targets[i].device, targets[i].out));
   }
-  TK_RETURN_IF_ERROR(DownloadInto(operation, manifest, selectors, out));
+  TK_RETURN_IF_ERROR(
+      DownloadInto(operation, manifest, selectors, options.dtype, out));
   return manifest;
 }
 
@@ -143,16 +158,16 @@ absl::StatusOr<Blob> Client::GetBlob(std::string_view ref,
                                      const ReadOptions& options) const {
   TK_ASSIGN_OR_RETURN(DeviceChoice choice, DeviceChoice::Parse(options.device));
   Operation operation(*connection_, options.call);
-  TK_ASSIGN_OR_RETURN(Small small,
-                      GetSmall(operation, ref, options.set, selector));
+  TK_ASSIGN_OR_RETURN(Small small, GetSmall(operation, ref, options, selector));
   if (small.spec) {
-    TK_ASSIGN_OR_RETURN(Buffer buffer, AllocateFor(*small.spec, choice));
+    TK_ASSIGN_OR_RETURN(
+        Buffer buffer,
+        AllocateFor(*small.spec, choice.For(*small.spec), choice));
     TK_RETURN_IF_ERROR(buffer.device().CopyIn(small.data, buffer.data()));
     return Blob::Create(*std::move(small.spec), std::move(buffer));
   }
-  TK_ASSIGN_OR_RETURN(Model model,
-                      LoadModel(operation, small.version_ref, options.set,
-                                {&selector, 1}, choice));
+  TK_ASSIGN_OR_RETURN(Model model, LoadModel(operation, small.version_ref,
+                                             options, {&selector, 1}, choice));
   return std::move(model.blobs.front());
 }
 
@@ -170,7 +185,7 @@ absl::StatusOr<BlobSpec> Client::GetIntoTarget(
   Small small;
   if (target.out.size() <= kMaxUnaryTargetBytes) {
     TK_ASSIGN_OR_RETURN(small,
-                        GetSmall(operation, ref, options.set, target.selector));
+                        GetSmall(operation, ref, options, target.selector));
     ref = small.version_ref;
   }
   if (small.spec) {
@@ -180,7 +195,7 @@ absl::StatusOr<BlobSpec> Client::GetIntoTarget(
     return *std::move(small.spec);
   }
   TK_ASSIGN_OR_RETURN(Manifest manifest,
-                      LoadTargets(operation, ref, options.set, {&target, 1}));
+                      LoadTargets(operation, ref, options, {&target, 1}));
   return std::move(manifest.blobs.front().spec);
 }
 
@@ -189,20 +204,20 @@ absl::StatusOr<Model> Client::Load(std::string_view ref,
                                    const ReadOptions& options) const {
   TK_ASSIGN_OR_RETURN(DeviceChoice choice, DeviceChoice::Parse(options.device));
   Operation operation(*connection_, options.call);
-  return LoadModel(operation, ref, options.set, selectors, choice);
+  return LoadModel(operation, ref, options, selectors, choice);
 }
 
 absl::StatusOr<Manifest> Client::LoadInto(std::string_view ref,
                                           std::span<const Target> targets,
                                           const ReadOptions& options) const {
   Operation operation(*connection_, options.call);
-  return LoadTargets(operation, ref, options.set, targets);
+  return LoadTargets(operation, ref, options, targets);
 }
 
 absl::StatusOr<Manifest> Client::GetManifest(std::string_view ref,
                                              const ReadOptions& options) const {
   Operation operation(*connection_, options.call);
-  return FetchManifest(operation, ref, options.set, {});
+  return FetchManifest(operation, ref, options, {});
 }
 
 absl::StatusOr<Version> Client::ReadBlob(std::string_view ref,
@@ -212,14 +227,14 @@ absl::StatusOr<Version> Client::ReadBlob(std::string_view ref,
                                          const ReadOptions& options) const {
   Operation operation(*connection_, options.call);
   if (encoding.format.empty()) {
-    TK_ASSIGN_OR_RETURN(
-        const Manifest manifest,
-        FetchManifest(operation, ref, options.set, {&selector, 1}));
+    TK_ASSIGN_OR_RETURN(const Manifest manifest,
+                        FetchManifest(operation, ref, options, {&selector, 1}));
     TK_RETURN_IF_ERROR(DownloadBlobs(operation, manifest, {&selector, 1},
-                                     Order::kSequential, SinkInto(writer)));
+                                     options.dtype, Order::kSequential,
+                                     SinkInto(writer)));
     return manifest.version;
   }
-  v1::Export view = ProtoOf(encoding, options.set);
+  v1::Export view = ProtoOf(encoding, options);
   *view.add_blobs() = ProtoOf(selector);
   TK_ASSIGN_OR_RETURN(const Listing listing,
                       FetchListing(operation, ref, view));

@@ -167,7 +167,11 @@ Stats Plain(const v1::GetStatsResponse& proto) {
               .catalog_bytes = store.catalog_size(),
               .near_quota_count = store.near_quota_count(),
               .format = store.format(),
-              .newest_format = store.newest_format()};
+              .newest_format = store.newest_format(),
+              .dedup_saved_bytes = store.dedup_saved_size(),
+              .compression_saved_bytes = store.compression_saved_size(),
+              .delta_saved_bytes = store.delta_saved_size(),
+              .uncompressed_version_count = store.uncompressed_version_count()};
   if (store.has_scrub_time()) stats.scrub_time = FromProto(store.scrub_time());
   if (store.has_backup_time()) {
     stats.backup_time = FromProto(store.backup_time());
@@ -195,7 +199,9 @@ Collection Plain(const v1::CollectResponse& proto) {
           .removed_chunk_bytes = proto.removed_chunk_size(),
           .repacked_pack_count = proto.repacked_pack_count(),
           .freed_bytes = proto.freed_size(),
-          .retired_bytes = proto.retired_size()};
+          .retired_bytes = proto.retired_size(),
+          .compressed_chunk_count = proto.compressed_chunk_count(),
+          .compressed_saved_bytes = proto.compressed_saved_size()};
 }
 
 Commit Plain(const v1::PutResponse& proto) { return CommitOf(proto); }
@@ -221,6 +227,7 @@ v1::WriteOptions ProtoOf(const WriteOptions& options) {
   if (options.ttl) ToProto(*options.ttl, proto.mutable_ttl());
   proto.set_device(options.device);
   proto.set_keep_last(options.keep_last);
+  proto.set_base(options.base);
   if (!options.derive_from.empty() || !options.derive_set.empty()) {
     proto.mutable_derive_from()->set_ref(options.derive_from);
     proto.mutable_derive_from()->set_set(options.derive_set);
@@ -236,12 +243,13 @@ v1::Retention ProtoOf(const Retention& rule) {
   return proto;
 }
 
-v1::Export ProtoOf(const Encoding& encoding, const std::string& set) {
+v1::Export ProtoOf(const Encoding& encoding, const ReadOptions& options) {
   v1::Export proto;
   proto.set_format(encoding.format);
   proto.mutable_format_options()->insert(encoding.format_options.begin(),
                                          encoding.format_options.end());
-  proto.set_set(set);
+  proto.set_set(options.set);
+  proto.set_dtype(options.dtype);
   proto.mutable_drop()->Assign(encoding.drop.begin(), encoding.drop.end());
   return proto;
 }

@@ -45,7 +45,7 @@ void AppendPlain(const google::protobuf::RepeatedPtrField<Proto>& protos,
 v1::BlobSelector ProtoOf(const Selector& selector);
 v1::WriteOptions ProtoOf(const WriteOptions& options);
 v1::Retention ProtoOf(const Retention& rule);
-v1::Export ProtoOf(const Encoding& encoding, const std::string& set);
+v1::Export ProtoOf(const Encoding& encoding, const ReadOptions& options);
 
 }  // namespace tensorkeep::client
 

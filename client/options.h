@@ -94,6 +94,11 @@ struct WriteOptions {
   // versions, sparing those that a Retention would. It sets no lasting rule.
   uint32_t keep_last = 0;
 
+  // A version in the same namespace that this one is much like. It is stored as
+  // deltas of that, where this pays; by default, of the model's previous
+  // version.
+  std::string base;
+
   CallOptions call;
 };
 
@@ -112,6 +117,15 @@ struct ReadOptions {
   // process numbers its GPUs, kAsSaved, or empty for the host. Strings, bytes
   // and graphs are always on the host. Only a Model has notices.
   std::string device;
+
+  // "float16", "bfloat16", "float32" or "float64": the server casts floating
+  // tensors to it, rounding as PyTorch does, and leaves other blobs alone.
+  // Attach refuses it.
+  std::string dtype;
+
+  // For LoadInto: the version that the targets hold now, so that only a patch
+  // is sent. Whatever they turn out not to hold is read whole.
+  std::string held;
 
   CallOptions call;
 };

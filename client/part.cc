@@ -58,6 +58,18 @@ absl::Status CheckUnchanged(const Part& part) {
   return Compare(*part.local, now);
 }
 
+void ForEachChunk(std::span<const Part> parts, std::span<const Extent> extents,
+                  absl::FunctionRef<void(const Extent&)> visit) {
+  for (const auto& [part, start, size] : extents) {
+    for (uint64_t offset = start; offset < start + size;) {
+      const uint64_t cut =
+          std::min(start + size, parts[part].cuts.NextCut(offset));
+      visit({part, offset, cut - offset});
+      offset = cut;
+    }
+  }
+}
+
 absl::Status PartReader::Read(const Part& part, uint64_t offset,
                               std::span<char> out) {
   if (!part.local) return part.device->CopyOut(part.data.data() + offset, out);

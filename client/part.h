@@ -13,6 +13,7 @@
 #include <tuple>
 
 #include "absl/status/status.h"
+#include "tensorkeep/client/jobs.h"
 #include "tensorkeep/tensor/blob_spec.h"
 #include "tensorkeep/tensor/cut_plan.h"
 #include "tensorkeep/tensor/device.h"
@@ -62,6 +63,10 @@ absl::Status CheckDistinct(std::span<const Part> parts);
 
 // kIoError if the part is a local file that has changed.
 absl::Status CheckUnchanged(const Part& part);
+
+// Visits `extents` as the cuts of their parts divide them.
+void ForEachChunk(std::span<const Part> parts, std::span<const Extent> extents,
+                  absl::FunctionRef<void(const Extent&)> visit);
 
 // Keeps only the last file open, however many there are. Not thread-safe.
 class PartReader {

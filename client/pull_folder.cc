@@ -135,6 +135,12 @@ absl::StatusOr<File> PullFolder::Staged(size_t number) const {
   return staging_.OpenChild(std::to_string(number), O_RDWR | O_CREAT);
 }
 
+absl::StatusOr<File> PullFolder::Existing(std::string_view path) const {
+  TK_ASSIGN_OR_RETURN(const File folder, Walk(FolderOf(path), Missing::kFail));
+  // Without O_NONBLOCK, a pipe of that name would hang the pull.
+  return folder.OpenChild(std::string(BaseNameOf(path)), O_RDONLY | O_NONBLOCK);
+}
+
 std::optional<FileStamp> PullFolder::StampOf(std::string_view path) const {
   const absl::StatusOr<File> folder = Walk(FolderOf(path), Missing::kFail);
   if (!folder.ok()) return std::nullopt;

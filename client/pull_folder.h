@@ -44,6 +44,9 @@ class PullFolder {
   // Opens a staged file, making it if need be.
   absl::StatusOr<File> Staged(size_t number) const;
 
+  // Opens a file that is in its place, for reading.
+  absl::StatusOr<File> Existing(std::string_view path) const;
+
   // nullopt unless `path` is a regular file.
   std::optional<FileStamp> StampOf(std::string_view path) const;
 

@@ -1,12 +1,17 @@
 #include "tensorkeep/client/send.h"
 
 #include <algorithm>
+#include <atomic>
 #include <map>
+#include <optional>
 #include <string_view>
 #include <utility>
 #include <vector>
 
+#include "absl/time/clock.h"
 #include "tensorkeep/client/call.h"
+#include "tensorkeep/client/known_chunks.h"
+#include "tensorkeep/tensor/codec/codec.h"
 #include "tensorkeep/tensor/device.h"
 #include "tensorkeep/tensor/digest.h"
 #include "tensorkeep/tensor/error.h"
@@ -20,6 +25,10 @@ namespace {
 constexpr uint64_t kMaxJobBytes = 256 * kMiB;
 constexpr size_t kMaxExtentsPerJob = 16'384;
 constexpr size_t kPieceFramingBytes = 16;
+
+// How much is hashed and looked for at a time, and how much one message cites:
+// the server reads that back before it takes the next.
+constexpr uint64_t kLookAheadBytes = 16 * kMiB;
 
 // Packs chunks into the messages of one Write stream.
 //
@@ -35,17 +44,58 @@ class ChunkSender {
 
   // `size` is from 1 to kMaxChunkBytes.
   absl::Status Add(const Part& part, uint64_t offset, size_t size) {
-    if (data_bytes_ + size > kMaxChunkBytes || header_bytes_ > kMiB) {
-      TK_RETURN_IF_ERROR(Flush());
-    }
-    if (pieces_.empty()) {
+    if (data_bytes_ + size > kMaxChunkBytes) TK_RETURN_IF_ERROR(Flush());
+    const Stopwatch working;
+    if (data_bytes_ == 0) {
       TK_ASSIGN_OR_RETURN(block_, HostDevice().Allocate(kMaxChunkBytes));
     }
     TK_RETURN_IF_ERROR(
         reader_.Read(part, offset, block_.span().subspan(data_bytes_, size)));
+    OutPiece piece{.data = block_.bytes().Sub(data_bytes_, size)};
+    data_bytes_ += size;
+    piece.header.set_xxh3(Checksum(piece.data.view()));
+    if (size >= codec::kMinBytesToSend && gauge_.is_bottleneck()) {
+      Compress(part, piece);
+    }
+    sample_.client_busy += working.elapsed();
+    return Queue(part, offset, std::move(piece));
+  }
 
-    OutPiece& piece = pieces_.emplace_back();
-    piece.data = block_.bytes().Sub(data_bytes_, size);
+  absl::Status Cite(const Part& part, const Extent& chunk, const Digest& hash) {
+    OutPiece piece;
+    piece.header.set_chunk_sha256(std::string(hash.bytes()));
+    cited_bytes_ += chunk.size;
+    return Queue(part, chunk.offset, std::move(piece));
+  }
+
+  // For work on its behalf.
+  void CountAsBusy(absl::Duration time) { sample_.client_busy += time; }
+
+  // OK means that all that was added is durable.
+  absl::Status Close() {
+    TK_RETURN_IF_ERROR(Flush());
+    v1::WriteResponse answer;
+    TK_RETURN_IF_ERROR(stream_.Close(answer));
+    sample_.elapsed = clock_.elapsed();
+    sample_.server_busy = absl::Microseconds(answer.busy_micros());
+    gauge_.Note(sample_);
+    return absl::OkStatus();
+  }
+
+ private:
+  static void Compress(const Part& part, OutPiece& piece) {
+    const std::string_view plain = piece.data.view();
+    std::optional<std::string> frame =
+        codec::Compress(plain, !part.is_file() && part.spec->is_tensor()
+                                   ? codec::Element::Of(part.spec->dtype)
+                                   : codec::Element::Guess(plain));
+    if (!frame) return;
+    piece.header.set_coding(v1::CODING_COMPRESSED);
+    piece.header.set_plain_size(plain.size());
+    piece.data = Bytes(*std::move(frame));
+  }
+
+  absl::Status Queue(const Part& part, uint64_t offset, OutPiece piece) {
     if (part.is_file()) {
       piece.header.set_file(part.name);
     } else {
@@ -56,53 +106,117 @@ class ChunkSender {
                                              part.tile->start.end());
     }
     piece.header.set_offset(offset);
-    piece.header.set_xxh3(Checksum(piece.data.view()));
-    data_bytes_ += size;
     header_bytes_ += piece.header.ByteSizeLong() + kPieceFramingBytes;
-    return absl::OkStatus();
+    sample_.wire_bytes += piece.data.size();
+    gauge_.Count(piece.data.size(), absl::Now());
+    pieces_.push_back(std::move(piece));
+    return header_bytes_ > kMiB || cited_bytes_ >= kLookAheadBytes
+               ? Flush()
+               : absl::OkStatus();
   }
 
-  // OK means that all that was added is durable.
-  absl::Status Close() {
-    TK_RETURN_IF_ERROR(Flush());
-    return stream_.Close();
-  }
-
- private:
   absl::Status Flush() {
     TK_RETURN_IF_ERROR(stream_.Write(head_, pieces_));
-    operation_.Advance(data_bytes_);
+    operation_.Advance(data_bytes_ + cited_bytes_);
     head_.Clear();
     pieces_.clear();
     block_ = {};
-    data_bytes_ = header_bytes_ = 0;
+    data_bytes_ = header_bytes_ = cited_bytes_ = 0;
     return absl::OkStatus();
   }
 
   Operation& operation_;
   WriteStream stream_;
   PartReader reader_;
+  LinkGauge& gauge_ = operation_.connection().uplink();
+  const Stopwatch clock_;
+  LinkGauge::Sample sample_;
 
   v1::WriteRequest head_;
   std::vector<OutPiece> pieces_;
   Buffer block_;
   size_t data_bytes_ = 0;
   size_t header_bytes_ = 0;
+  uint64_t cited_bytes_ = 0;
 };
 
-absl::Status SendJob(ChunkSender sender, std::span<const Part> parts,
-                     const Job& job) {
-  for (const Extent& extent : job) {
-    const Part& part = parts[extent.part];
-    const uint64_t end = extent.offset + extent.size;
-    for (uint64_t offset = extent.offset; offset < end;) {
-      const uint64_t cut = std::min(end, part.cuts.NextCut(offset));
-      TK_RETURN_IF_ERROR(sender.Add(part, offset, cut - offset));
-      offset = cut;
-    }
+// The jobs of one upload. Thread-safe.
+class JobSender {
+ public:
+  // When to look for chunks that need not be sent.
+  enum class Citing : uint8_t { kNever, kOnSlowLinks, kAlways };
+
+  JobSender(Operation& operation, const std::string& upload_id,
+            std::span<const Part> parts, Citing citing)
+      : operation_(operation),
+        upload_id_(upload_id),
+        parts_(parts),
+        citing_(citing) {}
+
+  // On one stream.
+  absl::Status Send(const Job& job, int lane) {
+    const absl::Status status = SendChunks(job, lane);
+    if (ReasonOf(status) != Reason::kChunkNotFound) return status;
+    // It was collected since, or is damaged, as others may be: bytes heal them.
+    citing_ = Citing::kNever;
+    return MakeError(Reason::kInterrupted, MessageOf(status));
   }
-  return sender.Close();
-}
+
+  // The same, but first a short stream if the link has yet to be gauged.
+  absl::Status ProbeAndSend(Job job, int lane) {
+    if (gauge_.seen_bytes() == 0) {
+      const Job probe = TakeFront(job, LinkGauge::kProbeBytes,
+                                  [&](size_t part, uint64_t offset) {
+                                    return parts_[part].cuts.NextCut(offset);
+                                  });
+      TK_RETURN_IF_ERROR(Send(probe, lane));
+    }
+    return job.empty() ? absl::OkStatus() : Send(job, lane);
+  }
+
+ private:
+  absl::Status SendChunks(const Job& job, int lane) {
+    std::vector<Extent> chunks;
+    ForEachChunk(parts_, job,
+                 [&](const Extent& one) { chunks.push_back(one); });
+    ChunkSender sender(operation_, lane, upload_id_);
+    for (std::span<const Extent> rest = chunks; !rest.empty();) {
+      size_t count = 0;
+      for (uint64_t bytes = 0;
+           bytes < kLookAheadBytes &&
+           count < std::min(rest.size(), kMaxChunksToFind);) {
+        bytes += rest[count++].size;
+      }
+      TK_RETURN_IF_ERROR(SendSome(rest.first(count), sender));
+      rest = rest.subspan(count);
+    }
+    return sender.Close();
+  }
+
+  absl::Status SendSome(std::span<const Extent> chunks, ChunkSender& sender) {
+    std::vector<std::optional<Digest>> known(chunks.size());
+    if (citing_ == Citing::kAlways ||
+        (citing_ == Citing::kOnSlowLinks && gauge_.is_bottleneck())) {
+      const Stopwatch working;
+      TK_ASSIGN_OR_RETURN(known,
+                          FindKnown(operation_, upload_id_, parts_, chunks));
+      sender.CountAsBusy(working.elapsed());
+    }
+    for (size_t i = 0; i < chunks.size(); ++i) {
+      const Extent& chunk = chunks[i];
+      const Part& part = parts_[chunk.part];
+      TK_RETURN_IF_ERROR(known[i] ? sender.Cite(part, chunk, *known[i])
+                                  : sender.Add(part, chunk.offset, chunk.size));
+    }
+    return absl::OkStatus();
+  }
+
+  Operation& operation_;
+  const std::string& upload_id_;
+  const std::span<const Part> parts_;
+  const LinkGauge& gauge_ = operation_.connection().uplink();
+  std::atomic<Citing> citing_;
+};
 
 uint64_t SizeOf(std::span<const Part> parts) {
   uint64_t total = 0;
@@ -117,34 +231,7 @@ uint64_t CutBefore(const CutPlan& cuts, uint64_t offset) {
   return cut;
 }
 
-}  // namespace
-
-absl::Status SendHeads(Operation& operation, const std::string& upload_id,
-                       std::span<const Part> parts,
-                       std::span<const Extent> heads,
-                       std::span<uint64_t> sent) {
-  operation.SetProgress({0, SizeOf(parts)});
-  return operation.RunJobs(
-      heads.size(), operation.connection().options().streams,
-      [&](size_t job, int lane) {
-        const Extent& head = heads[job];
-        const absl::Status status =
-            SendJob({operation, lane, upload_id}, parts, {head});
-        if (status.ok()) sent[head.part] = head.size;
-        return status;
-      });
-}
-
-std::vector<Extent> AfterHeads(std::span<const Part> parts,
-                               std::span<const uint64_t> sent) {
-  std::vector<Extent> missing;
-  for (size_t i = 0; i < parts.size(); ++i) {
-    const uint64_t start = CutBefore(parts[i].cuts, sent[i]);
-    missing.push_back({i, start, parts[i].size() - start});
-  }
-  return missing;
-}
-
+// What the server says is not durable yet.
 absl::StatusOr<std::vector<Extent>> FetchMissing(Operation& operation,
                                                  const std::string& upload_id,
                                                  std::span<const Part> parts) {
@@ -174,12 +261,45 @@ absl::StatusOr<std::vector<Extent>> FetchMissing(Operation& operation,
   return missing;
 }
 
+}  // namespace
+
+absl::Status SendHeads(Operation& operation, const std::string& upload_id,
+                       std::span<const Part> parts,
+                       std::span<const Extent> heads,
+                       std::span<uint64_t> sent) {
+  operation.SetProgress({0, SizeOf(parts)});
+  JobSender sender(operation, upload_id, parts, JobSender::Citing::kNever);
+  return operation.RunJobs(
+      heads.size(), operation.connection().options().streams,
+      [&](size_t job, int lane) {
+        const Extent& head = heads[job];
+        const absl::Status status = sender.Send({head}, lane);
+        if (status.ok()) sent[head.part] = head.size;
+        return status;
+      });
+}
+
+std::vector<Extent> AfterHeads(std::span<const Part> parts,
+                               std::span<const uint64_t> sent) {
+  std::vector<Extent> missing;
+  for (size_t i = 0; i < parts.size(); ++i) {
+    const uint64_t start = CutBefore(parts[i].cuts, sent[i]);
+    missing.push_back({i, start, parts[i].size() - start});
+  }
+  return missing;
+}
+
 absl::Status SendParts(Operation& operation, const std::string& upload_id,
                        std::span<const Part> parts,
                        std::vector<Extent> missing) {
   const uint64_t total = SizeOf(parts);
   const int streams = operation.connection().options().streams;
   uint64_t job_bytes = JobBytesFor(TotalBytes(missing), streams, kMaxJobBytes);
+  TK_ASSIGN_OR_RETURN(const bool some_known,
+                      SomeAreKnown(operation, upload_id, parts, missing));
+  JobSender sender(operation, upload_id, parts,
+                   some_known ? JobSender::Citing::kAlways
+                              : JobSender::Citing::kOnSlowLinks);
 
   for (Backoff backoff(operation);;) {
     const uint64_t left = TotalBytes(missing);
@@ -191,7 +311,7 @@ absl::Status SendParts(Operation& operation, const std::string& upload_id,
                       });
     const absl::Status status =
         operation.RunJobs(jobs.size(), streams, [&](size_t job, int lane) {
-          return SendJob({operation, lane, upload_id}, parts, jobs[job]);
+          return sender.ProbeAndSend(jobs[job], lane);
         });
     if (status.ok()) return absl::OkStatus();
     TK_RETURN_IF_ERROR(backoff.Wait(status));

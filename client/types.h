@@ -109,6 +109,8 @@ struct Pulled {
   Version version;
   std::vector<FileInfo> files;
   std::vector<std::string> removed;  // The stale files of an earlier pull.
+  std::vector<std::string>
+      unchanged;  // Those of `files` that were right already.
   std::vector<std::string> notices;
 };
 
@@ -124,6 +126,58 @@ struct TagMove {
   uint64_t from_version = 0;
   uint64_t to_version = 0;
   absl::Time time;
+};
+
+// What has happened to a watched ref. Each list is in order.
+struct Changes {
+  std::vector<Version> commits;
+  std::vector<TagMove> moves;
+  std::optional<Version> current;  // What the ref names now.
+  std::string cursor;              // To go on from.
+};
+
+// A complex element counts as two numbers.
+struct BlobStats {
+  std::string name;
+  uint64_t finite_count = 0;
+  uint64_t nan_count = 0;
+  uint64_t inf_count = 0;
+
+  // Of the finite numbers; 0 if there is none.
+  double min = 0;
+  double max = 0;
+  double mean = 0;
+};
+
+enum class Change : uint8_t { kAdded, kRemoved, kReshaped, kChanged };
+
+// "added", "removed", "reshaped" or "changed".
+std::string_view ChangeName(Change change);
+
+struct BlobDiff {
+  std::string name;
+  Change change = Change::kChanged;
+  std::optional<BlobSpec> before;  // Both without LoD and quantization.
+  std::optional<BlobSpec> after;
+
+  // Of numbers, or of blocks. 0 if the two cannot be compared.
+  uint64_t count = 0;
+  uint64_t changed_count = 0;
+  uint64_t nonfinite_count = 0;          // Changed from or to such a value.
+  std::optional<double> max_difference;  // Of the other changes.
+};
+
+struct FileDiff {
+  std::string path;
+  Change change = Change::kChanged;
+};
+
+struct Difference {
+  Version before;
+  Version after;
+  std::vector<BlobDiff> blobs;
+  std::vector<FileDiff> files;  // Outside the compared set.
+  uint64_t same_count = 0;      // Of blobs.
 };
 
 struct CopiedVersion {
@@ -238,6 +292,10 @@ struct Stats {
   std::optional<absl::Time> backup_time;  // Of the last whole one.
   uint32_t format = 0;                    // That the store is written in.
   uint32_t newest_format = 0;             // That the server could write.
+  uint64_t dedup_saved_bytes = 0;
+  uint64_t compression_saved_bytes = 0;
+  uint64_t delta_saved_bytes = 0;
+  uint64_t uncompressed_version_count = 0;  // Collection has yet to do these.
   std::vector<CacheStats> caches;
   std::vector<PinInfo> pins;
   std::vector<Resident> residents;  // The largest 1,000.
@@ -274,6 +332,8 @@ struct Collection {
   uint64_t repacked_pack_count = 0;
   uint64_t freed_bytes = 0;
   uint64_t retired_bytes = 0;  // A later run will free these.
+  uint64_t compressed_chunk_count = 0;
+  uint64_t compressed_saved_bytes = 0;
 };
 
 }  // namespace tensorkeep::client

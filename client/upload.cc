@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "tensorkeep/client/call.h"
-#include "tensorkeep/client/earlier_upload.h"
 #include "tensorkeep/client/messages.h"
 #include "tensorkeep/client/send.h"
 #include "tensorkeep/rpc/convert.h"
@@ -250,11 +249,8 @@ absl::StatusOr<Commit> Upload(Operation& operation, std::string_view ref,
     if (!options.no_decode) {
       TK_ASSIGN_OR_RETURN(sent, Plan(operation, id, parts));
     }
-    std::vector<Extent> missing = AfterHeads(parts, sent);
-    if (CiteEarlierUpload(operation, ref, id, parts)) {
-      TK_ASSIGN_OR_RETURN(missing, FetchMissing(operation, id, parts));
-    }
-    TK_RETURN_IF_ERROR(SendParts(operation, id, parts, std::move(missing)));
+    TK_RETURN_IF_ERROR(
+        SendParts(operation, id, parts, AfterHeads(parts, sent)));
     for (const Part& part : parts) TK_RETURN_IF_ERROR(CheckUnchanged(part));
     return CommitUpload(operation, id);
   };

@@ -19,6 +19,7 @@ pkg_check_modules(microhttpd REQUIRED IMPORTED_TARGET libmicrohttpd)
 # Its CMake package would also ask for the HTTP libraries of its other parts.
 pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
+pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd>=1.5.1)
 
 if(TENSORKEEP_TESTS)
   find_package(GTest CONFIG REQUIRED)

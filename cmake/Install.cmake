@@ -9,7 +9,8 @@ install(DIRECTORY protos/tensorkeep/v1
         COMPONENT programs)
 
 install(TARGETS tensorkeep_client tensorkeep_rpc tensorkeep_messages
-                tensorkeep_graph tensorkeep_protos tensorkeep_tensor
+                tensorkeep_codec tensorkeep_graph tensorkeep_protos
+                tensorkeep_tensor
         EXPORT TensorkeepTargets)
 
 set(public_headers

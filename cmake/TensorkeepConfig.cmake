@@ -11,9 +11,10 @@ find_dependency(gRPC CONFIG)
 find_dependency(PkgConfig)
 
 pkg_check_modules(xxhash QUIET IMPORTED_TARGET libxxhash)
-if(NOT xxhash_FOUND)
+pkg_check_modules(zstd QUIET IMPORTED_TARGET libzstd)
+if(NOT xxhash_FOUND OR NOT zstd_FOUND)
   set(Tensorkeep_FOUND FALSE)
-  set(Tensorkeep_NOT_FOUND_MESSAGE "pkg-config cannot find libxxhash")
+  set(Tensorkeep_NOT_FOUND_MESSAGE "pkg-config cannot find libxxhash or libzstd")
   return()
 endif()
 

@@ -2,7 +2,8 @@
 # they handle bulk messages as raw buffers.
 
 set(out "${CMAKE_CURRENT_BINARY_DIR}")
-foreach(name types upload read memory manage policy backup copy graph service)
+foreach(name types upload read memory manage policy backup copy graph inspect
+             watch service)
   list(APPEND protos "${CMAKE_CURRENT_SOURCE_DIR}/tensorkeep/v1/${name}.proto")
   list(APPEND messages
        "${out}/tensorkeep/v1/${name}.pb.cc" "${out}/tensorkeep/v1/${name}.pb.h")

@@ -10,6 +10,7 @@
 #include <cstddef>
 #include <memory>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -47,6 +48,9 @@ struct InPiece {
   std::vector<std::string_view> data;  // In order; none is empty.
 
   size_t size() const;
+
+  // The data in one run: where it lies or, if it is in fragments, in `room`.
+  std::string_view Joined(std::string& room) const;
 };
 
 // A received bulk message. The data of its pieces stays where gRPC put it, and

@@ -8,6 +8,7 @@
 #include "tensorkeep/server/bulk_reads.h"
 #include "tensorkeep/server/copies.h"
 #include "tensorkeep/server/gets.h"
+#include "tensorkeep/server/inspection.h"
 #include "tensorkeep/server/listings.h"
 #include "tensorkeep/server/stats.h"
 #include "tensorkeep/storage/imports.h"
@@ -110,7 +111,7 @@ absl::StatusOr<v1::ListFormatsResponse> ListFormats(
 Methods BindApi(const Backends& backends, const Gate& gate) {
   using enum Lane;
   const auto& [store, registry, caches, residency, pins, leases, decoder, views,
-               writes, committer, upkeep, backups] = backends;
+               writes, committer, upkeep, backups, watches] = backends;
   const Methods methods = {
       {"Put", Unary<v1::PutRequest>(kWrite, &Writes::Put, writes)},
       {"BatchPut",
@@ -123,6 +124,7 @@ Methods BindApi(const Backends& backends, const Gate& gate) {
       {"ExtendUpload", Consume(&Writes::ExtendUpload, writes)},
       {"PlanFiles",
        Unary<v1::PlanFilesRequest>(kWrite, &Writes::PlanFiles, writes)},
+      {"FindChunks", Unary<v1::FindChunksRequest>(kWrite, FindChunks, store)},
       {"Write", Consume(&Writes::Write, writes)},
       {"GetUpload", Unary<v1::GetUploadRequest>(kRead, GetUpload, store)},
       {"CommitUpload",
@@ -137,6 +139,11 @@ Methods BindApi(const Backends& backends, const Gate& gate) {
       {"ReadBlobs", Produce<v1::ReadBlobsRequest>(ReadBlobs, residency)},
       {"ListFiles", Produce<v1::ListFilesRequest>(ListFiles, residency, views)},
       {"ReadFiles", Produce<v1::ReadFilesRequest>(ReadFiles, residency, views)},
+      {"GetBlobStats",
+       Produce<v1::GetBlobStatsRequest>(GetBlobStats, residency)},
+      {"Diff", Produce<v1::DiffRequest>(Diff, residency)},
+      {"Watch",
+       {kWatch, Produce<v1::WatchRequest>(&Watches::Open, watches).handler}},
 
       {"ListModels", Unary<v1::ListModelsRequest>(kRead, ListModels, store)},
       {"ListVersions",

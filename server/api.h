@@ -13,6 +13,7 @@
 #include "tensorkeep/server/memory/residency.h"
 #include "tensorkeep/server/method.h"
 #include "tensorkeep/server/upkeep.h"
+#include "tensorkeep/server/watches.h"
 #include "tensorkeep/server/writes.h"
 
 namespace tensorkeep {
@@ -31,6 +32,7 @@ struct Backends {
   Committer& committer;
   Upkeep& upkeep;
   Backups& backups;
+  Watches& watches;
 };
 
 // Each handler is behind `gate`, which outlives it too.

@@ -14,7 +14,7 @@ namespace tensorkeep {
 namespace {
 
 constexpr uint64_t kMaxCallsPerLane = 1024;
-constexpr uint64_t kMaxHealthCalls = 16'384;
+constexpr uint64_t kMaxIdleCalls = 16'384;
 constexpr size_t kSmallMessageBytes = 64 * kKiB;
 constexpr uint64_t kLargeMessagesBytes = 128 * kMiB;
 
@@ -62,7 +62,8 @@ CallRegistry::CallRegistry(const TransportOptions& options)
               {32, kMaxCallsPerLane},
               {32, kMaxCallsPerLane},
               {8, kMaxCallsPerLane},
-              {1, kMaxHealthCalls}}} {}
+              {1, kMaxIdleCalls},
+              {4, kMaxIdleCalls}}} {}
 
 void CallRegistry::CancelStalled() {
   const int64_t limit = absl::ToUnixNanos(absl::Now() - stall_timeout_);

@@ -61,7 +61,7 @@ class CallRegistry {
   LogThrottle stalls_;
   absl::Mutex mutex_;
   absl::flat_hash_set<Call*> calls_ ABSL_GUARDED_BY(mutex_);
-  std::array<LaneState, 7> lanes_;  // By Lane.
+  std::array<LaneState, 8> lanes_;  // By Lane.
 };
 
 // Used by one coroutine. It exists from when a call is asked for.

@@ -263,6 +263,7 @@ Detached Dispatcher::ServeConsumer(const Route& route,
   ByteBuffer buffer;
   std::unique_ptr<Consumer> consumer;
   if (status.ok()) status = call->TakePlace();
+  const std::unique_ptr<Message> response(route.response_type->New());
   if (status.ok()) status = OpenConsumer(route, *call, consumer);
   if (status.ok()) {
     while (status.ok()) {
@@ -273,9 +274,10 @@ Detached Dispatcher::ServeConsumer(const Route& route,
       status = Consume(route, *call, *consumer, buffer);
     }
     status.Update(consumer->Finish());
+    consumer->Answer(*response);
     consumer.reset();  // In the lane, since it may wait for the disk.
   }
-  buffer = Serialize(*route.response_type);
+  buffer = Serialize(*response);
   co_await call->OnPeer(
       [&](void* tag) { stream.Finish(buffer, call->End(status), tag); });
 }

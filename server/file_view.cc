@@ -41,6 +41,25 @@ Digest KeyOf(v1::Export view) {
   return Digest::Of(key.bytes());
 }
 
+// A graph has the types of its weights written into it, so it cannot stay.
+absl::Status CastForExport(std::vector<Selected>& blobs,
+                           const v1::Export& view) {
+  TK_RETURN_IF_ERROR(CastAll(blobs, view.dtype()));
+  const auto is_cast = [](const Selected& one) { return one.cast.has_value(); };
+  const auto is_graph = [](const Selected& one) {
+    return one.blob->spec.kind == BlobKind::kGraph;
+  };
+  if (std::ranges::none_of(blobs, is_cast) ||
+      std::erase_if(blobs, is_graph) == 0 ||
+      std::count(view.drop().begin(), view.drop().end(), "graph") > 0) {
+    return absl::OkStatus();
+  }
+  return Error(Reason::kCannotExport,
+               "the graph would not fit its weights as {}; --drop graph writes "
+               "them without it",
+               view.dtype());
+}
+
 class EncodedSource final : public Source {
  public:
   EncodedSource(StoredBlobs blobs, const Recipe& recipe)
@@ -65,7 +84,10 @@ absl::StatusOr<std::shared_ptr<const FileView>> FileView::Create(
   const Snapshot& snapshot = out->snapshot();
   TK_ASSIGN_OR_RETURN(const SetEntry* set, snapshot.FindSet(view.set()));
 
-  const bool converts = !view.format().empty();
+  const std::string format = view.format().empty() && !view.dtype().empty()
+                                 ? "safetensors"
+                                 : view.format();
+  const bool converts = !format.empty();
   if (!converts && !(view.drop().empty() && view.format_options().empty())) {
     return Error(Reason::kInvalidRequest,
                  "--drop and --option need a format to convert to");
@@ -81,6 +103,7 @@ absl::StatusOr<std::shared_ptr<const FileView>> FileView::Create(
                  "{} has no weight set to export, only files",
                  Quote(snapshot.version().ref()));
   }
+  TK_RETURN_IF_ERROR(CastForExport(out->blobs_, view));
   absl::flat_hash_set<const BlobEntry*> seen;
   for (const Selected& blob : out->blobs_) {
     // Before the copy, which may be large.
@@ -95,15 +118,14 @@ absl::StatusOr<std::shared_ptr<const FileView>> FileView::Create(
       {view.drop().begin(), view.drop().end()},
       view.shard_size(),
       {view.format_options().begin(), view.format_options().end()},
-      view.blobs().empty()
-          ? SourcePathsOf(snapshot.manifest(), *set, view.format())
-          : std::vector<std::string>()};
+      view.blobs().empty() ? SourcePathsOf(snapshot.manifest(), *set, format)
+                           : std::vector<std::string>()};
   StoredBlobs blobs(reader, out->blobs_, out->specs_, reserve);
   TK_ASSIGN_OR_RETURN(std::vector<EncodedFile> encoded,
                       converts
-                          ? registry.Encode(view.format(), blobs, options)
+                          ? registry.Encode(format, blobs, options)
                           : registry.EncodeLoose(blobs, view.shard_size()));
-  out->AddEncoded(std::move(encoded), view.format());
+  out->AddEncoded(std::move(encoded), format);
   return out;
 }
 

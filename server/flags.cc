@@ -17,6 +17,11 @@ namespace {
 
 constexpr int kUsageExitCode = 2;
 
+absl::StatusOr<bool> ParseSwitch(std::string_view text) {
+  if (text == "on" || text == "off") return text == "on";
+  return Error(Reason::kInvalidRequest, "{} is not on or off", Quote(text));
+}
+
 absl::StatusOr<std::string> ParsePath(std::string_view text) {
   if (text.empty()) {
     return Error(Reason::kInvalidRequest, "the path is empty");
@@ -258,6 +263,9 @@ void AddStoreFlags(CLI::App& app, ServerOptions& o) {
           o.store.upload_lease, ParsePeriod);
   AddTime(app, "collect-interval", "Between collections",
           o.upkeep.collect_interval, ParsePeriod);
+  AddFlag(app, "compression", "on|off", "Whether they compress new versions",
+          o.store.compress, ParseSwitch)
+      ->default_str("on");
   AddTime(app, "scrub-interval", "Between checks of all stored bytes, or 'off'",
           o.upkeep.scrub_interval, ParsePeriodOrOff);
   AddFlag(app, "scrub-rate", "SIZE", "The most that they read in a second",

@@ -27,8 +27,9 @@ absl::StatusOr<v1::GetResponse> GetWithin(Residency& residency,
   TK_ASSIGN_OR_RETURN(Residency::Opened opened, residency.Open(request.ref()));
   const Snapshot& snapshot = opened.reader->snapshot();
   TK_ASSIGN_OR_RETURN(const SetEntry* set, snapshot.FindSet(request.set()));
-  TK_ASSIGN_OR_RETURN(const std::vector<Selected> selected,
+  TK_ASSIGN_OR_RETURN(std::vector<Selected> selected,
                       Select(snapshot, *set, request.blobs()));
+  TK_RETURN_IF_ERROR(CastAll(selected, request.dtype()));
 
   v1::GetResponse response;
   *response.mutable_version() = std::move(opened.version);
@@ -50,9 +51,7 @@ absl::StatusOr<v1::GetResponse> GetWithin(Residency& residency,
   room -= size;
 
   for (int i = 0; i < response.blobs_size(); ++i) {
-    TK_ASSIGN_OR_RETURN(
-        const auto source,
-        opened.reader->OpenBlob(*selected[i].blob, selected[i].box));
+    TK_ASSIGN_OR_RETURN(const auto source, selected[i].Open(*opened.reader));
     v1::Blob& blob = *response.mutable_blobs(i);
     TK_ASSIGN_OR_RETURN(*blob.mutable_data(),
                         source->ReadString(0, source->size()));

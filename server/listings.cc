@@ -127,6 +127,7 @@ absl::StatusOr<std::unique_ptr<Producer>> GetManifest(
   TK_ASSIGN_OR_RETURN(const SetEntry* set, snapshot.FindSet(request.set()));
   TK_ASSIGN_OR_RETURN(std::vector<Selected> blobs,
                       Select(snapshot, *set, request.blobs()));
+  TK_RETURN_IF_ERROR(CastAll(blobs, request.dtype()));
   return std::make_unique<ManifestPager>(
       std::move(opened), *set, std::move(blobs), !request.blobs().empty());
 }

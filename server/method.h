@@ -30,6 +30,7 @@ enum class Lane : uint8_t {
   kPlace,   // Pins and attaches, which wait for loads.
   kUpkeep,  // Scans.
   kHealth,  // Probes and their watches.
+  kWatch,   // Watches of models, which are many and mostly idle.
 };
 
 // The server's side of a streamed answer.
@@ -48,7 +49,7 @@ class Producer {
                                     std::vector<OutPiece>& pieces) = 0;
 };
 
-// The server's side of a streamed request, whose answer is empty.
+// The server's side of a streamed request.
 class Consumer {
  public:
   virtual ~Consumer() = default;
@@ -58,6 +59,9 @@ class Consumer {
 
   // Called once, however the stream ends: a broken one looks like a closed one.
   virtual absl::Status Finish() = 0;
+
+  // After that: fills the answer, which starts empty.
+  virtual void Answer(google::protobuf::Message& /*response*/) const {}
 };
 
 // What the transport knows of a caller.

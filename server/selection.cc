@@ -1,10 +1,12 @@
 #include "tensorkeep/server/selection.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "tensorkeep/rpc/convert.h"
 #include "tensorkeep/tensor/box_copy.h"
 #include "tensorkeep/tensor/error.h"
+#include "tensorkeep/tensor/numbers.h"
 
 namespace tensorkeep {
 namespace {
@@ -44,6 +46,34 @@ absl::StatusOr<Selected> SelectOne(const Snapshot& snapshot,
 }
 
 }  // namespace
+
+BlobSpec Selected::Spec() const {
+  BlobSpec spec = *blob->spec.OfBox(box);
+  if (cast) {
+    spec.bytes = spec.bytes / NumberBytes(spec.dtype) * NumberBytes(*cast);
+    spec.dtype = *cast;
+  }
+  return spec;
+}
+
+absl::StatusOr<std::unique_ptr<Source>> Selected::Open(
+    VersionReader& reader) const {
+  TK_ASSIGN_OR_RETURN(auto source, reader.OpenBlob(*blob, box));
+  const DType dtype = blob->spec.dtype;
+  return Cast(std::move(source), dtype, cast.value_or(dtype));
+}
+
+absl::Status CastAll(std::span<Selected> blobs, const std::string& dtype) {
+  if (dtype.empty()) return absl::OkStatus();
+  TK_ASSIGN_OR_RETURN(const DType to, ParseCastTarget(dtype));
+  for (Selected& selected : blobs) {
+    const BlobSpec& spec = selected.blob->spec;
+    if (spec.is_tensor() && CanCastFrom(spec.dtype) && spec.dtype != to) {
+      selected.cast = to;
+    }
+  }
+  return absl::OkStatus();
+}
 
 absl::StatusOr<std::vector<Selected>> Select(
     const Snapshot& snapshot, const SetEntry& set, const Selectors& selectors,

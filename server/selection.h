@@ -3,11 +3,13 @@
 #ifndef TENSORKEEP_SERVER_SELECTION_H_
 #define TENSORKEEP_SERVER_SELECTION_H_
 
+#include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "tensorkeep/storage/snapshot.h"
+#include "tensorkeep/storage/version_reader.h"
 #include "tensorkeep/v1/read.pb.h"
 
 namespace tensorkeep {
@@ -16,15 +18,20 @@ namespace tensorkeep {
 struct Selected {
   const BlobEntry* blob;
   Box box;
+  std::optional<DType> cast;  // If it is read as another dtype.
 
   static Selected Whole(const BlobEntry& blob) {
     return {&blob, Box::Whole(blob.spec.shape)};
   }
 
-  bool whole() const { return box.shape == blob->spec.shape; }
+  // Whether its bytes are the blob's own.
+  bool whole() const { return box.shape == blob->spec.shape && !cast; }
 
-  // The blob's, or its slice's.
-  BlobSpec Spec() const { return *blob->spec.OfBox(box); }
+  // Of what is read.
+  BlobSpec Spec() const;
+
+  // `reader` is of its version, and outlives the source.
+  absl::StatusOr<std::unique_ptr<Source>> Open(VersionReader& reader) const;
 };
 
 using Selectors = google::protobuf::RepeatedPtrField<v1::BlobSelector>;
@@ -34,6 +41,9 @@ using Selectors = google::protobuf::RepeatedPtrField<v1::BlobSelector>;
 absl::StatusOr<std::vector<Selected>> Select(
     const Snapshot& snapshot, const SetEntry& set, const Selectors& selectors,
     std::span<const std::string> globs = {});
+
+// As a request's `dtype`; the empty one does nothing. kInvalidRequest.
+absl::Status CastAll(std::span<Selected> blobs, const std::string& dtype);
 
 }  // namespace tensorkeep
 

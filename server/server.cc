@@ -64,18 +64,20 @@ absl::Status RunServer(const ServerOptions& options,
   Committer committer(*store, decoder, residency);
   Upkeep upkeep(*store, residency, *metrics, options.upkeep);
   Backups backups(*store, options.data_dir);
+  Watches watches(*store);
   TK_ASSIGN_OR_RETURN(
       const auto transport,
       Transport::Start(
           options.transport, credentials,
           BindApi({*store, registry, caches, residency, pins, *leases, decoder,
-                   views, writes, committer, upkeep, backups},
+                   views, writes, committer, upkeep, backups, watches},
                   *gate),
           *metrics));
   upkeep.Start();
   monitor->SetReady(true);
   serve({transport->address(), monitor->address()});
   monitor->SetReady(false);
+  watches.Stop();
   upkeep.Stop();
   transport->Drain(options.drain_timeout);
   return absl::OkStatus();

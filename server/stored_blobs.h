@@ -33,7 +33,7 @@ class StoredBlobs final : public BlobReader {
   std::span<const BlobSpec> specs() const override { return specs_; }
 
   absl::StatusOr<std::unique_ptr<Source>> Open(size_t blob) override {
-    return reader_.OpenBlob(*blobs_[blob].blob, blobs_[blob].box);
+    return blobs_[blob].Open(reader_);
   }
 
   absl::Status Reserve(uint64_t bytes) override {

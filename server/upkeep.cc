@@ -1,5 +1,6 @@
 #include "tensorkeep/server/upkeep.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/time/clock.h"
@@ -104,6 +105,10 @@ absl::Status Upkeep::RunIfOurTurn(const Checkpoint& checkpoint) {
   }
   if (claim != nullptr) {
     return Run({.dead_percent = kBackgroundDeadPercent,
+                // So that it takes at most half of a core, and deletions do not
+                // wait for long.
+                .recoding_time =
+                    std::min(options_.collect_interval, absl::Minutes(1)),
                 .checkpoint = checkpoint})
         .status();
   }

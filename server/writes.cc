@@ -1,15 +1,19 @@
 #include "tensorkeep/server/writes.h"
 
+#include <algorithm>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "absl/time/clock.h"
 #include "tensorkeep/rpc/convert.h"
 #include "tensorkeep/server/committer.h"
 #include "tensorkeep/server/deletions.h"
 #include "tensorkeep/server/derivation.h"
 #include "tensorkeep/storage/put.h"
 #include "tensorkeep/storage/uploads.h"
+#include "tensorkeep/storage/versions.h"
+#include "tensorkeep/tensor/codec/codec.h"
 #include "tensorkeep/tensor/error.h"
 
 namespace tensorkeep {
@@ -101,6 +105,36 @@ class DeclarationConsumer final : public Consumer {
   v1::ExtendUploadRequest pending_;
 };
 
+// The commit takes a base as a hint, so this is where a mistyped one is caught.
+absl::Status CheckBase(Store& store, const std::string& ref,
+                       const v1::WriteOptions& options) {
+  if (options.base().empty()) return absl::OkStatus();
+  TK_RETURN_IF_ERROR(WriteTarget::Parse(ref, options).status());
+  return About("base", options.base(),
+               ResolveVersion(store, options.base()).status());
+}
+
+// `room` is what the message may still expand to.
+absl::StatusOr<Buffer> Expanded(const InPiece& piece, uint64_t& room) {
+  const size_t size = piece.header.plain_size();
+  if (piece.header.coding() != v1::CODING_COMPRESSED || size > kMaxChunkBytes ||
+      size > room) {
+    return Error(Reason::kInvalidRequest,
+                 "a written piece is plain or compressed, and expands to at "
+                 "most {}; those of one message, to {}",
+                 FormatBytes(kMaxChunkBytes), FormatBytes(kMaxPayloadBytes));
+  }
+  room -= size;
+  TK_ASSIGN_OR_RETURN(Buffer plain, HostDevice().Allocate(size));
+  std::string joined;
+  if (codec::Expand(piece.Joined(joined), plain.span()).ok()) return plain;
+  return Error(Reason::kChecksumMismatch,
+               "the compressed piece at offset {} of {} is damaged",
+               piece.header.offset(),
+               Quote(piece.header.has_file() ? piece.header.file()
+                                             : piece.header.blob()));
+}
+
 class PieceConsumer final : public Consumer {
  public:
   PieceConsumer(Store& store, Decoder& decoder)
@@ -108,26 +142,53 @@ class PieceConsumer final : public Consumer {
 
   absl::Status Take(const google::protobuf::Message& head,
                     std::span<const InPiece> pieces) override {
-    TK_RETURN_IF_ERROR(KeepUploadId(
-        static_cast<const v1::WriteRequest&>(head).upload_id(), upload_id_));
+    return Timed([&] {
+      return Write(static_cast<const v1::WriteRequest&>(head), pieces);
+    });
+  }
+
+  absl::Status Finish() override {
+    if (writer_ == nullptr) return absl::OkStatus();
+    return Timed([&] { return writer_->Finish(); });
+  }
+
+  void Answer(google::protobuf::Message& response) const override {
+    static_cast<v1::WriteResponse&>(response).set_busy_micros(
+        absl::ToInt64Microseconds(busy_));
+  }
+
+ private:
+  absl::Status Timed(absl::FunctionRef<absl::Status()> work) {
+    const absl::Time start = absl::Now();
+    absl::Status status = work();
+    busy_ += std::max(absl::ZeroDuration(), absl::Now() - start);
+    return status;
+  }
+
+  absl::Status Write(const v1::WriteRequest& head,
+                     std::span<const InPiece> pieces) {
+    TK_RETURN_IF_ERROR(KeepUploadId(head.upload_id(), upload_id_));
     if (writer_ == nullptr) {
       TK_ASSIGN_OR_RETURN(writer_, OpenWriter(store_, decoder_, upload_id_));
     }
+    uint64_t room = kMaxPayloadBytes;
     for (const InPiece& piece : pieces) {
-      TK_RETURN_IF_ERROR(writer_->Write(piece.header, piece.data));
+      if (piece.header.coding() == v1::CODING_UNSPECIFIED) {
+        TK_RETURN_IF_ERROR(writer_->Write(piece.header, piece.data));
+        continue;
+      }
+      TK_ASSIGN_OR_RETURN(const Buffer buffer, Expanded(piece, room));
+      const std::string_view plain(buffer.data(), buffer.size());
+      TK_RETURN_IF_ERROR(writer_->Write(piece.header, {&plain, 1}));
     }
     return absl::OkStatus();
   }
 
-  absl::Status Finish() override {
-    return writer_ == nullptr ? absl::OkStatus() : writer_->Finish();
-  }
-
- private:
   Store& store_;
   Decoder& decoder_;
   std::string upload_id_;
   std::unique_ptr<UploadWriter> writer_;
+  absl::Duration busy_;
 };
 
 }  // namespace
@@ -165,6 +226,7 @@ absl::StatusOr<v1::BatchPutResponse> Writes::BatchPut(
 
 absl::StatusOr<v1::BeginUploadResponse> Writes::BeginUpload(
     const v1::BeginUploadRequest& request) {
+  TK_RETURN_IF_ERROR(CheckBase(store_, request.ref(), request.options()));
   uint64_t size = 0;
   for (const v1::BlobInfo& blob : request.blobs()) {
     if (request.options().device().empty() || blob.has_tile() ||

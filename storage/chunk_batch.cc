@@ -73,6 +73,8 @@ absl::Status ChunkBatch::CommitForUpload(Transaction& txn,
 void ChunkBatch::Record(Transaction& txn, int64_t holder,
                         std::string_view space, const Digest& hash) const {
   const Entry& entry = entries_.at({std::string(space), hash});
+  // Or another write that has healed its base would make it seem sound.
+  if (entry.lost) SetDamaged(txn, *entry.lost, true);
   AddChunk(txn, holder, space, entry.ref, entry.place, entry.bytes.view());
 }
 
@@ -89,6 +91,7 @@ absl::StatusOr<ChunkBatch::Sorted> ChunkBatch::SortWaiting(bool for_pack) {
       if (row && !row->damaged) {
         listed.emplace_back(item, *row).second.ref = item->second.ref;
       } else {
+        item->second.lost = row;
         sorted.fresh.push_back(item);
       }
       if (!row && for_pack) new_bytes_ += item->second.ref.size;
@@ -102,10 +105,8 @@ absl::StatusOr<ChunkBatch::Sorted> ChunkBatch::SortWaiting(bool for_pack) {
   }));
   for (const auto& [item, row] : listed) {
     const absl::Status status = reader_.Confirm(item->first.first, row);
-    const Reason reason = ReasonOf(status);
-    if (reason != Reason::kDamagedData && reason != Reason::kChunkNotFound) {
-      TK_RETURN_IF_ERROR(status);
-    }
+    if (!IsLost(status)) TK_RETURN_IF_ERROR(status);
+    if (!status.ok()) item->second.lost = row;
     (status.ok() ? sorted.stored : sorted.fresh).push_back(item);
   }
   return sorted;

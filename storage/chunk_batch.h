@@ -61,6 +61,8 @@ class ChunkBatch {
     Bytes bytes;  // Empty once it is in the pack, or held.
     ChunkPlace place;
     bool held = false;
+    // A stored copy that could not be read. A delta may not bear the mark.
+    std::optional<ChunkRow> lost;
   };
   using Entries = absl::node_hash_map<std::pair<std::string, Digest>, Entry>;
 

@@ -34,8 +34,8 @@ class ChunkLocator {
  public:
   struct Place {
     int64_t pack = 0;
-    uint64_t offset = 0;
-    std::string inline_bytes;
+    PackRange range;
+    StoredChunk form;  // With its bytes only if it lies in the catalog.
   };
 
   ChunkLocator(Transaction& txn, bool list_packs)
@@ -45,11 +45,12 @@ class ChunkLocator {
     if (const auto found = listed_.find(key.second); found != listed_.end()) {
       return found->second;
     }
-    const std::optional<ChunkRow> row = FindChunk(txn_, key.first, key.second);
-    if (!row || row->codec != kPlainCodec) return std::nullopt;
-    Place place{row->place.pack, row->place.offset};
+    const absl::StatusOr<ChunkRow> row =
+        FindReadableChunk(txn_, key.first, key.second);
+    if (!row.ok()) return std::nullopt;
+    Place place{row->place.pack, row->range(), {row->codec, {}, row->base}};
     if (place.pack == 0) {
-      place.inline_bytes = ReadInlineChunk(txn_, row->id);
+      place.form.bytes = Bytes(ReadInlineChunk(txn_, row->id));
     } else if (!pack_names.contains(place.pack)) {
       pack_names[place.pack] = NameOfPack(txn_, place.pack);
       if (list_packs_) List(key.first, place.pack);
@@ -63,12 +64,21 @@ class ChunkLocator {
   void List(const std::string& space, int64_t pack) {
     listed_.clear();
     txn_.Each(
-        "SELECT hash, pack_offset, namespace, codec FROM chunks "
-        "WHERE pack = ?1 AND pack <> 0",
+        "SELECT c.hash, c.namespace, c.codec, c.pack_offset, c.stored_size, "
+        "b.hash, b.size, b.checksum FROM chunks c "
+        "LEFT JOIN holds h ON h.holder = -c.id "
+        "LEFT JOIN chunks b ON b.id = h.chunk WHERE c.pack = ?1 AND c.pack <> "
+        "0",
         {pack}, [&](const Row& row) {
-          if (row.View(2) == space && row.Int(3) == kPlainCodec) {
-            listed_[row.Hash(0)] = {pack, row.Uint(1)};
+          if (row.View(1) != space || !IsKnownCodec(row.Int(2)) ||
+              row.Uint(4) == 0 || row.Uint(4) > kMaxChunkBytes) {
+            return;
           }
+          Place& place = listed_[row.Hash(0)];
+          place = {pack, {row.Uint(3), row.Uint(4)}, {row.Int(2)}};
+          if (row.Int(6) == 0) return;
+          place.form.base = {row.Hash(5), static_cast<uint32_t>(row.Int(6)),
+                             row.Uint(7)};
         });
   }
 
@@ -92,12 +102,33 @@ ChunkFetcher::ChunkFetcher(Catalog& catalog, PackStore& packs,
 absl::StatusOr<Bytes> ChunkFetcher::Get(std::string_view space,
                                         const ChunkRef& ref) {
   const ChunkKey key(space, ref.hash);
+  TK_ASSIGN_OR_RETURN(const StoredChunk chunk, Await(key, ref));
+  if (!chunk.base) return chunk.bytes;
+
+  TK_ASSIGN_OR_RETURN(const StoredChunk base, [&] {
+    auto fetched = Await({key.first, chunk.base->hash}, *chunk.base);
+    // Without its base the delta is of no use, and the chunk has a new form.
+    return ReasonOf(fetched.status()) == Reason::kDamagedData
+               ? StoredChunk()
+               : std::move(fetched);
+  }());
+  absl::StatusOr<Bytes> plain = chunk.Unwrap(ref, base.bytes.view());
+  if (plain.ok()) disk_.Put(key, *plain);
+  const absl::MutexLock lock(&mutex_);
+  recent_.Erase(key);
+  if (plain.ok()) recent_.Put(key, {.bytes = *plain}, CostOf(ref));
+  recent_.Trim(kRecentBytes);
+  return plain;
+}
+
+absl::StatusOr<StoredChunk> ChunkFetcher::Await(const ChunkKey& key,
+                                                const ChunkRef& ref) {
   std::shared_ptr<Flight> flight;
   bool ours = false;
   while (flight == nullptr) {
     {
       const absl::MutexLock lock(&mutex_);
-      if (const Bytes* bytes = recent_.Find(key)) return *bytes;
+      if (const StoredChunk* chunk = recent_.Find(key)) return *chunk;
       if (const auto found = flights_.find(key); found != flights_.end()) {
         flight = found->second;
         break;
@@ -108,7 +139,7 @@ absl::StatusOr<Bytes> ChunkFetcher::Get(std::string_view space,
     if (std::optional<Bytes> bytes =
             ours ? std::nullopt : disk_.Get(key, ref)) {
       ++counters_.disk_cache_hits;
-      return *std::move(bytes);
+      return StoredChunk{.bytes = *std::move(bytes)};
     }
   }
   if (ours) {
@@ -125,10 +156,8 @@ void ChunkFetcher::Expect(std::string_view space,
     const absl::MutexLock lock(&mutex_);
     for (const ChunkRef& ref : refs) {
       if (flying_cost_ + CostOf(ref) > kMaxFlyingBytes) break;
-      const ChunkKey key(space, ref.hash);
-      if (!flights_.contains(key) && recent_.Find(key) == nullptr &&
-          !disk_.Contains(key)) {
-        flights.push_back(Launch(key, ref));
+      if (auto flight = LaunchIfAbsent(ChunkKey(space, ref.hash), ref)) {
+        flights.push_back(std::move(flight));
       }
     }
   }
@@ -149,13 +178,30 @@ std::shared_ptr<ChunkFetcher::Flight> ChunkFetcher::Launch(
   return flights_[key] = std::move(flight);
 }
 
-std::vector<ChunkFetcher::Request> ChunkFetcher::Plan(const Flights& flights) {
+std::shared_ptr<ChunkFetcher::Flight> ChunkFetcher::LaunchIfAbsent(
+    const ChunkKey& key, const ChunkRef& ref) {
+  if (flying_cost_ + CostOf(ref) > kMaxFlyingBytes || flights_.contains(key) ||
+      recent_.Find(key) != nullptr || disk_.Contains(key)) {
+    return nullptr;
+  }
+  return Launch(key, ref);
+}
+
+std::vector<ChunkFetcher::Request> ChunkFetcher::Plan(Flights flights) {
   std::vector<std::optional<ChunkLocator::Place>> places(flights.size());
   absl::flat_hash_map<int64_t, std::string> pack_names;
   const absl::Status status = catalog_.Read([&](Transaction& txn) {
     ChunkLocator locator(txn, /*list_packs=*/flights.size() > 2);
-    for (size_t i = 0; i < flights.size(); ++i) {
+    for (size_t i = 0, wanted = flights.size(); i < flights.size(); ++i) {
       places[i] = locator.Find(flights[i]->key);
+      if (i >= wanted || !places[i] || !places[i]->form.base) continue;
+      const ChunkRef base = *places[i]->form.base;
+      const absl::MutexLock lock(&mutex_);
+      if (auto flight =
+              LaunchIfAbsent({flights[i]->key.first, base.hash}, base)) {
+        flights.push_back(std::move(flight));
+        places.emplace_back();
+      }
     }
     pack_names = std::move(locator.pack_names);
     return absl::OkStatus();
@@ -170,11 +216,12 @@ std::vector<ChunkFetcher::Request> ChunkFetcher::Plan(const Flights& flights) {
       Land(flight, status.ok() ? LookCloser() : status);
       continue;
     }
+    flight.form = place->form;
     if (place->pack == 0) {
-      Land(flight, Bytes(std::move(place->inline_bytes)));
+      Land(flight, place->form.bytes);
       continue;
     }
-    const PackRange range{place->offset, flight.ref.size};
+    const PackRange range = place->range;
     const auto continues = [&](const Request& request) {
       const uint64_t end = request.ranges.back().end();
       return range.offset >= end && range.offset - end <= kMaxGapBytes &&
@@ -206,14 +253,16 @@ void ChunkFetcher::Fetch(const Request& request) {
   }
 }
 
-void ChunkFetcher::Land(Flight& flight, absl::StatusOr<Bytes> result) {
-  if (result.ok() && (result->size() != flight.ref.size ||
-                      Checksum(result->view()) != flight.ref.checksum)) {
-    result = LookCloser();
-  }
-  if (result.ok()) result->set_checksum(flight.ref.checksum);
-  flight.result = result;
-  if (result.ok()) disk_.Put(flight.key, *result);
+void ChunkFetcher::Land(Flight& flight, absl::StatusOr<Bytes> bytes) {
+  const auto check = [&]() -> absl::StatusOr<StoredChunk> {
+    StoredChunk chunk = flight.form;
+    TK_ASSIGN_OR_RETURN(chunk.bytes, std::move(bytes));
+    if (chunk.base) return chunk;
+    TK_ASSIGN_OR_RETURN(Bytes plain, chunk.Unwrap(flight.ref));
+    disk_.Put(flight.key, plain);
+    return StoredChunk{.bytes = std::move(plain)};
+  };
+  const absl::StatusOr<StoredChunk>& result = flight.result = check();
   {
     const absl::MutexLock lock(&mutex_);
     if (result.ok()) recent_.Put(flight.key, *result, CostOf(flight.ref));

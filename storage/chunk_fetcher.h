@@ -19,6 +19,7 @@
 #include "tensorkeep/storage/engine_counters.h"
 #include "tensorkeep/storage/lru.h"
 #include "tensorkeep/storage/pack_store.h"
+#include "tensorkeep/storage/stored_chunk.h"
 #include "tensorkeep/storage/thread_pool.h"
 
 namespace tensorkeep {
@@ -42,12 +43,14 @@ class ChunkFetcher {
   uint64_t cache_bytes() const { return disk_.capacity(); }
 
  private:
-  // One chunk on its way. Its readers wait for `landed`.
+  // One chunk on its way. Its readers wait for `landed`. A delta lands as it is
+  // stored, and a reader decodes it; all else lands plain.
   struct Flight {
     ChunkKey key;
     ChunkRef ref;
+    StoredChunk form;  // Without its bytes.
     absl::Notification landed;
-    absl::StatusOr<Bytes> result;
+    absl::StatusOr<StoredChunk> result;
   };
   using Flights = std::vector<std::shared_ptr<Flight>>;
 
@@ -61,10 +64,17 @@ class ChunkFetcher {
   std::shared_ptr<Flight> Launch(const ChunkKey& key, const ChunkRef& ref)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  // Lands the flights that need no request.
-  std::vector<Request> Plan(const Flights& flights);
+  // Null if the chunk is at hand or on its way, or if there is no room.
+  std::shared_ptr<Flight> LaunchIfAbsent(const ChunkKey& key,
+                                         const ChunkRef& ref)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
+  absl::StatusOr<StoredChunk> Await(const ChunkKey& key, const ChunkRef& ref);
+
+  // Adds the bases of deltas, and lands the flights that need no request.
+  std::vector<Request> Plan(Flights flights);
   void Fetch(const Request& request);
-  void Land(Flight& flight, absl::StatusOr<Bytes> result);
+  void Land(Flight& flight, absl::StatusOr<Bytes> bytes);
 
   Catalog& catalog_;
   PackStore& packs_;
@@ -76,7 +86,7 @@ class ChunkFetcher {
   absl::flat_hash_map<ChunkKey, std::shared_ptr<Flight>> flights_
       ABSL_GUARDED_BY(mutex_);
   uint64_t flying_cost_ ABSL_GUARDED_BY(mutex_) = 0;
-  Lru<ChunkKey, Bytes> recent_ ABSL_GUARDED_BY(mutex_);
+  Lru<ChunkKey, StoredChunk> recent_ ABSL_GUARDED_BY(mutex_);
 
   // Last, so that they end first; and the planners before those they feed.
   ThreadPool requests_;

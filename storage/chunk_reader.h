@@ -10,8 +10,15 @@
 #include "tensorkeep/storage/chunk_table.h"
 #include "tensorkeep/storage/store.h"
 #include "tensorkeep/tensor/bytes.h"
+#include "tensorkeep/tensor/reason.h"
 
 namespace tensorkeep {
+
+// Whether a read failed because its chunk is damaged or gone.
+inline bool IsLost(const absl::Status& status) {
+  return ReasonOf(status) == Reason::kDamagedData ||
+         ReasonOf(status) == Reason::kChunkNotFound;
+}
 
 // Thread-safe.
 class ChunkSource {
@@ -49,18 +56,33 @@ class ChunkReader final : public ChunkSource {
   // As Read, but reads a pack past the system's cache, also checks the SHA-256,
   // and unmarks a chunk that is sound.
   absl::StatusOr<Bytes> Verify(std::string_view space, const ChunkRef& ref) {
-    return Load(space, ref, Purpose::kVerify);
+    return LoadPlain(space, ref, Purpose::kVerify);
   }
+
+  // As Read, but in the form that it is stored in, and past any cache of ours.
+  absl::StatusOr<StoredChunk> ReadStored(std::string_view space,
+                                         const ChunkRef& ref);
 
  private:
   enum class Purpose : uint8_t { kRead, kVerify, kConfirm };
 
-  absl::StatusOr<Bytes> Load(std::string_view space, const ChunkRef& ref,
-                             Purpose purpose);
+  struct Loaded {
+    StoredChunk stored;
+    Bytes plain;
+  };
+
+  // `depth` counts the deltas that wait for this chunk.
+  absl::StatusOr<Loaded> Load(std::string_view space, const ChunkRef& ref,
+                              Purpose purpose, int depth = 0);
+  absl::StatusOr<Bytes> LoadPlain(std::string_view space, const ChunkRef& ref,
+                                  Purpose purpose, int depth = 0);
+  absl::StatusOr<Bytes> LoadBase(std::string_view space, const ChunkRow& row,
+                                 Purpose purpose, int depth);
 
   Store& store_;
   std::atomic<int64_t> verified_pack_ = 0;  // The last one.
   std::atomic<int64_t> confirmed_pack_ = 0;
+  std::atomic<int64_t> confirmed_base_pack_ = 0;
 };
 
 }  // namespace tensorkeep

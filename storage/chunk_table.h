@@ -1,7 +1,8 @@
 // The catalog's record of chunks: where each lies, and who holds it.
 //
 // A holder is an upload, or the version that it became. A chunk exists exactly
-// as long as it has one, so a dedup hit and the collector race on one row.
+// as long as it has one, so a dedup hit and the collector race on one row. A
+// delta holds its base too, under the negative of its own id.
 
 #ifndef TENSORKEEP_STORAGE_CHUNK_TABLE_H_
 #define TENSORKEEP_STORAGE_CHUNK_TABLE_H_
@@ -10,14 +11,16 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "tensorkeep/storage/catalog.h"
-#include "tensorkeep/storage/manifest.h"
+#include "tensorkeep/storage/pack_store.h"
+#include "tensorkeep/storage/stored_chunk.h"
 
 namespace tensorkeep {
 
-// How a chunk's bytes are stored. Part of the stored format.
-inline constexpr int64_t kPlainCodec = 0;
+// It takes over a base when only deltas hold it any longer.
+inline constexpr int64_t kCollectorHolder = 0;
 
 struct ChunkPlace {
   int64_t pack = 0;  // 0 for the catalog itself.
@@ -32,7 +35,10 @@ struct ChunkRow {
   int64_t codec = kPlainCodec;
   ChunkPlace place;
   uint64_t stored_size = 0;
-  bool damaged = false;
+  bool damaged = false;          // It, or its base.
+  std::optional<ChunkRef> base;  // Of a delta.
+
+  PackRange range() const { return {place.offset, stored_size}; }
 };
 
 struct ChunkTotals {
@@ -42,6 +48,18 @@ struct ChunkTotals {
 
 std::optional<ChunkRow> FindChunk(Transaction& txn, std::string_view space,
                                   const Digest& hash);
+
+// kChunkNotFound, or kNewerFormat for an unknown codec.
+absl::StatusOr<ChunkRow> FindReadableChunk(Transaction& txn,
+                                           std::string_view space,
+                                           const Digest& hash);
+
+// Whether any delta is stored against it.
+bool IsBase(Transaction& txn, int64_t chunk);
+
+// The sound deltas of `base`, newest first; none if a version or upload has it.
+std::vector<ChunkRow> DeltasThatAloneHold(Transaction& txn,
+                                          std::string_view space, int64_t base);
 
 // Both are empty if there is no such row.
 std::string ReadInlineChunk(Transaction& txn, int64_t chunk);
@@ -56,8 +74,11 @@ std::optional<ChunkRow> HoldChunk(Transaction& txn, int64_t holder,
 void AddChunk(Transaction& txn, int64_t holder, std::string_view space,
               const ChunkRef& ref, ChunkPlace place, std::string_view bytes);
 
-// These two do nothing if the chunk has moved or gone since `row` was read.
-void MoveChunk(Transaction& txn, const ChunkRow& row, ChunkPlace to);
+// These two do nothing if the chunk has moved or gone since `row` was read. Nor
+// does a move that would give it a base that is lost, or make a chain of
+// deltas.
+void MoveChunk(Transaction& txn, std::string_view space, const ChunkRow& row,
+               const ChunkRow& to);
 void SetDamaged(Transaction& txn, const ChunkRow& row, bool damaged);
 
 // Ends one hold. If it was the last, the chunk goes, and is added to `removed`.

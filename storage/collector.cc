@@ -1,8 +1,9 @@
 // A run goes from names to bytes, each step safe to stop after:
 //   1. Ended versions and uploads release their chunks.
-//   2. Mostly dead packs have their live chunks copied to new ones.
-//   3. Packs with no live chunk, and those of dead writers, are retired.
-//   4. Packs retired long enough ago are removed: the object, then the row.
+//   2. Deltas let go of such chunks, and those of new versions are compressed.
+//   3. Mostly dead packs have their live chunks copied to new ones.
+//   4. Packs with no live chunk, and those of dead writers, are retired.
+//   5. Packs retired long enough ago are removed: the object, then the row.
 //
 // Where the disk is low, a run needs little room and frees it at once: its
 // transactions are smaller, and it removes each pack before it copies the next.
@@ -18,11 +19,10 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "tensorkeep/storage/accounts.h"
-#include "tensorkeep/storage/chunk_reader.h"
+#include "tensorkeep/storage/chunk_mover.h"
 #include "tensorkeep/storage/disk.h"
 #include "tensorkeep/storage/marks.h"
-#include "tensorkeep/storage/pack_builder.h"
-#include "tensorkeep/storage/read_ahead.h"
+#include "tensorkeep/storage/recoder.h"
 #include "tensorkeep/storage/upload_table.h"
 #include "tensorkeep/storage/version_table.h"
 #include "tensorkeep/tensor/error.h"
@@ -39,12 +39,19 @@ constexpr absl::Duration kMaxPackGrace = absl::Minutes(5);
 // The most that an entry of a pack's index takes.
 constexpr uint64_t kMaxIndexEntryBytes = 320;
 
+// No pack is removed meanwhile, so a new copy of a chunk only takes room.
+bool IsBackingUp(Transaction& txn) {
+  return txn
+      .Int("SELECT 1 FROM backups WHERE expires > ?1 LIMIT 1", {txn.now()})
+      .has_value();
+}
+
 class Collector {
  public:
   Collector(Store& store, const CollectOptions& options)
       : store_(store),
         options_(options),
-        pack_(store, PackBuilder::Purpose::kRepacking) {}
+        mover_(store, PackBuilder::Purpose::kRepacking) {}
 
   absl::StatusOr<v1::CollectResponse> Run() {
     TK_ASSIGN_OR_RETURN(const std::string hold,
@@ -63,8 +70,11 @@ class Collector {
     TK_RETURN_IF_ERROR(ShrinkCatalog());
     // Before repacking too, which needs space, and may fail for want of it.
     TK_RETURN_IF_ERROR(RemoveDeadPacks());
+    const absl::Status recoded = Recode();
     TK_RETURN_IF_ERROR(Repack());
     TK_RETURN_IF_ERROR(RemoveDeadPacks());
+    // It can wait for room, and its other failures need hold up nothing else.
+    if (ReasonOf(recoded) != Reason::kDiskFull) TK_RETURN_IF_ERROR(recoded);
     report_.set_removed_chunk_count(removed_.count);
     report_.set_removed_chunk_size(removed_.size);
     return report_;
@@ -210,6 +220,20 @@ class Collector {
     return absl::OkStatus();
   }
 
+  absl::Status Recode() {
+    TK_ASSIGN_OR_RETURN(const bool wait, catalog().Query<bool>(IsBackingUp));
+    Recoder recoder(store_, options_.checkpoint,
+                    wait ? absl::ZeroDuration() : options_.recoding_time);
+    TK_RETURN_IF_ERROR(recoder.FreeBases(removed_));
+    if (!store_.options().compress || store_.format() < kRecodedFormat) {
+      return absl::OkStatus();
+    }
+    TK_RETURN_IF_ERROR(recoder.RecodeNewVersions());
+    report_.set_compressed_chunk_count(recoder.saved().count);
+    report_.set_compressed_saved_size(recoder.saved().size);
+    return absl::OkStatus();
+  }
+
   absl::Status Repack() {
     std::vector<std::pair<int64_t, uint64_t>> packs;  // With their live bytes.
     TK_RETURN_IF_ERROR(catalog().Read([&](Transaction& txn) {
@@ -233,83 +257,34 @@ class Collector {
                              ? ReplacePack(pack, live_size)
                              : CopyLiveChunks(pack));
     }
-    return CommitMoves();
+    return mover_.Commit();
   }
 
   absl::Status ReplacePack(int64_t pack, uint64_t live_size) {
-    TK_RETURN_IF_ERROR(CommitMoves());
+    TK_RETURN_IF_ERROR(mover_.Commit());
     bool backing_up = false;
     uint64_t chunks = 0;
     TK_RETURN_IF_ERROR(catalog().Read([&](Transaction& txn) {
-      backing_up = txn.Int("SELECT 1 FROM backups WHERE expires > ?1 LIMIT 1",
-                           {txn.now()})
-                       .has_value();
+      backing_up = IsBackingUp(txn);
       chunks =
           txn.Int("SELECT count(*) FROM chunks WHERE pack = ?1 AND pack <> 0",
                   {pack})
               .value_or(0);
       return absl::OkStatus();
     }));
-    // The old pack would have to stay, so a copy would only take room.
     if (backing_up) return absl::OkStatus();
     // With its padding and index, and a MiB for the catalog meanwhile.
     TK_RETURN_IF_ERROR(store_.pack_disk().MakeRoom(
         live_size + live_size / 32 + chunks * kMaxIndexEntryBytes + kMiB));
     TK_RETURN_IF_ERROR(CopyLiveChunks(pack));
-    TK_RETURN_IF_ERROR(CommitMoves());
+    TK_RETURN_IF_ERROR(mover_.Commit());
     return RemoveDeadPacks();
   }
 
   absl::Status CopyLiveChunks(int64_t pack) {
-    std::vector<std::pair<std::string, ChunkRow>> live;
-    TK_RETURN_IF_ERROR(catalog().Read([&](Transaction& txn) {
-      txn.Each(
-          "SELECT namespace, hash FROM chunks WHERE pack = ?1 AND pack <> 0 "
-          "AND damaged = 0 ORDER BY pack_offset",
-          {pack}, [&](const Row& row) {
-            live.emplace_back(row.Text(0), ChunkRow{.ref = {row.Hash(1)}});
-          });
-      for (auto& [space, row] : live) {
-        row = FindChunk(txn, space, row.ref.hash).value_or(row);
-      }
-      return absl::OkStatus();
-    }));
-    ChunkReader reader(store_);
-    ReadAhead ahead;
-    for (size_t i = 0; i < live.size(); ++i) {
-      const auto& [space, row] = live[i];
-      ahead.Before(reader, space, row.ref, &live, [&](ReadAhead::Window& next) {
-        for (const auto& [later_space, later] : std::span(live).subspan(i)) {
-          if (later_space != live[i].first || !next.Add(later.ref)) return;
-        }
-      });
-      const absl::StatusOr<Bytes> bytes = reader.Read(space, row.ref);
-      // A damaged chunk keeps its pack, in case the bytes can be recovered.
-      const Reason reason = ReasonOf(bytes.status());
-      if (reason == Reason::kDamagedData || reason == Reason::kChunkNotFound) {
-        continue;
-      }
-      TK_RETURN_IF_ERROR(bytes.status());
-      TK_ASSIGN_OR_RETURN(const ChunkPlace place,
-                          pack_.Append(space, row.ref, bytes->view()));
-      moves_.emplace_back(row, place);
-      if (pack_.chunk_size() >= kPackTargetBytes ||
-          moves_.size() >= kRowsPerTransaction) {
-        TK_RETURN_IF_ERROR(CommitMoves());
-      }
-    }
-    if (!live.empty()) {
-      report_.set_repacked_pack_count(report_.repacked_pack_count() + 1);
-    }
+    TK_ASSIGN_OR_RETURN(const bool any, mover_.Evacuate(pack));
+    if (any) report_.set_repacked_pack_count(report_.repacked_pack_count() + 1);
     return absl::OkStatus();
-  }
-
-  absl::Status CommitMoves() {
-    if (moves_.empty()) return absl::OkStatus();
-    return pack_.Commit([moves = std::exchange(moves_, {})](Transaction& txn) {
-      for (const auto& [row, place] : moves) MoveChunk(txn, row, place);
-      return absl::OkStatus();
-    });
   }
 
   absl::Duration pack_grace() const {
@@ -383,8 +358,8 @@ class Collector {
         "SELECT pack, count(*), sum(stored_size) FROM chunks c "
         "WHERE c.id IN (SELECT chunk FROM holds WHERE holder IN (SELECT id "
         "FROM ended)) AND NOT EXISTS ("
-        "SELECT 1 FROM holds WHERE chunk = c.id AND holder + 0 NOT IN (SELECT "
-        "id FROM ended)) GROUP BY pack",
+        "SELECT 1 FROM holds WHERE chunk = c.id AND holder > 0 AND "
+        "holder + 0 NOT IN (SELECT id FROM ended)) GROUP BY pack",
         now, [&](const Row& row) {
           report_.set_removed_chunk_count(report_.removed_chunk_count() +
                                           row.Uint(1));
@@ -421,8 +396,7 @@ class Collector {
   v1::CollectResponse report_;
   ChunkTotals removed_;
   int64_t rows_left_ = 0;
-  PackBuilder pack_;
-  std::vector<std::pair<ChunkRow, ChunkPlace>> moves_;
+  ChunkMover mover_;
 };
 
 }  // namespace

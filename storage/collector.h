@@ -16,6 +16,9 @@ struct CollectOptions {
   // A pack is rewritten once this share of its chunks' bytes is dead.
   int dead_percent = 1;
 
+  // How long the run may spend on compression, before leaving it to the next.
+  absl::Duration recoding_time = absl::InfiniteDuration();
+
   Checkpoint checkpoint = [] { return absl::OkStatus(); };
 };
 

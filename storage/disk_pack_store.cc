@@ -134,24 +134,14 @@ class DiskPackStore final : public PackStore {
 
   absl::StatusOr<Bytes> Read(const std::string& name, uint64_t offset,
                              size_t size) override {
-    TK_ASSIGN_OR_RETURN(const File file, OpenPack(name));
-    const bool direct = size >= kDirectBytes;
-    const uint64_t start = direct ? PageFloor(offset) : offset;
-    const uint64_t end = direct ? PageCeil(offset + size) : offset + size;
-    if (direct) TryDirect(file);
-    TK_ASSIGN_OR_RETURN(const Buffer buffer,
-                        HostDevice().Allocate(end - start));
-    for (uint64_t at = start; at < offset + size;) {
-      TK_ASSIGN_OR_RETURN(
-          const size_t count,
-          ReadOnce(file, at, buffer.span().subspan(at - start)));
-      at += count;
-      if (at < offset + size &&
-          (count == 0 || (direct && at % kPageBytes != 0))) {
-        return Error(Reason::kDamagedData, "pack {} is truncated", name);
-      }
-    }
-    return buffer.bytes().Sub(offset - start, size);
+    return ReadWithRoom(name, {offset, size}, 0);
+  }
+
+  absl::StatusOr<Bytes> ReadBriefly(const std::string& name, uint64_t offset,
+                                    size_t size) override {
+    // The host keeps buffers of a whole chunk for reuse.
+    return ReadWithRoom(name, {offset, size},
+                        size >= kPageAlignedBytes ? kMaxChunkBytes : 0);
   }
 
   void DropCached(const std::string& name) override {
@@ -197,6 +187,29 @@ class DiskPackStore final : public PackStore {
   }
 
  private:
+  absl::StatusOr<Bytes> ReadWithRoom(const std::string& name, PackRange range,
+                                     uint64_t room) const {
+    const auto [offset, size] = range;
+    TK_ASSIGN_OR_RETURN(const File file, OpenPack(name));
+    const bool direct = size >= kDirectBytes;
+    const uint64_t start = direct ? PageFloor(offset) : offset;
+    const uint64_t end = direct ? PageCeil(offset + size) : offset + size;
+    if (direct) TryDirect(file);
+    TK_ASSIGN_OR_RETURN(const Buffer buffer,
+                        HostDevice().Allocate(std::max(end - start, room)));
+    for (uint64_t at = start; at < offset + size;) {
+      TK_ASSIGN_OR_RETURN(
+          const size_t count,
+          ReadOnce(file, at, buffer.span().subspan(at - start, end - at)));
+      at += count;
+      if (at < offset + size &&
+          (count == 0 || (direct && at % kPageBytes != 0))) {
+        return Error(Reason::kDamagedData, "pack {} is truncated", name);
+      }
+    }
+    return buffer.bytes().Sub(offset - start, size);
+  }
+
   absl::StatusOr<File> OpenPack(const std::string& name) const {
     const std::string entry = name + kPackSuffix;
     std::string path = folder_.path() + "/" + entry;

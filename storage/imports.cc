@@ -142,6 +142,21 @@ absl::StatusOr<v1::CommitUploadResponse> CommitImport(
 
 }  // namespace
 
+absl::StatusOr<v1::FindChunksResponse> FindChunks(
+    Store& store, const v1::FindChunksRequest& request) {
+  TK_ASSIGN_OR_RETURN(const std::vector<Digest> hashes,
+                      ParseHashes(request.sha256()));
+  TK_ASSIGN_OR_RETURN(const UploadRow upload,
+                      LookUpUpload(store, request.upload_id()));
+  return store.catalog().Query<v1::FindChunksResponse>([&](Transaction& txn) {
+    v1::FindChunksResponse out;
+    for (const Digest& hash : hashes) {
+      out.add_found(StoredRef(txn, upload.space(), hash).ok());
+    }
+    return out;
+  });
+}
+
 absl::StatusOr<v1::HoldChunksResponse> HoldChunks(
     Store& store, const v1::HoldChunksRequest& request,
     const Checkpoint& checkpoint) {

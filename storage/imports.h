@@ -8,8 +8,13 @@
 #include "tensorkeep/storage/checkpoint.h"
 #include "tensorkeep/storage/store.h"
 #include "tensorkeep/v1/copy.pb.h"
+#include "tensorkeep/v1/upload.pb.h"
 
 namespace tensorkeep {
+
+// It holds nothing, so a chunk that it finds may be gone when it is cited.
+absl::StatusOr<v1::FindChunksResponse> FindChunks(
+    Store& store, const v1::FindChunksRequest& request);
 
 absl::StatusOr<v1::HoldChunksResponse> HoldChunks(
     Store& store, const v1::HoldChunksRequest& request,

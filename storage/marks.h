@@ -25,6 +25,10 @@ struct Mark {
   static constexpr std::string_view kScrubDoneId = "scrub_done_id";
   static constexpr std::string_view kScrubLastId = "scrub_last_id";
 
+  // The id of a version that was left half recoded, and how far that came.
+  static constexpr std::string_view kRecodingVersion = "recoding_version";
+  static constexpr std::string_view kRecodingDone = "recoding_done";
+
   // Followed by a model: the number below which keep_last looks next.
   static constexpr std::string_view kPrunedTo = "pruned_to/";
 };
@@ -48,6 +52,10 @@ inline void ClearMark(Transaction& txn, std::string_view mark) {
 struct VersionMark {
   static constexpr std::string_view kRestored = "restored";
   static constexpr std::string_view kDamagedManifest = "damaged";
+  static constexpr std::string_view kToRecode = "recode";
+
+  // Followed by the ref of the version that its writer named.
+  static constexpr std::string_view kBase = "base/";
 };
 
 inline bool HasVersionMark(Transaction& txn, std::string_view model,

@@ -23,7 +23,8 @@ constexpr uint64_t kMinAdmittedBytes = 256 * kKiB;
 
 absl::StatusOr<ChunkPlace> PackBuilder::Append(std::string_view space,
                                                const ChunkRef& ref,
-                                               std::string_view bytes) {
+                                               std::string_view bytes,
+                                               int64_t codec) {
   if (error_.ok()) error_ = Admit(bytes.size());
   if (error_.ok() && id_ == 0) error_ = Begin();
   TK_RETURN_IF_ERROR(error_);
@@ -34,7 +35,7 @@ absl::StatusOr<ChunkPlace> PackBuilder::Append(std::string_view space,
   index_.Hash(ref.hash);
   index_.Uint(ref.size);
   index_.Fixed(ref.checksum);
-  index_.Uint(kPlainCodec);
+  index_.Uint(codec);
   index_.Uint(*offset);
   index_.Uint(bytes.size());
   chunk_size_ += bytes.size();

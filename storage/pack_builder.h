@@ -34,7 +34,8 @@ class PackBuilder {
 
   // Begins a pack if none is open. After an error, Commit fails too.
   absl::StatusOr<ChunkPlace> Append(std::string_view space, const ChunkRef& ref,
-                                    std::string_view bytes);
+                                    std::string_view bytes,
+                                    int64_t codec = kPlainCodec);
 
   // Makes the open pack, if any, durable. Then seals it in one durable
   // transaction with `record`, which adds its chunks to the catalog.

@@ -19,25 +19,27 @@ absl::StatusOr<PackCopy> PackCopy::Load(Transaction& txn, int64_t id) {
                }) == 0) {
     return Error(Reason::kFileNotFound, "the backup has no such file");
   }
-  bool plain = true;
+  bool known = true;
   bool fits = true;
   uint64_t end = 0;
   txn.Each(
-      "SELECT namespace, hash, size, checksum, pack_offset, codec FROM chunks "
-      "WHERE pack = ?1 AND pack <> 0 ORDER BY pack_offset",
+      "SELECT namespace, hash, size, checksum, pack_offset, codec, stored_size "
+      "FROM chunks WHERE pack = ?1 AND pack <> 0 ORDER BY pack_offset",
       {id}, [&](const Row& row) {
-        const uint64_t size = row.Uint(2);
+        const uint64_t size = row.Uint(6);
         const uint64_t offset = row.Uint(4);
-        plain = plain && row.Int(5) == kPlainCodec;
+        known = known && IsKnownCodec(row.Int(5));
         fits = fits && size <= kMaxChunkBytes && offset >= end &&
                offset <= pack.size_ && size <= pack.size_ - offset;
         end = offset + size;
         pack.chunks_.push_back(
             {row.Text(0),
-             {row.Hash(1), static_cast<uint32_t>(size), row.Uint(3)},
-             offset});
+             {row.Hash(1), static_cast<uint32_t>(row.Int(2)), row.Uint(3)},
+             offset,
+             row.Int(5),
+             size});
       });
-  if (!plain) {
+  if (!known) {
     return Error(
         Reason::kNewerFormat,
         "pack {} has a codec that this server does not know; upgrade it",
@@ -70,8 +72,7 @@ absl::StatusOr<CopiedBytes> PackCopy::ReadAt(Store& store,
     return read.status();
   }
   const auto is_sound = [&](const Chunk& chunk) {
-    return Checksum(read->view().substr(chunk.offset - start,
-                                        chunk.ref.size)) == chunk.ref.checksum;
+    return chunk.IsSoundIn(read->view(), start);
   };
   CopiedBytes copied;
   if (read.ok() && std::ranges::all_of(chunks, is_sound)) {
@@ -86,27 +87,33 @@ absl::StatusOr<CopiedBytes> PackCopy::ReadAt(Store& store,
   return copied;
 }
 
+absl::StatusOr<Bytes> PackCopy::Chunk::ReadAgain(Store& store) const {
+  ChunkReader reader(store);
+  if (codec == kPlainCodec) return reader.Read(space, ref);
+  TK_ASSIGN_OR_RETURN(const StoredChunk now, reader.ReadStored(space, ref));
+  // A delta may have another base by now, which the backup would not know.
+  if (now.codec == kCompressedCodec && codec == kCompressedCodec &&
+      now.bytes.size() == stored_size) {
+    return now.bytes;
+  }
+  return MakeError(Reason::kDamagedData, "it is stored in another form now");
+}
+
 absl::StatusOr<CopiedBytes> PackCopy::Mend(Store& store,
                                            std::span<const Chunk> chunks,
                                            uint64_t start,
                                            std::string bytes) const {
   std::string damage;
   for (const Chunk& chunk : chunks) {
-    const size_t at = chunk.offset - start;
-    if (Checksum(std::string_view{bytes}.substr(at, chunk.ref.size)) ==
-        chunk.ref.checksum) {
-      continue;
-    }
-    const absl::StatusOr<Bytes> sound =
-        ChunkReader(store).Read(chunk.space, chunk.ref);
-    const Reason reason = ReasonOf(sound.status());
-    if (reason == Reason::kDamagedData || reason == Reason::kChunkNotFound) {
+    if (chunk.IsSoundIn(bytes, start)) continue;
+    const absl::StatusOr<Bytes> sound = chunk.ReadAgain(store);
+    if (!IsLost(sound.status())) TK_RETURN_IF_ERROR(sound.status());
+    if (sound.ok()) {
+      bytes.replace(chunk.offset - start, chunk.stored_size, sound->view());
+    } else {
       damage = fmt::format("chunk {} in pack {} is damaged or missing",
                            chunk.ref.hash.ToString(), name_);
-      continue;
     }
-    TK_RETURN_IF_ERROR(sound.status());
-    bytes.replace(at, chunk.ref.size, sound->view());
   }
   return CopiedBytes{Bytes(std::move(bytes)), std::move(damage)};
 }

@@ -6,10 +6,11 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
-#include "tensorkeep/storage/manifest.h"
 #include "tensorkeep/storage/store.h"
+#include "tensorkeep/storage/stored_chunk.h"
 #include "tensorkeep/tensor/bytes.h"
 
 namespace tensorkeep {
@@ -30,8 +31,9 @@ class PackCopy {
   uint64_t size() const { return size_; }
 
   // From `offset`, which is below size(). A chunk that fails its checksum is
-  // taken from where the store has it now. If that fails too, it is marked as
-  // damaged there, and given as it is, or as zeros if it cannot be read.
+  // taken from where the store has it now, if it has the same form there. If
+  // not, it is reported as damaged, and given as it is, or as zeros if it
+  // cannot be read.
   absl::StatusOr<CopiedBytes> ReadAt(Store& store, uint64_t offset) const;
 
  private:
@@ -39,8 +41,19 @@ class PackCopy {
     std::string space;
     ChunkRef ref;
     uint64_t offset = 0;
+    int64_t codec = kPlainCodec;
+    uint64_t stored_size = 0;
 
-    uint64_t end() const { return offset + ref.size; }
+    uint64_t end() const { return offset + stored_size; }
+
+    absl::StatusOr<Bytes> ReadAgain(Store& store) const;
+
+    // Within `bytes`, which begin at `start` of the pack.
+    bool IsSoundIn(std::string_view bytes, uint64_t start) const {
+      return StoredChunk{codec,
+                         {nullptr, bytes.substr(offset - start, stored_size)}}
+          .IsSound(ref);
+    }
   };
 
   absl::StatusOr<CopiedBytes> Mend(Store& store, std::span<const Chunk> chunks,

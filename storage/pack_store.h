@@ -57,6 +57,13 @@ class PackStore {
   virtual absl::StatusOr<Bytes> Read(const std::string& name, uint64_t offset,
                                      size_t size) = 0;
 
+  // As Read, for bytes that are soon let go. They may keep more memory alive
+  // than their size, which spares fresh pages.
+  virtual absl::StatusOr<Bytes> ReadBriefly(const std::string& name,
+                                            uint64_t offset, size_t size) {
+    return Read(name, offset, size);
+  }
+
   // As Read, for ranges that ascend, and are close enough to be read as one.
   // There is at least one, and none is empty. `take` gets each as it arrives.
   virtual absl::Status ReadRanges(const std::string& name,

@@ -91,7 +91,8 @@ int64_t Pruner::NewestDamaged() {
           "SELECT max(number) FROM versions WHERE model = ?1 AND deleted = 0 "
           "AND ends > ?2 AND "
           "(id IN (SELECT holder FROM holds WHERE chunk IN (SELECT id FROM "
-          "chunks WHERE damaged = 1)) OR "
+          "chunks WHERE damaged = 1 UNION SELECT -holder FROM chunks CROSS "
+          "JOIN holds WHERE damaged = 1 AND chunk = id AND holder < 0)) OR "
           "number IN (SELECT number FROM version_marks WHERE model = ?1 AND "
           "mark = ?3))",
           {model_, txn_.now(), VersionMark::kDamagedManifest})

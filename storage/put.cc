@@ -84,6 +84,10 @@ absl::StatusOr<StagedPut> StagePut(const v1::PutRequest& request,
 absl::Status InsertPut(Transaction& txn, const StoreOptions& options,
                        const ChunkBatch& batch, const StagedPut& put,
                        v1::PutResponse& response) {
+  if (const std::optional<Ref>& base = put.version.base) {
+    TK_RETURN_IF_ERROR(
+        About("base", base->ToString(), FindVersion(txn, *base).status()));
+  }
   const std::string_view space = NamespaceOf(put.version.row.model);
   const QuotaGuard quota(txn, options, space);
   const int64_t id = txn.NextId();

@@ -120,6 +120,20 @@ absl::StatusOr<const BlobEntry*> Snapshot::FindBlob(
       manifest_.sets.size() > 1 ? " in weight set " + Quote(set.name) : "");
 }
 
+const BlobEntry* Snapshot::FindLike(const SetEntry& set,
+                                    const BlobSpec& spec) const {
+  const auto named =
+      std::ranges::find(manifest_.sets, set.name, &SetEntry::name);
+  const SetEntry* own =
+      named != manifest_.sets.end() ? &*named : manifest_.sets.data();
+  const auto found = blobs_.find(std::pair(own, std::string_view{spec.name}));
+  if (found == blobs_.end()) return nullptr;
+  const BlobEntry& blob = manifest_.blobs[found->second];
+  const bool like =
+      blob.spec.kind == spec.kind && blob.spec.dtype == spec.dtype;
+  return like ? &blob : nullptr;
+}
+
 absl::StatusOr<bool> IsRetained(Store& store, const VersionRow& version) {
   return store.catalog().Query<bool>([&](Transaction& txn) {
     return txn

@@ -48,6 +48,10 @@ class Snapshot {
   absl::StatusOr<const BlobEntry*> FindBlob(const SetEntry& set,
                                             std::string_view name) const;
 
+  // The blob that has the name, kind and dtype of one in another version's
+  // `set`: in the set of that name, or else in the primary one. Null if none.
+  const BlobEntry* FindLike(const SetEntry& set, const BlobSpec& spec) const;
+
  private:
   VersionRow version_;
   Manifest manifest_;

@@ -204,6 +204,7 @@ CREATE INDEX IF NOT EXISTS versions_by_state
   ON versions (model, deleted, number, ends, created);
 CREATE INDEX IF NOT EXISTS tag_moves_by_version
   ON tag_moves (model, from_number, time);
+CREATE INDEX IF NOT EXISTS tag_moves_in_order ON tag_moves (model, id);
 CREATE INDEX IF NOT EXISTS open_uploads ON uploads (ref) WHERE committed = 0;
 
 CREATE TABLE IF NOT EXISTS version_marks (

@@ -50,6 +50,9 @@ struct StoreOptions {
   // How long retention spares a version after a tag has left it.
   absl::Duration tag_grace = absl::Hours(7 * 24);
 
+  // Whether collection compresses new chunks, where the format allows it.
+  bool compress = true;
+
   // The stored bytes of each namespace that has no quota of its own.
   std::optional<uint64_t> default_quota;
 

@@ -44,6 +44,26 @@ absl::Status CheckExpected(Transaction& txn, const Ref& tag,
                place(request.expected_version()));
 }
 
+v1::TagMove Move(Transaction& txn, const Ref& tag, uint64_t to, bool undoable) {
+  const uint64_t from = TaggedNumber(txn, tag);
+  txn.Run("DELETE FROM tags WHERE model = ?1 AND name = ?2",
+          {tag.model, tag.tag});
+  if (to != 0) {
+    txn.Run("INSERT INTO tags VALUES (?1, ?2, ?3)", {tag.model, tag.tag, to});
+  }
+  if (from != to) {
+    // Moves of one model conflict on its row, so their ids rise in the order of
+    // their commits, and a watcher misses none.
+    txn.Run("UPDATE models SET last_number = last_number WHERE name = ?1",
+            {tag.model});
+    txn.Run("INSERT INTO tag_moves VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)",
+            {tag.model, tag.tag, txn.NextId(), from, to, txn.now(), undoable});
+  }
+  return MakeMove(tag, from, to, txn.now());
+}
+
+}  // namespace
+
 v1::TagMove MakeMove(const Ref& tag, uint64_t from, uint64_t to, Micros time) {
   v1::TagMove move;
   move.set_model(tag.model);
@@ -53,22 +73,6 @@ v1::TagMove MakeMove(const Ref& tag, uint64_t from, uint64_t to, Micros time) {
   ToProto(absl::FromUnixMicros(time), move.mutable_time());
   return move;
 }
-
-v1::TagMove Move(Transaction& txn, const Ref& tag, uint64_t to, bool undoable) {
-  const uint64_t from = TaggedNumber(txn, tag);
-  txn.Run("DELETE FROM tags WHERE model = ?1 AND name = ?2",
-          {tag.model, tag.tag});
-  if (to != 0) {
-    txn.Run("INSERT INTO tags VALUES (?1, ?2, ?3)", {tag.model, tag.tag, to});
-  }
-  if (from != to) {
-    txn.Run("INSERT INTO tag_moves VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)",
-            {tag.model, tag.tag, txn.NextId(), from, to, txn.now(), undoable});
-  }
-  return MakeMove(tag, from, to, txn.now());
-}
-
-}  // namespace
 
 v1::TagMove MoveTag(Transaction& txn, const std::string& model,
                     const std::string& tag, uint64_t to) {

@@ -8,9 +8,12 @@
 #include <string>
 
 #include "tensorkeep/storage/store.h"
+#include "tensorkeep/tensor/names.h"
 #include "tensorkeep/v1/manage.pb.h"
 
 namespace tensorkeep {
+
+v1::TagMove MakeMove(const Ref& tag, uint64_t from, uint64_t to, Micros time);
 
 // Puts a valid tag on a live version or, with 0, removes it.
 v1::TagMove MoveTag(Transaction& txn, const std::string& model,

@@ -1,5 +1,6 @@
 #include "tensorkeep/storage/usage.h"
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <utility>
@@ -10,6 +11,7 @@
 #include "tensorkeep/storage/marks.h"
 #include "tensorkeep/storage/paging.h"
 #include "tensorkeep/storage/quotas.h"
+#include "tensorkeep/storage/stored_chunk.h"
 #include "tensorkeep/tensor/error.h"
 
 namespace tensorkeep {
@@ -44,6 +46,30 @@ uint64_t CountNearQuota(Transaction& txn, const StoreOptions& options) {
     if (quota && UsedOf(account, quota) >= *quota - *quota / 10) ++count;
   }
   return count;
+}
+
+void AddChunkTotals(Transaction& txn, v1::StoreStats& stats) {
+  int64_t distinct = 0;
+  txn.Each(
+      "SELECT codec, count(*), sum(size), sum(stored_size) FROM chunks "
+      "GROUP BY codec",
+      {}, [&](const Row& row) {
+        stats.set_chunk_count(stats.chunk_count() + row.Uint(1));
+        stats.set_stored_size(stats.stored_size() + row.Uint(3));
+        distinct += row.Int(2);
+        const uint64_t saved = row.Uint(2) - row.Uint(3);
+        if (row.Int(0) == kCompressedCodec)
+          stats.set_compression_saved_size(saved);
+        if (row.Int(0) == kDeltaCodec) stats.set_delta_saved_size(saved);
+      });
+  // Deleted versions too, since they hold their chunks until they are
+  // collected.
+  const int64_t all = txn.Int("SELECT sum(size) FROM versions").value_or(0);
+  stats.set_dedup_saved_size(std::max<int64_t>(0, all - distinct));
+  stats.set_uncompressed_version_count(
+      txn.Int("SELECT count(*) FROM version_marks WHERE mark = ?1",
+              {VersionMark::kToRecode})
+          .value_or(0));
 }
 
 // Of two disks, the one that will refuse writes first.
@@ -106,11 +132,7 @@ absl::StatusOr<v1::StoreStats> GetStoreStats(Store& store) {
           stats.set_version_count(row.Uint(0));
           stats.set_logical_size(row.Uint(1));
         });
-    txn.Each("SELECT count(*), sum(stored_size) FROM chunks", {},
-             [&](const Row& row) {
-               stats.set_chunk_count(row.Uint(0));
-               stats.set_stored_size(row.Uint(1));
-             });
+    AddChunkTotals(txn, stats);
     txn.Each("SELECT count(*), sum(size) FROM packs WHERE size > 0", {},
              [&](const Row& row) {
                stats.set_pack_count(row.Uint(0));

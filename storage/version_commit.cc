@@ -179,8 +179,10 @@ absl::Status VersionBuilder::SettleHolds(Transaction& txn,
       [&](const ChunkRef& chunk) { needed.insert(chunk.hash); });
   std::vector<int64_t> spare;
   txn.Each(
-      "SELECT id, hash, damaged FROM holds JOIN chunks ON id = chunk WHERE "
-      "holder = ?1",
+      "SELECT c.id, c.hash, c.damaged + coalesce(base.damaged, 0) "
+      "FROM holds h JOIN chunks c ON c.id = h.chunk "
+      "LEFT JOIN holds delta ON delta.holder = -c.id "
+      "LEFT JOIN chunks base ON base.id = delta.chunk WHERE h.holder = ?1",
       {upload_.id}, [&](const Row& row) {
         if (!needed.contains(row.Hash(1))) {
           spare.push_back(row.Int(0));

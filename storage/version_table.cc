@@ -6,6 +6,7 @@
 #include "tensorkeep/rpc/convert.h"
 #include "tensorkeep/storage/paging.h"
 #include "tensorkeep/storage/pruner.h"
+#include "tensorkeep/storage/recoding_plan.h"
 #include "tensorkeep/storage/tags.h"
 #include "tensorkeep/tensor/error.h"
 #include "tensorkeep/tensor/limits.h"
@@ -121,6 +122,18 @@ absl::StatusOr<WriteTarget> WriteTarget::Parse(
       .keep_last = options.keep_last()};
   TK_ASSIGN_OR_RETURN(target.ref, ParseWriteRef(ref));
   TK_RETURN_IF_ERROR(ValidateMetadata(target.metadata));
+  if (!options.base().empty()) {
+    TK_ASSIGN_OR_RETURN(target.base, Ref::Parse(options.base()));
+    if (NamespaceOf(target.base->model) != NamespaceOf(target.ref.model)) {
+      return Error(Reason::kInvalidRequest,
+                   "{} cannot have the base {}, which is in another namespace",
+                   Quote(ref), Quote(options.base()));
+    }
+  }
+  if (!target.base && options.has_derive_from()) {
+    const absl::StatusOr<Ref> source = Ref::Parse(options.derive_from().ref());
+    if (source.ok()) target.base = *source;
+  }
   if (options.has_ttl()) {
     TK_ASSIGN_OR_RETURN(target.ttl, FromProto(options.ttl()));
     if (target.ttl == absl::ZeroDuration()) {
@@ -141,6 +154,7 @@ absl::StatusOr<NewVersion> NewVersion::Prepare(const WriteTarget& target,
                      .tag = target.ref.tag,
                      .ttl = target.ttl,
                      .keep_last = target.keep_last,
+                     .base = target.base,
                      .manifest = EncodeManifest(manifest)};
   if (version.manifest.size() > kMaxManifestBytes) {
     return Error(Reason::kLimitExceeded,
@@ -165,6 +179,9 @@ VersionRow NewVersion::Insert(Transaction& txn, int64_t id) const {
     made.created = provenance->created;
     made.expires = made.ends = provenance->expires;
   }
+  // Before it exists, since the base may be "the newest" of this very model.
+  const std::optional<VersionRow> named =
+      base ? Lookup(txn, *base, /*deleted=*/false) : std::nullopt;
   txn.Run(
       "INSERT INTO models VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET "
       "last_number = ?2",
@@ -179,6 +196,7 @@ VersionRow NewVersion::Insert(Transaction& txn, int64_t id) const {
              Binary{std::string_view{manifest}.substr(page * kManifestPageBytes,
                                                       kManifestPageBytes)}});
   }
+  MarkToRecode(txn, made, named);
   if (!tag.empty()) MoveTag(txn, made.model, tag, made.number);
   return made;
 }

@@ -60,6 +60,7 @@ struct WriteTarget {
   Metadata metadata;
   absl::Duration ttl = absl::InfiniteDuration();
   uint32_t keep_last = 0;
+  std::optional<Ref> base;  // In the same namespace.
 
   static absl::StatusOr<WriteTarget> Parse(const std::string& ref,
                                            const v1::WriteOptions& options);
@@ -94,6 +95,7 @@ struct NewVersion {
   std::string tag;
   absl::Duration ttl;
   uint32_t keep_last = 0;
+  std::optional<Ref> base;
   std::string manifest;
   std::optional<Provenance> provenance;
 

@@ -39,6 +39,9 @@ struct Arguments {
   std::string set;
   std::string format;
   std::string device;
+  std::string dtype;
+  std::string base;
+  std::string cursor;
   std::string derive_from;
   std::optional<std::string> expect;
   std::string abort;
@@ -68,6 +71,8 @@ struct Arguments {
   bool no_decode = false;
   bool purge = false;
   bool raw = false;
+  bool require_finite = false;
+  bool stats = false;
   bool tidy = false;
   bool undo = false;
   bool wait = false;

@@ -15,7 +15,9 @@ namespace tensorkeep::cli {
 namespace {
 
 client::ReadOptions ReadOptionsOf(const Context& context) {
-  return {.set = context.args.set, .call = context.call};
+  return {.set = context.args.set,
+          .dtype = context.args.dtype,
+          .call = context.call};
 }
 
 template <typename Result>
@@ -69,6 +71,7 @@ absl::Status Push(Context& context) {
                                               .derive_from = args.derive_from,
                                               .derive_set = args.set,
                                               .keep_last = args.keep_last,
+                                              .base = args.base,
                                               .call = context.call}};
   const auto paths = std::span(args.paths).first(args.paths.size() - 1);
   return PrintWithNotices(context, context.client.Push(paths, ref, options));
@@ -115,8 +118,19 @@ absl::Status Get(Context& context) {
 }
 
 absl::Status Show(Context& context) {
-  return context.Print(
-      context.client.GetManifest(context.args.ref, ReadOptionsOf(context)));
+  const client::ReadOptions options = ReadOptionsOf(context);
+  Shown shown;
+  TK_ASSIGN_OR_RETURN(shown.manifest,
+                      context.client.GetManifest(context.args.ref, options));
+  if (context.args.stats) {
+    TK_ASSIGN_OR_RETURN(
+        const std::vector<client::BlobStats> all,
+        context.client.GetBlobStats(shown.manifest.version.ref, options));
+    shown.stats.emplace();
+    for (const client::BlobStats& one : all)
+      shown.stats->emplace(one.name, one);
+  }
+  return context.Print(shown);
 }
 
 absl::Status ListModels(Context& context) {
@@ -161,10 +175,21 @@ absl::Status Tag(Context& context) {
                  "tag takes REF TAG, or --undo MODEL:TAG");
   }
   TK_ASSIGN_OR_RETURN(const auto expected, ParseExpected(args.expect));
+  if (args.undo && args.require_finite) {
+    return Error(Reason::kInvalidRequest, "--undo takes no --require-finite");
+  }
+  if (args.undo) {
+    return context.Print(
+        context.client.UndoTag(args.ref, expected, context.call));
+  }
+  client::Version version{.ref = args.ref};
+  if (args.require_finite) {
+    TK_RETURN_IF_ERROR(ValidateTag(*args.tag));  // Before the long part.
+    TK_ASSIGN_OR_RETURN(version,
+                        context.client.CheckFinite(args.ref, context.call));
+  }
   return context.Print(
-      args.undo
-          ? context.client.UndoTag(args.ref, expected, context.call)
-          : context.client.SetTag(args.ref, *args.tag, expected, context.call));
+      context.client.SetTag(version.ref, *args.tag, expected, context.call));
 }
 
 absl::Status Untag(Context& context) {

@@ -18,6 +18,8 @@ absl::Status Bench(Context& context);
 
 absl::Status Show(Context& context);
 absl::Status ShowGraph(Context& context);
+absl::Status Diff(Context& context);
+absl::Status Watch(Context& context);
 absl::Status ListModels(Context& context);
 absl::Status Log(Context& context);
 absl::Status Resolve(Context& context);

@@ -6,6 +6,8 @@
 #define TENSORKEEP_CLIENT_CLI_RESULTS_H_
 
 #include <cstdint>
+#include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -18,6 +20,17 @@ struct Fetched {
   client::Version version;
   std::string path;
   uint64_t bytes = 0;
+};
+
+struct Shown {
+  client::Manifest manifest;
+  std::optional<std::map<std::string, client::BlobStats>> stats;  // By blob.
+};
+
+struct Watched {
+  std::string ref;
+  client::Changes changes;
+  bool is_elsewhere = false;  // Whether it names another version than before.
 };
 
 struct History {
@@ -46,7 +59,8 @@ struct Collected {
 std::string ToText(const client::Commit& commit);
 std::string ToText(const client::Pulled& pulled);
 std::string ToText(const Fetched& fetched);
-std::string ToText(const client::Manifest& manifest);
+std::string ToText(const Shown& shown);
+std::string ToText(const Watched& watched);
 std::string ToText(const std::vector<client::Version>& models);
 std::string ToText(const History& history);
 std::string ToText(const std::vector<client::TagMove>& moves);
@@ -67,7 +81,8 @@ std::string ToText(const client::BackedUp& backup);
 std::string ToJson(const client::Commit& commit);
 std::string ToJson(const client::Pulled& pulled);
 std::string ToJson(const Fetched& fetched);
-std::string ToJson(const client::Manifest& manifest);
+std::string ToJson(const Shown& shown);
+std::string ToJson(const Watched& watched);
 std::string ToJson(const std::vector<client::Version>& models);
 std::string ToJson(const History& history);
 std::string ToJson(const std::vector<client::TagMove>& moves);

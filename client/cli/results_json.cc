@@ -51,6 +51,17 @@ Json JsonOf(const client::BlobInfo& blob) {
   return json;
 }
 
+Json JsonOf(const client::BlobStats& stats) {
+  const auto finite = [&](double value) {
+    return stats.finite_count == 0 ? Json() : Json(value);
+  };
+  return {{"min", finite(stats.min)},
+          {"max", finite(stats.max)},
+          {"mean", finite(stats.mean)},
+          {"nan", stats.nan_count},
+          {"inf", stats.inf_count}};
+}
+
 Json JsonOf(const client::TagMove& move) {
   const auto number = [](uint64_t n) { return n == 0 ? Json() : Json(n); };
   return {{"model", move.model},
@@ -147,6 +158,7 @@ std::string ToJson(const client::Commit& commit) {
 std::string ToJson(const client::Pulled& pulled) {
   Json json = JsonOf(pulled.version);
   json["removed"] = pulled.removed;
+  json["unchanged"] = pulled.unchanged;
   json["notices"] = pulled.notices;
   json["files"] = ListOf(pulled.files);
   return Dump(json);
@@ -160,14 +172,28 @@ std::string ToJson(const Fetched& fetched) {
                {"bytes", fetched.bytes}});
 }
 
-std::string ToJson(const client::Manifest& manifest) {
+std::string ToJson(const Shown& shown) {
+  const client::Manifest& manifest = shown.manifest;
   Json json = {{"version", manifest.version.number},
                {"digest", manifest.version.digest}};
   json["metadata"] = manifest.metadata;
   json["files"] = ListOf(manifest.files);
   json["sets"] = ListOf(manifest.sets);
   json["blobs"] = ListOf(manifest.blobs);
+  for (size_t i = 0; shown.stats && i < manifest.blobs.size(); ++i) {
+    const auto found = shown.stats->find(manifest.blobs[i].spec.name);
+    json["blobs"][i]["stats"] =
+        found == shown.stats->end() ? Json() : JsonOf(found->second);
+  }
   return Dump(json);
+}
+
+std::string ToJson(const Watched& watched) {
+  const auto& [commits, moves, current, cursor] = watched.changes;
+  return Dump({{"commits", ListOf(commits)},
+               {"moves", ListOf(moves)},
+               {"current", current ? JsonOf(*current) : Json()},
+               {"cursor", cursor}});
 }
 
 std::string ToJson(const std::vector<client::Version>& models) {
@@ -208,6 +234,10 @@ std::string ToJson(const client::Stats& stats) {
                 {"format", stats.format},
                 {"newest_format", stats.newest_format},
                 {"chunks", stats.chunk_count},
+                {"dedup_saved_bytes", stats.dedup_saved_bytes},
+                {"compression_saved_bytes", stats.compression_saved_bytes},
+                {"delta_saved_bytes", stats.delta_saved_bytes},
+                {"uncompressed_versions", stats.uncompressed_version_count},
                 {"packs", stats.pack_count},
                 {"pack_bytes", stats.pack_bytes},
                 {"catalog_bytes", stats.catalog_bytes},
@@ -268,6 +298,8 @@ std::string ToJson(const Collected& collected) {
                {"expired_uploads", done.expired_upload_count},
                {"removed_chunks", done.removed_chunk_count},
                {"removed_chunk_bytes", done.removed_chunk_bytes},
+               {"compressed_chunks", done.compressed_chunk_count},
+               {"compressed_saved_bytes", done.compressed_saved_bytes},
                {"repacked_packs", done.repacked_pack_count},
                {"freed_bytes", done.freed_bytes},
                {"retired_bytes", done.retired_bytes}});

@@ -42,6 +42,12 @@ Table StoreTable(const client::Stats& stats) {
                                          stats.newest_format)});
   store.Add({"versions", Sized(stats.version_count, stats.logical_bytes)});
   store.Add({"chunks", Sized(stats.chunk_count, stats.stored_bytes)});
+  store.Add({"saved by dedup", FormatBytes(stats.dedup_saved_bytes)});
+  store.Add(
+      {"saved by compression", FormatBytes(stats.compression_saved_bytes)});
+  store.Add({"saved by deltas", FormatBytes(stats.delta_saved_bytes)});
+  store.Add({"not yet compressed",
+             Count(stats.uncompressed_version_count, "version")});
   store.Add({"packs", Sized(stats.pack_count, stats.pack_bytes)});
   store.Add({"catalog", FormatBytes(stats.catalog_bytes)});
   store.Add({"disk", fmt::format("{} free of {} ({} reserved)",
@@ -161,6 +167,11 @@ std::string ToText(const Collected& collected) {
   table.Add(
       {"chunks removed", fmt::format("{} ({})", done.removed_chunk_count,
                                      FormatBytes(done.removed_chunk_bytes))});
+  if (!collected.dry_run) {
+    table.Add({"chunks compressed",
+               fmt::format("{} ({} saved)", done.compressed_chunk_count,
+                           FormatBytes(done.compressed_saved_bytes))});
+  }
   table.Add({"packs rewritten", to_string(done.repacked_pack_count)});
   table.Add({"freed now", FormatBytes(done.freed_bytes)});
   table.Add({"freed by a later run", FormatBytes(done.retired_bytes)});

@@ -29,6 +29,14 @@ std::string Fate(const client::Version& version) {
   return version.expire_time ? "expires " + TimeText(*version.expire_time) : "";
 }
 
+void AppendStats(const client::BlobStats& stats, Table::Row& row) {
+  for (const double value : {stats.min, stats.max, stats.mean}) {
+    row.push_back(stats.finite_count == 0 ? "-" : fmt::format("{:.5g}", value));
+  }
+  row.push_back(to_string(stats.nan_count));
+  row.push_back(to_string(stats.inf_count));
+}
+
 std::string At(uint64_t version) {
   return version == 0 ? "(none)" : "@" + to_string(version);
 }
@@ -61,9 +69,13 @@ std::string ToText(const client::Pulled& pulled) {
       pulled.removed.empty()
           ? ""
           : "; removed " + Count(pulled.removed.size(), "stale file");
-  return Line(fmt::format("pulled {} ({}, {}){}", pulled.version.ref,
+  const std::string unchanged =
+      pulled.unchanged.empty()
+          ? ""
+          : "; kept " + Count(pulled.unchanged.size(), "unchanged file");
+  return Line(fmt::format("pulled {} ({}, {}){}{}", pulled.version.ref,
                           Count(pulled.files.size(), "file"),
-                          FormatBytes(bytes), removed));
+                          FormatBytes(bytes), unchanged, removed));
 }
 
 std::string ToText(const Fetched& fetched) {
@@ -71,7 +83,8 @@ std::string ToText(const Fetched& fetched) {
                           FormatBytes(fetched.bytes), fetched.version.ref));
 }
 
-std::string ToText(const client::Manifest& manifest) {
+std::string ToText(const Shown& shown) {
+  const client::Manifest& manifest = shown.manifest;
   const client::Version& version = manifest.version;
   Table summary;
   summary.Add({"version", version.ref});
@@ -94,15 +107,34 @@ std::string ToText(const client::Manifest& manifest) {
               to_string(set.blob_count),
               set.name == manifest.set ? "(listed below)" : ""});
   }
-  Table blobs({"BLOB", "SIZE", "TYPE"});
+  Table blobs(shown.stats ? Table::Row{"BLOB", "SIZE", "TYPE", "MIN", "MAX",
+                                       "MEAN", "NAN", "INF"}
+                          : Table::Row{"BLOB", "SIZE", "TYPE"});
   for (const auto& [spec, digest] : manifest.blobs) {
     std::string type = spec.TypeText();
     if (!spec.type_name.empty()) type += " (" + spec.type_name + ")";
     if (!spec.lod.empty()) type += ", " + Count(spec.lod.size(), "LoD level");
     if (spec.quantization) type += ", quantized";
-    blobs.Add({spec.name, FormatBytes(spec.bytes), type});
+    Table::Row row = {spec.name, FormatBytes(spec.bytes), type};
+    if (shown.stats && shown.stats->contains(spec.name)) {
+      AppendStats(shown.stats->at(spec.name), row);
+    }
+    blobs.Add(std::move(row));
   }
   return Sections({&summary, &metadata, &files, &sets, &blobs});
+}
+
+std::string ToText(const Watched& watched) {
+  const auto& [commits, moves, current, cursor] = watched.changes;
+  std::string text;
+  for (const client::Version& version : commits) {
+    text +=
+        Line(fmt::format("committed {} ({})", version.ref, Contents(version)));
+  }
+  for (const client::TagMove& move : moves) text += ToText(move);
+  if (!watched.is_elsewhere) return text;
+  return text + Line(fmt::format("{} is now {}", watched.ref,
+                                 current ? current->ref : "nothing"));
 }
 
 std::string ToText(const std::vector<client::Version>& models) {

@@ -30,6 +30,11 @@ void AddDrop(Options command, std::vector<std::string>& out) {
       .CommaSeparated();
 }
 
+void AddDType(Options command, std::string& out) {
+  command.Text("--dtype", "DTYPE", out,
+               "Cast floats to float16, bfloat16, float32 or float64");
+}
+
 void AddKeepLast(Options command, Arguments& args, const char* help) {
   command.Parsed("--keep-last", "N", args.keep_last,
                  NumberIn<uint32_t>(1, UINT32_MAX), help);
@@ -62,6 +67,8 @@ void AddTransferCommands(Options app, Arguments& args) {
               "Let the version expire after this long");
   AddKeepLast(push, args,
               "Then delete all but this many of the newest versions");
+  push.Text("--base", "REF", args.base,
+            "Store it as deltas of this version [the previous one]");
   push.Text("--derive-from", "REF", args.derive_from,
             "Copy this version, replacing the tensors that are pushed");
   push.Text("--from", "SET", args.set,
@@ -75,6 +82,7 @@ void AddTransferCommands(Options app, Arguments& args) {
   pull.List("--exclude", "GLOB", args.exclude, "Leave out matching paths");
   pull.Text("--format", "NAME", args.format, "Convert the weights to a format");
   pull.Pairs("--option", args.format_options, "An option of that format");
+  AddDType(pull, args.dtype);
   AddDrop(pull, args.drop);
   AddFrom(pull, args.set);
   pull.Flag("--wait", args.wait, "Wait until the ref exists");
@@ -88,6 +96,7 @@ void AddTransferCommands(Options app, Arguments& args) {
       .Required();
   get.Parsed("--slice", "RANGES", args.slice, ParseSlice, "Such as 0:128,:");
   get.Flag("--raw", args.raw, "Write the bare bytes");
+  AddDType(get, args.dtype);
   AddDrop(get, args.drop);
   AddFrom(get, args.set);
 }
@@ -134,6 +143,21 @@ void AddVersionCommands(Options app, Arguments& args) {
       AddCommand(app, args, "show", Show, "Describe a version");
   AddRef(show, args.ref);
   AddFrom(show, args.set);
+  show.Flag("--stats", args.stats,
+            "Also each tensor's range, mean, NaNs and infinities");
+
+  const Options diff =
+      AddCommand(app, args, "diff", Diff, "Show how two versions differ");
+  diff.Footer("Example: tensorkeep diff team/bert:prod team/bert");
+  diff.Text("BEFORE", "", args.base, kRefHelp).Required();
+  diff.Text("AFTER", "", args.ref, "Another").Required();
+  AddFrom(diff, args.set);
+
+  const Options watch = AddCommand(
+      app, args, "watch", Watch, "Print commits and tag moves as they happen");
+  AddRef(watch, args.ref, "MODEL or MODEL:TAG");
+  watch.Text("--after", "CURSOR", args.cursor,
+             "Go on from one that --json gave");
 
   const Options graph =
       AddCommand(app, args, "graph", ShowGraph, "Describe a version's graph");
@@ -161,6 +185,8 @@ void AddVersionCommands(Options app, Arguments& args) {
   AddRef(tag, args.ref);
   tag.Text("TAG", "", args.tag, "Such as prod");
   tag.Flag("--undo", args.undo, "Take back the last move of MODEL:TAG");
+  tag.Flag("--require-finite", args.require_finite,
+           "Refuse a version that has a NaN or an infinity");
   const Options untag = AddCommand(app, args, "untag", Untag, "Remove a tag");
   AddRef(untag, args.ref, "MODEL:TAG");
   for (const Options command : {tag, untag}) {

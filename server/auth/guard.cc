@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <utility>
+#include <vector>
 
 #include "tensorkeep/server/auth/audit.h"
 #include "tensorkeep/server/auth/rules.h"
@@ -77,12 +78,42 @@ class GuardedConsumer final : public Consumer {
   }
 
   absl::Status Finish() override { return inner_->Finish(); }
+  void Answer(Message& response) const override { inner_->Answer(response); }
 
  private:
   const Door& door_;
   const std::shared_ptr<const Token> token_;
   Access access_;
   const std::unique_ptr<Consumer> inner_;
+};
+
+// For a stream that could outlast its token.
+class GuardedProducer final : public Producer {
+ public:
+  GuardedProducer(const Door& door, const Message& request, Context& context,
+                  std::unique_ptr<Producer> inner)
+      : door_(door),
+        request_(request.New()),
+        context_(context),
+        inner_(std::move(inner)) {
+    request_->CopyFrom(request);
+    request_->DiscardUnknownFields();
+  }
+
+  absl::StatusOr<Step> Next(Message& head,
+                            std::vector<OutPiece>& pieces) override {
+    TK_ASSIGN_OR_RETURN(const Step step, inner_->Next(head, pieces));
+    if (step != Step::kIdle) {
+      TK_RETURN_IF_ERROR(door_.Admit(*request_, context_).status());
+    }
+    return step;
+  }
+
+ private:
+  const Door& door_;
+  const std::unique_ptr<Message> request_;
+  Context& context_;
+  const std::unique_ptr<Producer> inner_;
 };
 
 Method::Unary Behind(const Door& door, const Method::Unary& handler) {
@@ -101,7 +132,10 @@ Method::Produce Behind(const Door& door, const Method::Produce& handler) {
              const Message& request,
              Context& context) -> absl::StatusOr<std::unique_ptr<Producer>> {
     TK_RETURN_IF_ERROR(door.Admit(request, context).status());
-    return handler(request, context);
+    TK_ASSIGN_OR_RETURN(auto inner, handler(request, context));
+    if (!door.rule.endless) return inner;
+    return std::make_unique<GuardedProducer>(door, request, context,
+                                             std::move(inner));
   };
 }
 

@@ -9,11 +9,13 @@
 #include "tensorkeep/tensor/names.h"
 #include "tensorkeep/v1/backup.pb.h"
 #include "tensorkeep/v1/copy.pb.h"
+#include "tensorkeep/v1/inspect.pb.h"
 #include "tensorkeep/v1/manage.pb.h"
 #include "tensorkeep/v1/memory.pb.h"
 #include "tensorkeep/v1/policy.pb.h"
 #include "tensorkeep/v1/read.pb.h"
 #include "tensorkeep/v1/upload.pb.h"
+#include "tensorkeep/v1/watch.pb.h"
 
 namespace tensorkeep {
 namespace {
@@ -49,6 +51,21 @@ Rule OnUpload(Right right = kWrite) {
   });
 }
 
+// A patch tells much of the version that it starts from.
+template <typename Request>
+Rule OnRefAndHeld() {
+  return Checked<Request>([](Access& access, const Request& request) {
+    TK_RETURN_IF_ERROR(access.OnRef(kRead, request.ref()));
+    const std::string& held = request.transfer().held_ref();
+    return held.empty() ? absl::OkStatus() : access.OnRef(kRead, held);
+  });
+}
+
+Rule Endless(Rule rule) {
+  rule.endless = true;
+  return rule;
+}
+
 Rule ForOperators() {
   return {.check = [](Access& access, const Rule::Message&) {
     return access.OnServer(kAdmin);
@@ -77,6 +94,11 @@ absl::Status CheckBatchPut(Access& access, const v1::BatchPutRequest& batch) {
 // A writer can do nothing that cannot be taken back.
 absl::Status CheckDelete(Access& access, const v1::DeleteRequest& request) {
   return access.OnRef(request.purge() ? kAdmin : kWrite, request.ref());
+}
+
+absl::Status CheckDiff(Access& access, const v1::DiffRequest& request) {
+  TK_RETURN_IF_ERROR(access.OnRef(kRead, request.ref()));
+  return access.OnRef(kRead, request.from_ref());
 }
 
 absl::Status CheckVerify(Access& access, const v1::VerifyRequest& request) {
@@ -148,6 +170,7 @@ std::map<std::string, Rule> ApiRules() {
       {"BeginUpload", OnRef<v1::BeginUploadRequest>(kWrite)},
       {"ExtendUpload", OnUpload<v1::ExtendUploadRequest>()},
       {"PlanFiles", OnUpload<v1::PlanFilesRequest>()},
+      {"FindChunks", OnUpload<v1::FindChunksRequest>()},
       {"Write", OnUpload<v1::WriteRequest>()},
       {"GetUpload", OnUpload<v1::GetUploadRequest>()},
       {"CommitUpload", OnUpload<v1::CommitUploadRequest>()},
@@ -156,9 +179,12 @@ std::map<std::string, Rule> ApiRules() {
 
       {"Resolve", OnRef<v1::ResolveRequest>(kRead)},
       {"GetManifest", OnRef<v1::GetManifestRequest>(kRead)},
-      {"ReadBlobs", OnRef<v1::ReadBlobsRequest>(kRead)},
+      {"ReadBlobs", OnRefAndHeld<v1::ReadBlobsRequest>()},
       {"ListFiles", OnRef<v1::ListFilesRequest>(kRead)},
-      {"ReadFiles", OnRef<v1::ReadFilesRequest>(kRead)},
+      {"ReadFiles", OnRefAndHeld<v1::ReadFilesRequest>()},
+      {"GetBlobStats", OnRef<v1::GetBlobStatsRequest>(kRead)},
+      {"Diff", Checked<v1::DiffRequest>(CheckDiff)},
+      {"Watch", Endless(OnRef<v1::WatchRequest>(kRead))},
 
       {"ListModels", Listing()},
       {"ListVersions", OnModel<v1::ListVersionsRequest>(kRead)},

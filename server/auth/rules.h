@@ -44,6 +44,9 @@ struct Rule {
 
   // A list shows the namespaces on which the caller has this right.
   Right to_see = Right::kRead;
+
+  // The answer has no end, so the check runs again for each of its messages.
+  bool endless = false;
 };
 
 // By the name of the method.

@@ -33,7 +33,7 @@ CREATE INDEX ON versions (ends) WHERE ends < 9223372036854775807;
 
 CREATE TABLE version_marks (
   model word, number bigint, mark word, PRIMARY KEY (model, number, mark));
-CREATE INDEX ON version_marks (mark, model);
+CREATE INDEX ON version_marks (mark, model, number);
 
 CREATE TABLE manifest_pages (
   version bigint, page bigint, bytes bytea, PRIMARY KEY (version, page));
@@ -46,6 +46,7 @@ CREATE INDEX ON tags (model, number);
 CREATE TABLE tag_moves (
   model word, name word, id bigint, from_number bigint, to_number bigint,
   time bigint, undoable bigint, PRIMARY KEY (model, name, id));
+CREATE INDEX ON tag_moves (model, id);
 CREATE INDEX ON tag_moves (model, to_number);
 CREATE INDEX ON tag_moves (model, from_number, time);
 

@@ -1,6 +1,8 @@
 // The client on a bad network, and with a server that comes and goes.
 
+#include <algorithm>
 #include <atomic>
+#include <random>
 #include <thread>
 
 #include "tensorkeep/tensor/limits.h"
@@ -32,7 +34,12 @@ class Faults : public ClientTest {
     return {Fault::kReplace, direction, 0, strikes, "zzzzzzzz", "zzzzZzzz"};
   }
 
-  const std::vector<uint32_t> values_ = Counting(kCount);
+  // Random, so that as many bytes cross the link whether it is slow or not.
+  const std::vector<uint32_t> values_ = [] {
+    std::vector<uint32_t> values(kCount);
+    std::ranges::generate(values, std::mt19937(1));
+    return values;
+  }();
   const std::vector<uint8_t> text_ = std::vector<uint8_t>(5 * kMiB, 'z');
   Proxy proxy_{Server().address()};
   const Client far_{proxy_.address(), {.stall_timeout = absl::Seconds(2)}};

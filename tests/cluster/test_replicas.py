@@ -16,11 +16,13 @@ from replicas import metric
 from samples import (
     MIB,
     assert_same,
+    coarse,
     floats,
     folder_hashes,
     hashes,
     noise,
     sharded_files,
+    tuned,
     weights,
     write_folder,
 )
@@ -42,6 +44,60 @@ def test_replicas_that_start_together_make_one_store(
     assert folder_hashes(tmp_path / "out") == hashes(files)
     cluster.cli("verify")
     assert not any(list(replica.data_dir.iterdir()) for replica in replicas)
+
+
+def test_one_makes_deltas_and_another_fetches_only_those(cluster):
+    a, b = cluster.start(2, "--grace", "0s")
+    arrays = [coarse(6 * MIB)]
+    for step in range(3):
+        calls.upload(a.stub, "m", arrays={"w": arrays[-1]})
+        arrays.append(tuned(arrays[-1], step))
+    a.cli("gc")
+    assert calls.stats(b.stub).store.delta_saved_size > 11 * MIB
+    assert_same(calls.read_arrays(b.stub, "m@3"), {"w": arrays[2]})
+    assert metric(b, "s3_read_bytes_total") < 2.5 * MIB
+
+    b.cli("rm", "--purge", "m@1")
+    b.cli("gc")
+    assert calls.stats(a.stub).store.chunk_count == 12
+    calls.upload(b.stub, "again", arrays={"w": arrays[1]})
+    assert_same(calls.read_arrays(cluster.add().stub, "again"), {"w": arrays[1]})
+    cluster.cli("verify")
+
+
+def test_no_delta_is_made_of_a_base_that_only_a_cache_has(cluster):
+    (replica,) = cluster.start(1, "--grace", "0s")
+    first = coarse(2 * MIB)
+    calls.upload(replica.stub, "m", arrays={"w": first})
+    replica.cli("gc")
+    assert_same(calls.read_arrays(replica.stub, "m"), {"w": first})
+    for key in cluster.packs():
+        cluster.s3.delete(key)
+    calls.upload(replica.stub, "m", arrays={"w": tuned(first, 1)})
+    replica.cli("gc")
+    assert_same(calls.read_arrays(cluster.add().stub, "m"), {"w": tuned(first, 1)})
+
+
+def test_a_watch_that_hops_between_replicas_misses_no_racing_move(cluster):
+    replicas = cluster.start(3)
+    calls.put_number(replicas[0].stub, "m", 1)
+
+    def since(cursor, turn):
+        request = pb.WatchRequest(ref="m", cursor=cursor, once=True)
+        return list(replicas[turn % 3].stub.Watch(request, timeout=120))[-1]
+
+    def move(i):
+        replicas[i % 3].stub.SetTag(pb.SetTagRequest(ref="m", tag=f"t{i}"))
+
+    cursor, seen = since("", 0).cursor, []
+    with ThreadPoolExecutor(6) as pool:
+        moves = pool.map(move, range(120))
+        while len(seen) < 120:
+            response = since(cursor, len(seen))
+            cursor = response.cursor
+            seen += [event.move.tag for event in response.events]
+        list(moves)
+    assert sorted(seen) == sorted(f"t{i}" for i in range(120))
 
 
 def test_an_upload_moves_from_replica_to_replica(cluster):

@@ -24,7 +24,8 @@ SQLITE_ONLY = [
 
 
 def run_suite(tests, **variables):
-    result = run([BIN / "storage_test", f"--gtest_filter={tests}"], env=ENV | variables)
+    command = [BIN / "storage_test", "--gtest_brief=1", f"--gtest_filter={tests}"]
+    result = run(command, env=ENV | variables)
     assert result.returncode == 0, result.stdout[-8000:] + result.stderr[-2000:]
     assert "SKIPPED" not in result.stdout
     return int(re.search(r"PASSED  \] (\d+) tests", result.stdout)[1])

@@ -161,6 +161,7 @@ def test_an_upgrade_is_taken_and_an_uninstall_keeps_the_data(space, tmp_path):
         "uploadLease": "90m",
         "collectInterval": "1m30s",
         "scrubInterval": False,
+        "compression": False,
         "scrubRate": "64M",
         "stallTimeout": "1500ms",
         "idleTimeout": "1h",

@@ -3,15 +3,18 @@
 import contextlib
 import socket
 import threading
+import time
 
 
 class Relay:
     """Forwards `limit` bytes, then holds everything back until `cut` is called.
 
     `forwarded` counts the bytes of both directions. `target` may be changed.
+    With a `rate`, each direction of a connection takes that many bytes a second.
     """
 
-    def __init__(self, address, limit):
+    def __init__(self, address, limit, rate=None):
+        self._rate = rate
         self.target = address
         self.forwarded = 0
         self._left = limit
@@ -66,4 +69,6 @@ class Relay:
                     self._was_cut.wait()
                     return
                 sink.sendall(data)
+                if self._rate:
+                    time.sleep(len(data) / self._rate)
             sink.shutdown(socket.SHUT_WR)

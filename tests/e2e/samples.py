@@ -19,6 +19,18 @@ def floats(*shape, seed=0):
     return np.random.default_rng(seed).standard_normal(shape, dtype=np.float32)
 
 
+def coarse(size, seed=0):
+    """That many bytes of float32, which compress to a third: bfloat16 holds them."""
+    bits = floats(size // 4, seed=seed).view(np.uint32) & np.uint32(0xFFFF0000)
+    return bits.view(np.float32)
+
+
+def tuned(array, seed=0):
+    """Moves a twentieth of a coarse array by one step."""
+    moves = np.random.default_rng(seed).random(array.shape) < 0.05
+    return (array.view(np.uint32) + (moves.astype(np.uint32) << 16)).view(np.float32)
+
+
 def weights(seed=0):
     """A small model; its largest tensor spans three chunks."""
     return {

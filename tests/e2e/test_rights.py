@@ -27,9 +27,11 @@ TOKENS = [
 LEAST = {
     "stranger": "ListModels ListUploads ListRetentions ListFormats GetUsage GetStats",
     "reader": "Get BatchGet Resolve GetManifest ReadBlobs ListFiles ReadFiles "
-    "ListVersions ListTags ListTagMoves Attach Verify ExportVersion ReadChunks",
+    "ListVersions ListTags ListTagMoves Attach Verify ExportVersion ReadChunks "
+    "GetBlobStats Diff Watch",
     "writer": "Put BatchPut BeginUpload ExtendUpload PlanFiles Write GetUpload "
-    "CommitUpload AbortUpload Delete Restore SetTag DeleteTag UndoTag Pin Unpin",
+    "CommitUpload AbortUpload Delete Restore SetTag DeleteTag UndoTag Pin Unpin "
+    "FindChunks",
     "owner": "SetRetention HoldChunks WriteChunks ImportVersion",
     "operator": "Collect SetQuota BeginBackup ListBackupFiles ReadBackup EndBackup",
 }
@@ -53,6 +55,7 @@ def guarded(tmp_path_factory):
 def aim(message, upload):
     """Points every name in a request at the namespace "team"."""
     names = {"ref": "team/m", "model": "team/m", "target": "team/m"}
+    names |= {"from_ref": "team/m", "once": True}
     names |= {"namespace": "team", "upload_id": upload}
     for field in message.DESCRIPTOR.fields:
         if field.name in names:

@@ -5,7 +5,7 @@ add_executable(tensorkeep-fuzz EXCLUDE_FROM_ALL
   ../serializers/conformance/round_trip.cc)
 target_include_directories(tensorkeep-fuzz PRIVATE "${PROJECT_SOURCE_DIR}")
 target_link_libraries(tensorkeep-fuzz
-  PRIVATE tensorkeep::op_spec tensorkeep::serializers)
+  PRIVATE tensorkeep::codec tensorkeep::op_spec tensorkeep::serializers)
 tensorkeep_warnings(tensorkeep-fuzz)
 if(NOT TENSORKEEP_FUZZ)
   return()

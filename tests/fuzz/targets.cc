@@ -1,11 +1,15 @@
 #include "tests/fuzz/targets.h"
 
+#include <algorithm>
+#include <optional>
 #include <set>
 #include <utility>
 #include <vector>
 
 #include "tensorkeep/client/op_spec/op_spec.h"
+#include "tensorkeep/tensor/codec/codec.h"
 #include "tensorkeep/tensor/graph/graph.h"
+#include "tensorkeep/tensor/record.h"
 #include "tests/fuzz/heap_meter.h"
 #include "tests/serializers/conformance/round_trip.h"
 #include "tests/serializers/packed_files.h"
@@ -141,11 +145,38 @@ absl::Status FuzzOpSpec(std::string_view input) {
   return absl::OkStatus();
 }
 
+// Decodes the input as a frame; then codes it as plain bytes, and decodes that.
+absl::Status FuzzCodec(std::string_view input) {
+  RecordReader head(input);
+  head.Uint();
+  // Exactly as large, so that the sanitizer sees a write past the end.
+  std::vector<char> out(std::min<uint64_t>(head.Uint(), 64 * kKiB));
+  const std::vector<char> zeros(out.size());
+  codec::Expand(input, out, {zeros.data(), zeros.size()}).IgnoreError();
+
+  const std::string_view plain = input.substr(0, input.size() / 2);
+  const std::string_view base = input.substr(input.size() - plain.size());
+  const codec::Element element = codec::Element::OfFrame(input);
+  for (const std::optional<std::string>& frame :
+       {codec::Compress(plain, codec::Element::Guess(plain)),
+        codec::Compress(plain, element),
+        codec::CompressAgainst(plain, base, element)}) {
+    std::vector<char> back(plain.size());
+    if (frame && (!codec::Expand(*frame, back, base).ok() ||
+                  !std::ranges::equal(back, plain))) {
+      return absl::InternalError("a frame does not give its bytes back");
+    }
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 std::map<std::string, Target> AllTargets() {
-  std::map<std::string, Target> targets = {
-      {"folder", FuzzFolder}, {"graph", FuzzGraph}, {"op_spec", FuzzOpSpec}};
+  std::map<std::string, Target> targets = {{"codec", FuzzCodec},
+                                           {"folder", FuzzFolder},
+                                           {"graph", FuzzGraph},
+                                           {"op_spec", FuzzOpSpec}};
   for (const FormatInfo& format : Registry::Default().Formats()) {
     if (format.can_decode)
       targets[format.name] = std::bind_front(FuzzFormat, format.name);

@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
 import grpc
+import numpy as np
 
 import calls
 from harness import PATIENCE_SECONDS
@@ -26,12 +27,23 @@ def reason_of(error):
     return dict(error.trailing_metadata() or ()).get("tensorkeep-reason")
 
 
+def checkpoint(size, step):
+    """Bytes that compress, and that differ little from those of any other step."""
+    body = np.random.default_rng(size).geometric(0.3, size).astype(np.uint8)
+    body[np.random.default_rng(step).integers(size, size=size // 50)] += 1
+    return hashlib.sha256(body).digest() + body.tobytes()
+
+
+def label(value):
+    """Its hash; but all sound checkpoints share one, so that they become deltas."""
+    if value[:32] == hashlib.sha256(value[32:]).digest():
+        return "checkpoint"
+    return hashlib.sha256(value).hexdigest()[:16]
+
+
 def named(values):
     """Each name has its value's hash and place, so a part never passes for all."""
-    return {
-        f"{i}.{len(values)}.{hashlib.sha256(value).hexdigest()[:16]}": value
-        for i, value in enumerate(values)
-    }
+    return {f"{i}.{len(values)}.{label(v)}": v for i, v in enumerate(values)}
 
 
 class Content:

@@ -2,7 +2,7 @@
 
 import random
 
-from ledger import FILE, NAMESPACE, Content, Record, Writer, call
+from ledger import FILE, NAMESPACE, Content, Record, Writer, call, checkpoint
 from stubs import pb
 
 NO_UPKEEP = ("--collect-interval", "24h", "--scrub-interval", "off")
@@ -75,6 +75,16 @@ class Story:
         self.collected = self.send("Collect", pb.CollectRequest())
         yield "collect and repack"
 
+        for step in range(3):
+            b.put(Content(checkpoint(270_000, step)))
+            yield f"put checkpoint {step}"
+        self.compressed = self.send("Collect", pb.CollectRequest())
+        yield "compress one, and make deltas of two"
+        b.purge(b.state.last - 2)
+        yield "purge their base"
+        self.rebased = self.send("Collect", pb.CollectRequest())
+        yield "give them another"
+
         self.server.stop()
         self._start_with("0s")
         yield "stop and start"
@@ -88,4 +98,6 @@ class Story:
         self.server.close()
         assert self.collected.repacked_pack_count > 0
         assert self.collected.freed_size > 0
+        assert self.compressed.compressed_chunk_count == 3
+        assert self.rebased.removed_chunk_count == 1
         return self.disk.steps()

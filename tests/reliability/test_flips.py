@@ -191,7 +191,8 @@ def read_all(server, known):
             try:
                 answer = stub.Get(pb.GetRequest(ref=ref))
             except grpc.RpcError as error:
-                if not reason_of(error):
+                # A name that is no longer UTF-8 fails in the stub.
+                if not reason_of(error) and "deserializing" not in error.details():
                     raise
                 outcomes.add("a read failed")
                 continue

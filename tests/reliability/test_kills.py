@@ -53,9 +53,13 @@ def debris(server):
     with catalog_of(server) as query:
         unsealed = {n for (n,) in query("SELECT name FROM packs WHERE size = 0")}
         retired = query("SELECT name FROM packs WHERE state = 'retired' AND size > 0")
+        deltas = query("SELECT id FROM chunks WHERE codec = 2")
+        bases = query("SELECT -chunk FROM holds WHERE holder = 0")
     return {
         "a pack half written": unsealed & {pack.stem for pack in packs},
         "a pack half removed": set(retired),
+        "new deltas": set(deltas),
+        "a base half freed": set(bases),
     }
 
 

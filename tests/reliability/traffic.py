@@ -10,7 +10,16 @@ import time
 import grpc
 
 from audit import read_tensors
-from ledger import NAMESPACE, Content, Record, Writer, call, named, reason_of
+from ledger import (
+    NAMESPACE,
+    Content,
+    Record,
+    Writer,
+    call,
+    checkpoint,
+    named,
+    reason_of,
+)
 from stubs import pb
 
 WRITERS = 3
@@ -101,6 +110,8 @@ class Traffic:
                     self._changed.notify()
 
     def _content(self, rng, in_file=False):
+        if rng.random() < 0.5:
+            return Content(checkpoint(300_000, rng.getrandbits(32)), in_file=in_file)
         values = [
             rng.choice(self._shared)
             if rng.random() < 0.5
@@ -168,4 +179,5 @@ class Traffic:
         answer = self.send("Collect", pb.CollectRequest())
         with self._changed:
             self.counts["repacked"] += answer.repacked_pack_count
+            self.counts["compressed"] += answer.compressed_chunk_count
         self._ending.wait(rng.uniform(0, 0.01))

@@ -5,9 +5,9 @@
 //   storage_test --gtest_also_run_disabled_tests --gtest_filter='*MakeFolder'
 
 #include "tensorkeep/storage/pins.h"
-#include "tensorkeep/storage/sqlite_schema.h"
 #include "tensorkeep/storage/tags.h"
 #include "tests/storage/rig.h"
+#include "tests/tensor/weights.h"
 
 namespace tensorkeep {
 namespace {
@@ -21,6 +21,16 @@ std::string FixtureBody() {
 
 std::string FixtureFile() {
   return "a toy's header.." + FixtureBody() + "tail";
+}
+
+// The second becomes deltas of the first.
+v1::PutRequest FixtureCheckpoint(uint32_t number) {
+  v1::PutRequest put = Message(R"(ref: 'team/tuned'
+      blobs { spec { name: 'w' dtype: 'bfloat16' shape: 2001 } }
+      blobs { spec { name: 'b' kind: BLOB_KIND_BYTES } })");
+  put.mutable_blobs(0)->set_data(Tuned(Weights(4002, 1), 10, number));
+  put.mutable_blobs(1)->set_data(FixtureBody() + std::to_string(number));
+  return put;
 }
 
 v1::PutRequest FixturePut() {
@@ -71,8 +81,12 @@ TEST_F(StoreTest, DISABLED_MakeFolder) {
   ASSERT_OK(Send(open, "file: 'next.toy'", 0, "a toy's header..abc"));
   ASSERT_OK(Send(open, "blob: 'b'", 0, "1234"));
 
+  ASSERT_OK(Put(FixtureCheckpoint(1)));
+  ASSERT_OK(Put(FixtureCheckpoint(2)));
+  ASSERT_OK(CollectFully());
+
   Close();
-  fs::copy(folder.path(), fmt::format("format-{}", kCatalogFormat),
+  fs::copy(folder.path(), fmt::format("format-{}", options.newest_format()),
            fs::copy_options::recursive);
 }
 
@@ -90,9 +104,33 @@ class FormatTest : public StoreTest,
 TEST_P(FormatTest, IsSound) {
   EXPECT_EQ(Must(Collect(store(), {})).DebugString(), "");
   const v1::VerifyResponse report = VerifyAll();
-  EXPECT_EQ(report.version_count(), 4);
+  EXPECT_EQ(report.version_count(), store().format() == 1 ? 4 : 6);
   EXPECT_EQ(report.damage_count(), 0);
-  EXPECT_EQ(Stats().pack_count(), 1);
+  EXPECT_EQ(Stats().pack_count(), store().format() == 1 ? 1 : 4);
+}
+
+TEST_P(FormatTest, IsCompressedOnlyOnceItsFormatAllowsIt) {
+  ASSERT_OK(CollectFully());
+  EXPECT_EQ(Stats().compression_saved_size() > 0, store().format() > 1);
+  options.enable_format = 2;
+  ASSERT_OK(Reopen());
+  ASSERT_OK(CollectFully());
+  EXPECT_LT(Stats().pack_size(), 100'000);
+  EXPECT_THAT(ReadFile("team/big", "model.toy"), Gives(FixtureFile()));
+}
+
+class SecondFormatTest : public FormatTest {};
+
+TEST_P(SecondFormatTest, HasItsDeltas) {
+  EXPECT_GT(Stats().delta_saved_size(), 3000);
+  for (const uint32_t number : {1, 2}) {
+    const v1::PutRequest put = FixtureCheckpoint(number);
+    for (const v1::Blob& blob : put.blobs()) {
+      EXPECT_THAT(
+          Read(fmt::format("team/tuned@{}", number), blob.spec().name()),
+          Gives(blob.data()));
+    }
+  }
 }
 
 TEST_P(FormatTest, HasItsBlobs) {
@@ -192,7 +230,10 @@ TEST_P(FormatTest, ItsOpenUploadCanBeFinished) {
             (Metadata{{"step", "200"}}));
 }
 
-INSTANTIATE_TEST_SUITE_P(Folders, FormatTest, testing::Values("format-1"));
+INSTANTIATE_TEST_SUITE_P(Folders, FormatTest,
+                         testing::Values("format-1", "format-2"));
+INSTANTIATE_TEST_SUITE_P(Folders, SecondFormatTest,
+                         testing::Values("format-2"));
 
 }  // namespace
 }  // namespace tensorkeep

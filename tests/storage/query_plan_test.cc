@@ -3,9 +3,11 @@
 
 #include <deque>
 
+#include "tensorkeep/storage/events.h"
 #include "tensorkeep/storage/pins.h"
 #include "tensorkeep/storage/tags.h"
 #include "tests/storage/rig.h"
+#include "tests/tensor/weights.h"
 
 namespace tensorkeep {
 namespace {
@@ -16,7 +18,7 @@ class QueryPlanTest : public StoreTest {
 
   // Everything but the reports that scan by design.
   void UseOneOfEverything(int item) {
-    const std::string data = Noise(kPacked, item);
+    const std::string data = Tuned(Weights(kPacked, 1), 3, item);
     v1::PutRequest put = PutOf("m:tag", data);
     put.mutable_options()->mutable_ttl()->set_seconds(3600);
     put.set_idempotency_key(std::to_string(item));
@@ -38,6 +40,7 @@ class QueryPlanTest : public StoreTest {
     ASSERT_OK(ListVersions(store(), Message("model: 'm'")));
     ASSERT_OK(ListTags(store(), Message("model: 'm'")));
     ASSERT_OK(ListTagMoves(store(), Message("ref: 'm:tag'")));
+    ASSERT_OK(EventsSince(store(), Message("ref: 'm'")));
     ASSERT_OK(UndoTag(store(), Message("ref: 'm:tag'")));
     ASSERT_OK(AddPin(store(), {}, Message("ref: '" + version.ref() + "'")));
     ASSERT_OK(RemovePins(store(), Message("ref: 'm'")));
@@ -70,7 +73,10 @@ TEST_F(QueryPlanTest, NothingScansButOnePassOverPacksInACollection) {
   std::map<std::string, int> runs;
   hooks.statement = [&](const char* sql) { ++runs[sql]; };
   for (int item = 0; item < kItems; ++item) UseOneOfEverything(item);
-  EXPECT_EQ(VerifyAll().version_count(), 2 * kItems);
+  ASSERT_OK(Collect(store(), {}));
+  ASSERT_OK(Purge("m@1"));
+  ASSERT_OK(Collect(store(), {}));
+  EXPECT_EQ(VerifyAll().version_count(), 2 * kItems - 1);
   ASSERT_OK(Delete("m", "all: true"));
   clock.Advance(2 * options.grace);
   ASSERT_OK(CollectFully());

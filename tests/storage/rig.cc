@@ -226,8 +226,16 @@ void Rig::ExpectConsistent() {
   constexpr const char* kChecks[] = {
       "SELECT 1 FROM chunks WHERE id NOT IN (SELECT chunk FROM holds)",
       "SELECT 1 FROM holds WHERE chunk NOT IN (SELECT id FROM chunks)",
-      ("SELECT 1 FROM holds WHERE holder NOT IN (SELECT id FROM versions "
-       "UNION SELECT id FROM uploads WHERE committed = 0)"),
+      ("SELECT 1 FROM holds WHERE holder <> 0 AND holder NOT IN (SELECT id "
+       "FROM "
+       "versions UNION SELECT id FROM uploads WHERE committed = 0 "
+       "UNION SELECT -id FROM chunks WHERE codec = 2)"),
+      // A delta has one base, which is no delta, and which somebody will free.
+      ("SELECT 1 FROM chunks d WHERE codec = 2 AND 1 <> (SELECT count(*) FROM "
+       "holds JOIN chunks b ON b.id = chunk WHERE holder = -d.id AND b.codec "
+       "<> 2 "
+       "AND b.namespace = d.namespace)"),
+      "SELECT 1 FROM holds GROUP BY chunk HAVING max(holder) < 0",
       ("SELECT 1 FROM chunks "
        "WHERE (pack = 0) <> (id IN (SELECT chunk FROM inline_chunks))"),
       "SELECT 1 FROM inline_chunks WHERE chunk NOT IN (SELECT id FROM chunks)",

@@ -184,6 +184,21 @@ TEST_F(UploadsTest, ACommittedUploadIsClosedAndItsVersionOutlivesIt) {
   EXPECT_THAT(Read("m:prod"), Gives("a"));
 }
 
+TEST_F(UploadsTest, ACommitNoticesAnotherThatOvertookIt) {
+  const std::string id = Must(BeginBlob("m", 1));
+  ASSERT_OK(Send(id, "blob: 'b'", 0, "a"));
+  // Between the renewal of its lease and the reading of its parts.
+  hooks.step = [&, renewed = false, done = false](Step step,
+                                                  const std::string&) mutable {
+    renewed = renewed || step == Step::kWriteLazily;
+    if (renewed && step == Step::kRead && !std::exchange(done, true)) {
+      EXPECT_OK(Commit(id).status());
+    }
+    return absl::OkStatus();
+  };
+  EXPECT_THAT(Commit(id), Fails(Reason::kUploadClosed, id));
+}
+
 TEST_F(UploadsTest, ACommitNoticesAnExtensionOrAbortUnderIt) {
   const std::string id = Must(Begin("ref: 'm' files { path: 'a' }"));
   Before(Step::kWrite, [&] { EXPECT_OK(Extend(id, "files { path: 'b' }")); });

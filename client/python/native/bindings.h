@@ -4,6 +4,7 @@
 #define TENSORKEEP_CLIENT_PYTHON_NATIVE_BINDINGS_H_
 
 #include <memory>
+#include <string>
 
 #include "tensorkeep/client/client.h"
 #include "tensorkeep/client/python/native/call.h"
@@ -14,9 +15,19 @@ struct ClientHandle {
   std::shared_ptr<const Client> client;
 
   const Client* operator->() const { return client.get(); }
+
+  client::ReadOptions ForReading(const std::string& set,
+                                 const client::CallOptions& call) const {
+    return {.set = set, .dtype = dtype, .held = held, .call = call};
+  }
+
+  // As in ReadOptions, for every read through this handle.
+  std::string dtype;
+  std::string held;
 };
 
 void BindDlpack(nb::module_& module);
+void BindInspection(nb::module_& module, nb::class_<ClientHandle>& type);
 void BindManagement(nb::class_<ClientHandle>& type);
 void BindTransfers(nb::class_<ClientHandle>& type);
 

@@ -14,6 +14,11 @@ namespace {
 // Taking the GIL can cost 5 ms while another thread runs Python.
 constexpr auto kHookInterval = std::chrono::milliseconds(50);
 
+std::shared_ptr<std::atomic<bool>>& FlagOfThisThread() {
+  thread_local std::shared_ptr<std::atomic<bool>> flag;
+  return flag;
+}
+
 [[noreturn]] void RaiseFor(std::string_view reason, std::string_view message) {
   const nb::object error =
       nb::module_::import_("tensorkeep._errors")
@@ -43,6 +48,8 @@ void Raise(const absl::Status& status) {
   RaiseFor(ReasonName(ReasonOf(status)), MessageOf(status));
 }
 
+void Flag::CancelThisThread() const { FlagOfThisThread() = is_set; }
+
 Call::Call(const CallArgs& args) : on_main_thread_(gettid() == getpid()) {
   if (!MayStartWork()) {
     RaiseFor("FORKED",
@@ -52,7 +59,9 @@ Call::Call(const CallArgs& args) : on_main_thread_(gettid() == getpid()) {
   }
   const auto& [timeout, progress] = args;
   if (timeout) options_.timeout = absl::Seconds(*timeout);
-  options_.cancelled = [this] { return Cancelled(); };
+  options_.cancelled = [this, flag = FlagOfThisThread()] {
+    return (flag != nullptr && *flag) || Cancelled();
+  };
   if (progress) {
     progress_ = *progress;
     options_.progress = [this](client::Progress now) { Report(now); };

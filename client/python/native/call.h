@@ -12,8 +12,10 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include <atomic>
 #include <chrono>
 #include <exception>
+#include <memory>
 #include <optional>
 #include <type_traits>
 #include <utility>
@@ -40,6 +42,15 @@ T ValueOrRaise(absl::StatusOr<T> result) {
 
 // A timeout in seconds, and a callable that takes the bytes done and the total.
 using CallArgs = std::pair<std::optional<double>, std::optional<nb::callable>>;
+
+// Lets one thread end the calls of another.
+struct Flag {
+  // From now on, the calls that this thread makes are cancelled once it is set.
+  void CancelThisThread() const;
+
+  std::shared_ptr<std::atomic<bool>> is_set =
+      std::make_shared<std::atomic<bool>>(false);
+};
 
 // One call, made without the GIL. It stays on the thread that created it.
 class Call {

@@ -20,7 +20,7 @@ void BindVersions(nb::class_<ClientHandle>& type) {
   type.def("manifest", [](const ClientHandle& self, const std::string& ref,
                           const std::string& set, const CallArgs& args) {
     return ToPython(Call(args).Run([&](const auto& call) {
-      return self->GetManifest(ref, {.set = set, .call = call});
+      return self->GetManifest(ref, self.ForReading(set, call));
     }));
   });
   type.def("models", [](const ClientHandle& self, const std::string& prefix,

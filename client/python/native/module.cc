@@ -116,6 +116,7 @@ void BindModule(nb::module_& module) {
                    [](const ClientHandle& self) { return self->address(); });
   BindTransfers(type);
   BindManagement(type);
+  BindInspection(module, type);
 }
 
 }  // namespace

@@ -83,6 +83,54 @@ nb::object ToPython(absl::Duration duration) {
                                      absl::ToInt64Microseconds(duration));
 }
 
+nb::object ToPython(const client::BlobDiff& diff) {
+  const auto dtype = [](const std::optional<BlobSpec>& spec) {
+    return spec ? DTypeOrNone(*spec) : nb::none();
+  };
+  const auto shape = [](const std::optional<BlobSpec>& spec) -> nb::object {
+    return spec ? nb::object(Numbers(spec->shape)) : nb::none();
+  };
+  return ResultType("BlobDiff")(
+      "name"_a = diff.name, "change"_a = ToPython(ChangeName(diff.change)),
+      "dtypes"_a = nb::make_tuple(dtype(diff.before), dtype(diff.after)),
+      "shapes"_a = nb::make_tuple(shape(diff.before), shape(diff.after)),
+      "count"_a = diff.count, "changed_count"_a = diff.changed_count,
+      "nonfinite_count"_a = diff.nonfinite_count,
+      "max_difference"_a = diff.max_difference);
+}
+
+nb::object ToPython(const client::BlobStats& stats) {
+  const auto finite = [&](double value) {
+    return stats.finite_count == 0 ? std::nullopt : std::optional(value);
+  };
+  return ResultType("BlobStats")(
+      "name"_a = stats.name, "min"_a = finite(stats.min),
+      "max"_a = finite(stats.max), "mean"_a = finite(stats.mean),
+      "nan_count"_a = stats.nan_count, "inf_count"_a = stats.inf_count);
+}
+
+nb::object ToPython(const client::Changes& changes) {
+  return ResultType("Changes")("commits"_a = ToTuple(changes.commits),
+                               "moves"_a = ToTuple(changes.moves),
+                               "current"_a = ToPython(changes.current),
+                               "cursor"_a = changes.cursor);
+}
+
+nb::object ToPython(const client::Difference& difference) {
+  nb::dict blobs;
+  for (const client::BlobDiff& blob : difference.blobs) {
+    blobs[ToPython(blob.name)] = ToPython(blob);
+  }
+  nb::dict files;
+  for (const auto& [path, change] : difference.files) {
+    files[ToPython(path)] = ToPython(ChangeName(change));
+  }
+  return ResultType("Difference")("before"_a = ToPython(difference.before),
+                                  "after"_a = ToPython(difference.after),
+                                  "blobs"_a = blobs, "files"_a = files,
+                                  "same_count"_a = difference.same_count);
+}
+
 nb::object ToPython(const client::CacheStats& cache) {
   return ResultType("CacheStats")(
       "device"_a = cache.device, "budget_bytes"_a = cache.budget_bytes,
@@ -155,6 +203,10 @@ nb::object ToPython(const client::Stats& stats) {
       "scrub_time"_a = ToPython(stats.scrub_time),
       "backup_time"_a = ToPython(stats.backup_time), "format"_a = stats.format,
       "newest_format"_a = stats.newest_format,
+      "dedup_saved_bytes"_a = stats.dedup_saved_bytes,
+      "compression_saved_bytes"_a = stats.compression_saved_bytes,
+      "delta_saved_bytes"_a = stats.delta_saved_bytes,
+      "uncompressed_version_count"_a = stats.uncompressed_version_count,
       "caches"_a = ToTuple(stats.caches), "pins"_a = ToTuple(stats.pins),
       "residents"_a = ToTuple(stats.residents));
 }
@@ -207,7 +259,8 @@ nb::object ToPython(const client::Pulled& pulled) {
   return nb::make_tuple(
       ResultType("Pulled")("version"_a = ToPython(pulled.version),
                            "files"_a = ToTuple(pulled.files),
-                           "removed"_a = ToTuple(pulled.removed)),
+                           "removed"_a = ToTuple(pulled.removed),
+                           "unchanged"_a = ToTuple(pulled.unchanged)),
       ToList(pulled.notices));
 }
 

@@ -18,7 +18,11 @@ nb::object ToPython(std::string_view text);
 
 nb::object ToPython(absl::Time time);
 nb::object ToPython(absl::Duration duration);
+nb::object ToPython(const client::BlobDiff& diff);
+nb::object ToPython(const client::BlobStats& stats);
 nb::object ToPython(const client::CacheStats& cache);
+nb::object ToPython(const client::Changes& changes);
+nb::object ToPython(const client::Difference& difference);
 nb::object ToPython(const client::Deletion& deletion);
 nb::object ToPython(const client::FileInfo& file);
 nb::object ToPython(const client::Manifest& manifest);

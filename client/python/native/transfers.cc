@@ -31,21 +31,22 @@ using TileArg =
 using BytesArg = std::tuple<std::string, std::string, Region>;
 
 // Metadata, seconds to live, the server's device, the ref and set to derive
-// from, and how many versions to keep.
+// from, how many versions to keep, and the base.
 using WriteArgs = std::tuple<Metadata, std::optional<double>, std::string,
-                             std::string, std::string, uint32_t>;
+                             std::string, std::string, uint32_t, std::string>;
 
 // A start and stop for each leading dimension.
 using SliceArg = std::vector<std::pair<int64_t, int64_t>>;
 using SelectorArg = std::pair<std::optional<std::string>, SliceArg>;
 
 client::WriteOptions OptionsOf(const WriteArgs& args, const CallOptions& call) {
-  const auto& [metadata, ttl, device, base, set, keep_last] = args;
+  const auto& [metadata, ttl, device, from, set, keep_last, base] = args;
   client::WriteOptions options{.metadata = metadata,
                                .device = device,
-                               .derive_from = base,
+                               .derive_from = from,
                                .derive_set = set,
                                .keep_last = keep_last,
+                               .base = base,
                                .call = call};
   if (ttl) options.ttl = absl::Seconds(*ttl);
   return options;
@@ -149,7 +150,7 @@ nb::object Get(const ClientHandle& self, const std::string& ref,
                const std::string& set, const SelectorArg& selector,
                const CallArgs& args) {
   const Blob blob = Call(args).Run([&](const CallOptions& call) {
-    return self->GetBlob(ref, SelectorOf(selector), {.set = set, .call = call});
+    return self->GetBlob(ref, SelectorOf(selector), self.ForReading(set, call));
   });
   return ToPython(blob, /*read_only=*/false);
 }
@@ -162,7 +163,7 @@ nb::object Load(const ClientHandle& self, const std::string& ref,
     std::vector<client::Selector> selectors;
     selectors.reserve(names.size());
     for (const auto& name : names) selectors.push_back({.name = name});
-    return self->Load(ref, selectors, {.set = set, .call = call});
+    return self->Load(ref, selectors, self.ForReading(set, call));
   });
   return ToPython(model, /*read_only=*/false);
 }
@@ -182,7 +183,7 @@ void LoadInto(
                              .out = place.second,
                              .device = place.first});
         }
-        return self->LoadInto(ref, targets, {.set = set, .call = call});
+        return self->LoadInto(ref, targets, self.ForReading(set, call));
       });
 }
 
@@ -240,13 +241,20 @@ nb::object Pull(const ClientHandle& self, const std::string& ref,
                        .exclude = exclude,
                        .encoding = {format, drop, format_options},
                        .wait = wait,
-                       .read = {.set = set, .call = call}});
+                       .read = self.ForReading(set, call)});
   }));
 }
 
 }  // namespace
 
 void BindTransfers(nb::class_<ClientHandle>& type) {
+  type.def(
+      "reading",
+      [](const ClientHandle& self, const std::string& dtype,
+         const std::string& held) {
+        return ClientHandle{self.client, dtype, held};
+      },
+      nb::arg("dtype") = "", nb::arg("held") = "");
   type.def("save", Save)
       .def("begin_upload", BeginUpload)
       .def("write_upload", WriteUpload)

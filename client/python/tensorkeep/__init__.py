@@ -33,13 +33,18 @@ from ._errors import (
     UnavailableError,
     UnsupportedError,
 )
+from ._live import Live
 from ._reader import LazyTensor, Reader
 from ._serve import LocalServer, ServerStartError, serve
 from ._stubs import StubFinder as _StubFinder
 from ._types import (
+    BlobDiff,
     BlobInfo,
+    BlobStats,
     CacheStats,
+    Changes,
     Deletion,
+    Difference,
     FileInfo,
     Loaded,
     Manifest,
@@ -60,9 +65,12 @@ sys.meta_path.append(_StubFinder())
 
 __all__ = [
     "AttachError",
+    "BlobDiff",
     "BlobInfo",
     "BlobNotFoundError",
+    "BlobStats",
     "CacheStats",
+    "Changes",
     "Client",
     "ConflictError",
     "DLPackArray",
@@ -71,6 +79,7 @@ __all__ = [
     "Deletion",
     "DeviceFullError",
     "DeviceUnavailableError",
+    "Difference",
     "Error",
     "FileInfo",
     "ForkError",
@@ -80,6 +89,7 @@ __all__ = [
     "InvalidSliceError",
     "LazyTensor",
     "LimitExceededError",
+    "Live",
     "Loaded",
     "LocalServer",
     "Manifest",

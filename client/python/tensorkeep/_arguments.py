@@ -9,13 +9,15 @@ from datetime import timedelta
 from numbers import Real
 from typing import TypeAlias, TypeVar
 
+import numpy as np
+
 from ._errors import InvalidNameError, InvalidRequestError, quote, type_name
 from ._types import Version
 
 LocalPath: TypeAlias = str | os.PathLike[str]
 Ref: TypeAlias = str | Version
 Seconds: TypeAlias = float | timedelta
-WriteArgs: TypeAlias = tuple[dict[str, str], float | None, str, str, str, int]
+WriteArgs: TypeAlias = tuple[dict[str, str], float | None, str, str, str, int, str]
 
 # Metadata keys that start with this are the package's own.
 RESERVED_PREFIX = "tensorkeep."
@@ -53,6 +55,19 @@ def encoded_path(path: LocalPath) -> bytes:
 
 def ref_text(ref: Ref) -> str:
     return ref.ref if isinstance(ref, Version) else text(ref, "a ref")
+
+
+def optional_ref(ref: Ref | None) -> str:
+    return "" if ref is None else ref_text(ref)
+
+
+def dtype_text(dtype: object) -> str:
+    """A dtype's name, from a str, or NumPy's or torch's own; empty for None."""
+    if type_name(dtype) == "torch.dtype":
+        return str(dtype).removeprefix("torch.")
+    if isinstance(dtype, np.dtype | type):
+        return str(np.dtype(dtype).name)
+    return optional_text(dtype, "dtype")
 
 
 def device_text(device: object) -> str:
@@ -115,6 +130,7 @@ def write_args(
     server_device: object,
     derive_from: Ref | None = None,
     derive_set: str | None = None,
+    base: Ref | None = None,
 ) -> WriteArgs:
     checked = text_map(metadata, "metadata")
     for key in checked:
@@ -126,17 +142,18 @@ def write_args(
         raise InvalidRequestError(
             f"unknown device {quote(device)}; devices are named cpu or cuda:N"
         )
-    base = "" if derive_from is None else ref_text(derive_from)
-    if not base and (derive_from is not None or derive_set):
+    source = optional_ref(derive_from)
+    if not source and (derive_from is not None or derive_set):
         raise InvalidRequestError("name the version to derive from")
     weight_set = optional_text(derive_set, "set")
     return (
         checked,
         lifetime(ttl, "ttl"),
         device,
-        base,
+        source,
         weight_set,
         kept_count(keep_last),
+        optional_ref(base),
     )
 
 

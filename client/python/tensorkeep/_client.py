@@ -7,9 +7,21 @@ from concurrent.futures import Future
 from typing import Any, Literal, Protocol, TypeAlias, overload
 
 from . import _load, _load_into
-from ._arguments import Ref, Seconds, optional_text, ref_text, text, texts, write_args
+from ._arguments import (
+    Ref,
+    Seconds,
+    dtype_text,
+    optional_ref,
+    optional_text,
+    ref_text,
+    text,
+    texts,
+    write_args,
+)
 from ._call import Call, Progress, call_args
 from ._files import Files
+from ._inspection import Inspection
+from ._live import Live
 from ._management import Management
 from ._placement import Device, Framework, Placement
 from ._policies import Policies
@@ -27,7 +39,7 @@ class _Module(Protocol):
 State: TypeAlias = Mapping[Any, Any] | _Module
 
 
-class Client(Files, Management, Policies):
+class Client(Files, Inspection, Management, Policies):
     """A connection to a Tensorkeep server. Threads may share it.
 
     Calls release the GIL, and Ctrl-C interrupts them. Passing failures are
@@ -43,6 +55,10 @@ class Client(Files, Management, Policies):
         server_device: Where the server keeps a version in its own memory.
         keep_last: A write also deletes all but this many of the model's newest
             versions. Tagged and pinned ones stay, and `restore` can undo it.
+        base: A version in the same namespace that a new one is much like. It is
+            stored as deltas of that; by default, of the model's previous version.
+        dtype: float16, bfloat16, float32 or float64. The server casts floating
+            tensors to it, rounding as torch does, and leaves the others alone.
         set: One of several weight sets, in a version that was pushed from files.
         progress: True for a tqdm bar, or a callable that takes the bytes done and
             the total. An exception from it cancels the call.
@@ -77,6 +93,7 @@ class Client(Files, Management, Policies):
         *,
         framework: Framework | None = None,
         device: Device = None,
+        dtype: object = None,
         set: str | None = None,
         progress: Progress = False,
         timeout: Seconds | None = None,
@@ -86,7 +103,12 @@ class Client(Files, Management, Policies):
         placement = Placement(framework, device)
         with Call(ref := ref_text(ref), timeout, progress) as call:
             return _load.get(
-                self._client(), ref, optional_text(set, "set"), name, placement, call
+                self._client().reading(dtype_text(dtype)),
+                ref,
+                optional_text(set, "set"),
+                name,
+                placement,
+                call,
             )
 
     @overload
@@ -99,6 +121,7 @@ class Client(Files, Management, Policies):
         metadata: Mapping[str, str] | None = ...,
         ttl: Seconds | None = ...,
         keep_last: int | None = ...,
+        base: Ref | None = ...,
         server_device: str | None = ...,
         wait: Literal[True] = ...,
         progress: Progress = ...,
@@ -115,6 +138,7 @@ class Client(Files, Management, Policies):
         metadata: Mapping[str, str] | None = ...,
         ttl: Seconds | None = ...,
         keep_last: int | None = ...,
+        base: Ref | None = ...,
         server_device: str | None = ...,
         wait: Literal[False],
         progress: Progress = ...,
@@ -131,6 +155,7 @@ class Client(Files, Management, Policies):
         metadata: Mapping[str, str] | None = ...,
         ttl: Seconds | None = ...,
         keep_last: int | None = ...,
+        base: Ref | None = ...,
         server_device: str | None = ...,
         wait: bool,
         progress: Progress = ...,
@@ -146,6 +171,7 @@ class Client(Files, Management, Policies):
         metadata: Mapping[str, str] | None = None,
         ttl: Seconds | None = None,
         keep_last: int | None = None,
+        base: Ref | None = None,
         server_device: str | None = None,
         wait: bool = True,
         progress: Progress = False,
@@ -167,7 +193,7 @@ class Client(Files, Management, Policies):
                 caller may change it at once.
         """
         native = self._client()
-        args = write_args(metadata, ttl, keep_last, server_device)
+        args = write_args(metadata, ttl, keep_last, server_device, base=base)
         write = Write(text(ref, "a ref"), args)
         call = Call(ref, timeout, progress)
 
@@ -205,8 +231,8 @@ class Client(Files, Management, Policies):
             metadata: Merged into that version's.
         """
         native = self._client()
-        base = ref_text(derive_from)
-        args = write_args(metadata, ttl, keep_last, server_device, base, set)
+        source = ref_text(derive_from)
+        args = write_args(metadata, ttl, keep_last, server_device, source, set)
         write = Write(text(ref, "a ref"), args)
         call = Call(ref, timeout, progress)
         self.flush()
@@ -220,6 +246,7 @@ class Client(Files, Management, Policies):
         names: Iterable[str] | None = None,
         framework: Framework | None = None,
         device: Device = None,
+        dtype: object = None,
         set: str | None = None,
         progress: Progress = False,
         timeout: Seconds | None = None,
@@ -232,7 +259,12 @@ class Client(Files, Management, Policies):
         placement = Placement(framework, device)
         with Call(ref := ref_text(ref), timeout, progress) as call:
             return _load.load(
-                self._client(), ref, optional_text(set, "set"), chosen, placement, call
+                self._client().reading(dtype_text(dtype)),
+                ref,
+                optional_text(set, "set"),
+                chosen,
+                placement,
+                call,
             )
 
     def load_into(
@@ -242,6 +274,7 @@ class Client(Files, Management, Policies):
         *,
         prefix: str = "",
         strict: bool = True,
+        held: Ref | None = None,
         set: str | None = None,
         progress: Progress = False,
         timeout: Seconds | None = None,
@@ -255,12 +288,35 @@ class Client(Files, Management, Policies):
             prefix: Read only the blobs whose names start with this, such as
                 "model." for what was saved under the key "model".
             strict: False allows missing and unexpected keys, and returns them.
+            held: The version that the target has now, so that only a patch is sent.
+                Whatever it turns out not to have is read whole.
         """
         weight_set, prefix = optional_text(set, "set"), text(prefix, "prefix")
+        native = self._client().reading(held=optional_ref(held))
         with Call(ref := ref_text(ref), timeout, progress) as call:
             return _load_into.load_into(
-                self._client(), ref, weight_set, target, prefix, strict, call
+                native, ref, weight_set, target, prefix, strict, call
             )
+
+    def follow(
+        self,
+        ref: str,
+        target: State,
+        *,
+        prefix: str = "",
+        strict: bool = True,
+        set: str | None = None,
+        progress: Progress = False,
+        timeout: Seconds | None = None,
+    ) -> Live:
+        """As `load_into`, and then stages each version that a tag or model moves to.
+
+        The target changes only in the result's `swap`. The last two arguments are
+        for the first load.
+        """
+        weight_set, prefix = optional_text(set, "set"), text(prefix, "prefix")
+        with Call(text(ref, "a ref"), timeout, progress) as call:
+            return Live(self._client(), ref, weight_set, target, prefix, strict, call)
 
     def open(
         self,

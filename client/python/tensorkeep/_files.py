@@ -9,6 +9,7 @@ from ._arguments import (
     LocalPath,
     Ref,
     Seconds,
+    dtype_text,
     encoded_path,
     optional_text,
     ref_text,
@@ -39,6 +40,7 @@ class Files(Connection):
         metadata: Mapping[str, str] | None = None,
         ttl: Seconds | None = None,
         keep_last: int | None = None,
+        base: Ref | None = None,
         server_device: str | None = None,
         progress: Progress = False,
         timeout: Seconds | None = None,
@@ -65,7 +67,9 @@ class Files(Connection):
                 text_map(format_options, "format_options"),
                 bool(decode),
                 texts(exclude, "a glob"),
-                write_args(metadata, ttl, keep_last, server_device, derive_from, set),
+                write_args(
+                    metadata, ttl, keep_last, server_device, derive_from, set, base
+                ),
                 call.args(),
             )
         log_notices(notices)
@@ -81,6 +85,7 @@ class Files(Connection):
         format: str | None = None,
         format_options: Mapping[str, str] | None = None,
         drop: str | Iterable[str] = (),
+        dtype: object = None,
         set: str | None = None,
         wait: bool = False,
         progress: Progress = False,
@@ -94,10 +99,12 @@ class Files(Connection):
             format_options: Those of that format, such as Caffe2's chunk_size.
             drop: What to leave out if that format cannot hold it: "graph",
                 "bytes", "lod", "quantization" or "dtype".
+            dtype: As in `load`. With no format, it writes safetensors.
             wait: Wait until the server answers and the ref exists.
         """
+        native = self._client().reading(dtype_text(dtype))
         with Call(ref := ref_text(ref), timeout, progress) as call:
-            pulled, notices = self._client().pull(
+            pulled, notices = native.pull(
                 ref,
                 optional_text(set, "set"),
                 encoded_path(folder),

@@ -37,23 +37,10 @@ def load_into(
     strict: bool,
     call: Call,
 ) -> Loaded:
-    module = target
-    computed: set[str] = set()
-    if is_module(module):
-        from . import _torch
-
-        target, computed = _torch.split_state(module)
-    elif not isinstance(target, Mapping):
-        raise UnsupportedError(
-            f"the target is a mapping or a torch module, not {type_name(target)}"
-        )
-    destinations = _destinations({k: target[k] for k in target if k not in computed})
+    own, computed = _split(target)
+    destinations = _destinations(own, computed)
     manifest = native.manifest(ref, weight_set, call.quiet_args())
-    stored = {
-        name.removeprefix(prefix): info
-        for name, info in manifest.blobs.items()
-        if name.startswith(prefix) and name != BLOB_NAME
-    }
+    stored = _stored_under(manifest, prefix)
     if computed:
         # Only the module can take these in, and its hooks may need the rest too.
         recorded = BLOB_NAME in manifest.blobs and stored_kind(manifest.metadata)
@@ -61,10 +48,48 @@ def load_into(
         whole = load(native, manifest.version.ref, manifest.set, None, placement, call)
         state = dict(entries_under(whole, prefix))
         loaded, _ = _match(manifest, destinations, stored, strict, computed, state)
-        return _give_to_module(module, target, computed, state, loaded, strict)
+        return _give_to_module(target, own, computed, state, loaded, strict)
     loaded, pairs = _match(manifest, destinations, stored, strict, computed, stored)
     _fill(native, manifest, pairs, call)
     return loaded
+
+
+def plain_destinations(target: Any) -> tuple[dict[str, Destination], set[str]]:
+    """Those that can be filled in place, and the keys of the rest."""
+    own, computed = _split(target)
+    return _destinations(own, computed), computed
+
+
+def pair_up(
+    manifest: Manifest,
+    destinations: Mapping[str, Destination],
+    prefix: str,
+    strict: bool,
+) -> list[tuple[BlobInfo, Destination]]:
+    """Each distinct destination with its blob; or MismatchError."""
+    stored = _stored_under(manifest, prefix)
+    return _match(manifest, destinations, stored, strict, set(), stored)[1]
+
+
+def _split(target: Any) -> tuple[Mapping[Any, Any], set[str]]:
+    """Its state, and the keys that only a module's hooks can take in."""
+    if is_module(target):
+        from . import _torch
+
+        return _torch.split_state(target)
+    if not isinstance(target, Mapping):
+        raise UnsupportedError(
+            f"the target is a mapping or a torch module, not {type_name(target)}"
+        )
+    return target, set()
+
+
+def _stored_under(manifest: Manifest, prefix: str) -> dict[str, BlobInfo]:
+    return {
+        name.removeprefix(prefix): info
+        for name, info in manifest.blobs.items()
+        if name.startswith(prefix) and name != BLOB_NAME
+    }
 
 
 def _give_to_module(
@@ -99,8 +124,10 @@ def _give_to_module(
     )
 
 
-def _destinations(target: Mapping[Any, Any]) -> dict[str, Destination]:
-    flattened = Flattened(target)
+def _destinations(
+    state: Mapping[Any, Any], computed: set[str]
+) -> dict[str, Destination]:
+    flattened = Flattened({key: state[key] for key in state if key not in computed})
     for path in flattened.plain_paths:
         raise UnsupportedError(
             f"{describe(path)} is not an array, so it cannot be filled in place; "

@@ -14,7 +14,7 @@ from ._arguments import (
     text,
     users_metadata,
 )
-from ._call import call_args, log_notices
+from ._call import Call, call_args, log_notices
 from ._connection import Connection
 from ._types import Deletion, Manifest, Pin, Stats, TagMove, Usage, Version
 
@@ -88,16 +88,20 @@ class Management(Connection):
         tag: str,
         *,
         expect: int | Version | None = None,
+        require_finite: bool = False,
         timeout: Seconds | None = None,
     ) -> TagMove:
         """Points a tag at a version.
 
         With `expect`, raises ConflictError unless the tag is on that version now;
-        0 stands for no such tag.
+        0 stands for no such tag. With `require_finite`, raises InvalidRequestError
+        if a tensor has a NaN or an infinity.
         """
-        return self._client().tag(
-            ref_text(ref), text(tag, "a tag"), _expected(expect), call_args(timeout)
-        )
+        native, tag, expected = self._client(), text(tag, "a tag"), _expected(expect)
+        with Call(ref := ref_text(ref), timeout) as call:
+            if require_finite:
+                ref = native.check_finite(ref, call.args()).ref
+            return native.tag(ref, tag, expected, call.args())
 
     def untag(
         self,

@@ -110,6 +110,7 @@ class Pulled:
     version: Version
     files: tuple[FileInfo, ...]
     removed: tuple[str, ...]  # The stale files of an earlier pull.
+    unchanged: tuple[str, ...]  # Those of `files` that were right already.
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,6 +122,53 @@ class TagMove:
     from_version: int | None
     to_version: int | None
     time: datetime = field(repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Changes:
+    """What has happened to a watched ref. After a deletion it lists nothing."""
+
+    commits: tuple[Version, ...]
+    moves: tuple[TagMove, ...]
+    current: Version | None  # What the ref names now.
+    cursor: str = field(repr=False)  # For `watch(after=...)`.
+
+
+@dataclass(frozen=True, slots=True)
+class BlobStats:
+    """The first three are of the finite numbers; None if there is none."""
+
+    name: str
+    min: float | None
+    max: float | None
+    mean: float | None
+    nan_count: int
+    inf_count: int
+
+
+@dataclass(frozen=True, slots=True)
+class BlobDiff:
+    """How a blob differs. Each pair is before and after."""
+
+    name: str
+    change: Literal["added", "removed", "reshaped", "changed"]
+    dtypes: tuple[str | None, str | None]
+    shapes: tuple[tuple[int, ...] | None, tuple[int, ...] | None]
+    count: int  # Of numbers, or of blocks; 0 if the two cannot be compared.
+    changed_count: int
+    nonfinite_count: int  # Changed from or to a NaN or an infinity.
+    max_difference: float | None  # Of the other changes.
+
+
+@dataclass(frozen=True, slots=True)
+class Difference:
+    """How two versions differ."""
+
+    before: Version
+    after: Version
+    blobs: Mapping[str, BlobDiff] = field(hash=False)
+    files: Mapping[str, str] = field(hash=False)  # Outside the compared set.
+    same_count: int  # Of blobs.
 
 
 @dataclass(frozen=True, slots=True)
@@ -198,6 +246,10 @@ class Stats:
     backup_time: datetime | None = field(repr=False)  # Of the last whole one.
     format: int = field(repr=False)  # That the store is written in.
     newest_format: int = field(repr=False)  # That the server could write.
+    dedup_saved_bytes: int = field(repr=False)
+    compression_saved_bytes: int = field(repr=False)
+    delta_saved_bytes: int = field(repr=False)
+    uncompressed_version_count: int = field(repr=False)  # Left for collection.
     caches: tuple[CacheStats, ...]
     pins: tuple[Pin, ...] = field(repr=False)
     residents: tuple[Resident, ...] = field(repr=False)  # The largest 1,000.

@@ -1,6 +1,6 @@
 {{/* A value as text. Helm reads numbers as floats, and would print 1e+06. YAML reads a bare off as false. */}}
 {{- define "tensorkeep.text" -}}
-{{- if kindIs "string" . }}{{ . }}{{ else if kindIs "bool" . }}off{{ else }}{{ int64 . }}{{ end -}}
+{{- if kindIs "string" . }}{{ . }}{{ else if kindIs "bool" . }}{{ ternary "on" "off" . }}{{ else }}{{ int64 . }}{{ end -}}
 {{- end -}}
 
 {{/* A size that the schema has passed, in MiB, rounded up. */}}

@@ -1,0 +1,76 @@
+#include "bench/codec.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <cstdlib>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tensorkeep/tensor/codec/codec.h"
+#include "tensorkeep/tensor/error.h"
+#include "tensorkeep/tensor/file.h"
+#include "tensorkeep/tensor/limits.h"
+
+namespace tensorkeep::bench {
+
+namespace {
+
+absl::Status CodeOnce(const std::string& bytes, DType dtype) {
+  const auto chunk = [&](size_t index) {
+    return std::string_view{bytes}.substr(index * kMaxChunkBytes,
+                                          kMaxChunkBytes);
+  };
+  std::vector<std::optional<std::string>> frames(
+      (bytes.size() + kMaxChunkBytes - 1) / kMaxChunkBytes);
+  TK_RETURN_IF_ERROR(ReportGigabytesPerSecond("encode", bytes.size(), [&] {
+    for (size_t i = 0; i < frames.size(); ++i) {
+      frames[i] = codec::Compress(chunk(i), codec::Element::Of(dtype));
+    }
+    return absl::OkStatus();
+  }));
+
+  size_t coded = 0;
+  for (size_t i = 0; i < frames.size(); ++i) {
+    coded += frames[i] ? frames[i]->size() : chunk(i).size();
+  }
+  fmt::print("size {}\n", 100 * static_cast<double>(coded) /
+                              static_cast<double>(bytes.size()));
+
+  // From malloc, as the peers' is.
+  std::unique_ptr<char, decltype(&std::free)> out(nullptr, std::free);
+  TK_RETURN_IF_ERROR(ReportGigabytesPerSecond("decode", bytes.size(), [&] {
+    out.reset(static_cast<char*>(std::malloc(bytes.size())));
+    if (out == nullptr) return absl::ResourceExhaustedError("no memory");
+    for (size_t i = 0; i < frames.size(); ++i) {
+      const std::span<char> place(out.get() + i * kMaxChunkBytes,
+                                  chunk(i).size());
+      if (frames[i]) {
+        TK_RETURN_IF_ERROR(codec::Expand(*frames[i], place));
+      } else {
+        std::ranges::copy(chunk(i), place.begin());
+      }
+    }
+    return absl::OkStatus();
+  }));
+  if (std::string_view(out.get(), bytes.size()) == bytes)
+    return absl::OkStatus();
+  return absl::DataLossError("the bytes did not come back");
+}
+
+}  // namespace
+
+absl::Status MeasureCodec(const Settings& settings) {
+  TK_ASSIGN_OR_RETURN(const File file, File::Open(settings.file, O_RDONLY));
+  TK_ASSIGN_OR_RETURN(const std::string bytes, file.ReadAll(64 * kGiB));
+  TK_ASSIGN_OR_RETURN(const DType dtype, ParseDType(settings.dtype));
+  // The last round counts: the others have touched its memory.
+  for (int round = 0; round < 3; ++round)
+    TK_RETURN_IF_ERROR(CodeOnce(bytes, dtype));
+  return absl::OkStatus();
+}
+
+}  // namespace tensorkeep::bench

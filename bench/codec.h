@@ -1,0 +1,15 @@
+// The speed of the chunk codec, on one thread.
+
+#ifndef TENSORKEEP_BENCH_CODEC_H_
+#define TENSORKEEP_BENCH_CODEC_H_
+
+#include "bench/measure.h"
+
+namespace tensorkeep::bench {
+
+// The file has bare elements of the dtype. Reports "encode" and "decode".
+absl::Status MeasureCodec(const Settings& settings);
+
+}  // namespace tensorkeep::bench
+
+#endif  // TENSORKEEP_BENCH_CODEC_H_

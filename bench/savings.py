@@ -1,0 +1,223 @@
+"""Compression, deltas and patches on real weights, beside ZipNN and zstd."""
+
+import itertools
+import json
+import os
+import subprocess
+import time
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import tensorkeep
+from link import LINK_BITS_PER_SECOND, Link, relayed
+from programs import ENV, Server, Setup, cost, figures, peer
+from report import Row, Trial, interleave
+
+MODELS = {
+    "bfloat16": "HuggingFaceTB/SmolLM2-135M-Instruct",
+    "float32": "openai-community/gpt2",
+}
+CHECKPOINTS = 10
+MB = 1e6
+
+# Or the cost of fresh pages, which varies tenfold, would hide that of a codec.
+REUSING_MEMORY = ["env", "MALLOC_MMAP_MAX_=0", f"MALLOC_TRIM_THRESHOLD_={2**40}"]
+
+
+def ask(setup: Setup, server: Server, *args: str | Path) -> Any:
+    command = list(map(str, setup.cli(server, *args, "--json")))
+    return json.loads(subprocess.check_output(command, env=ENV))
+
+
+def packed(setup: Setup, server: Server) -> int:
+    """Collects, and gives the bytes of the packs and of the catalog's chunks."""
+    ask(setup, server, "gc")
+    stats = ask(setup, server, "stats")
+    return int(max(stats["pack_bytes"], stats["stored_bytes"]))
+
+
+def weights_of(setup: Setup, dtype: str) -> Path:
+    """The files stay in the folder for data, to serve later runs."""
+    path = setup.dir / "weights" / f"{dtype}.safetensors"
+    if not path.with_suffix(".raw").exists():
+        path.parent.mkdir(exist_ok=True)
+        subprocess.run(peer_words("fetch", MODELS[dtype], path), check=True)
+    return path
+
+
+def checkpoints_of(setup: Setup) -> list[Path]:
+    folder = setup.dir / "weights" / "tuned"
+    paths = [folder / f"{n:02}" / "model.safetensors" for n in range(CHECKPOINTS)]
+    if not paths[-1].with_suffix(".raw").exists():
+        words = peer_words("tune", MODELS["bfloat16"], folder, CHECKPOINTS)
+        subprocess.run(words, check=True)
+    return paths
+
+
+def peer_words(*args: object) -> list[str]:
+    return list(map(str, peer("weights.py", *map(str, args))))
+
+
+def codec(setup: Setup, dtype: str) -> list[Row]:
+    path = weights_of(setup, dtype)
+    raw = path.with_suffix(".raw")
+    with setup.tensorkeep("--grace", "0s") as server:
+        cost(setup.cli(server, "push", path, "m"))
+        size = packed(setup, server)
+    ours = setup.driver("codec", "--file", raw, "--dtype", dtype)
+    commands = [ours, peer_words("zipnn", dtype, raw), peer_words("zstd", dtype, raw)]
+    got = interleave(
+        setup.runs,
+        [partial(figures, [*REUSING_MEMORY, *command]) for command in commands],
+    )
+
+    stored = partial(
+        Row, f"Stored size, {dtype}", "%", [100 * size / path.stat().st_size]
+    )
+    encode = partial(Row, f"Encoding {dtype}", "GB/s", got["encode"])
+    decode = partial(Row, f"Decoding {dtype}", "GB/s", got["decode"])
+    limit = [got["zipnn-size"][0] + 0.3]
+    return [
+        stored("ZipNN, plus 0.3 points", limit, at_most=1),
+        stored("zstd 1", got["zstd-size"][:1]),
+        Row(
+            f"The codec alone, {dtype}",
+            "%",
+            got["size"][:1],
+            "ZipNN",
+            got["zipnn-size"][:1],
+        ),
+        encode("ZipNN", got["zipnn-encode"], at_least=1),
+        encode("zstd 1", got["zstd-encode"]),
+        decode("ZipNN", got["zipnn-decode"], at_least=1.5),
+        decode("zstd 1", got["zstd-decode"]),
+    ]
+
+
+def fine_tune(setup: Setup) -> list[Row]:
+    paths = checkpoints_of(setup)
+    sizes = [0]
+    with setup.tensorkeep("--grace", "0s") as server:
+        for path in paths:
+            cost(setup.cli(server, "push", path, "m"))
+            sizes.append(packed(setup, server))
+        link = Link()
+        with relayed(server.address, link) as address:
+            patches = patch_sizes(address, link, len(paths))
+    raws = [path.with_suffix(".raw") for path in paths]
+    zipnn = figures(peer_words("zipnn", "bfloat16", *raws))["zipnn-size"] / 100
+    total = sum(raw.stat().st_size for raw in raws)
+    deltas = [(b - a) / MB for a, b in itertools.pairwise(sizes[1:])]
+    worst = max(zip(patches, deltas, strict=True), key=lambda pair: pair[0] / pair[1])
+    return [
+        Row(
+            f"{CHECKPOINTS} checkpoints of a fine-tune",
+            "MB",
+            [sizes[-1] / MB],
+            "ZipNN on each",
+            [zipnn * total / MB],
+            at_most=0.6,
+        ),
+        Row(
+            "Update by one checkpoint",
+            "MB",
+            patches,
+            "What it added to the store",
+            deltas,
+        ),
+        Row("The worst of those", "MB", worst[:1], "The same", worst[1:], at_most=1.1),
+    ]
+
+
+def patch_sizes(address: str, link: Link, count: int) -> list[float]:
+    """What a live client takes for each move of its tag, in both directions."""
+    client = tensorkeep.Client(address)
+    client.tag("m@1", "prod")
+    target, sizes = client.load("m@1"), []
+    with client.follow("m:prod", target) as live:
+        for number in range(2, count + 1):
+            before = link.carried
+            client.tag(f"m@{number}", "prod")
+            if not live.swap(wait=120):
+                raise RuntimeError(f"version {number} was not staged")
+            sizes.append((link.carried - before) / MB)
+    for name, array in client.load(f"m@{count}").items():
+        if not np.array_equal(array.view(np.uint16), target[name].view(np.uint16)):
+            raise RuntimeError(f"{name} is wrong after the patches")
+    return sizes
+
+
+def load(address: str, ref: str, size: int, name: str) -> Mapping[str, float]:
+    """By a new client, which knows nothing of its link."""
+    client = tensorkeep.Client(address)
+    start = time.perf_counter()
+    state = client.load(ref)
+    seconds = time.perf_counter() - start
+    del state
+    return {name: size / seconds / MB}
+
+
+def slow_link(setup: Setup) -> list[Row]:
+    path = weights_of(setup, "bfloat16")
+    size = path.stat().st_size
+    with (
+        setup.tensorkeep("--grace", "0s") as server,
+        relayed(server.address, Link(LINK_BITS_PER_SECOND)) as address,
+    ):
+        cost(setup.cli(server, "push", path, "m"))
+        packed(setup, server)
+
+        def push() -> Mapping[str, float]:
+            ref = f"n{time.monotonic_ns()}/m"
+            command = setup.cli(Server(address, server.pid), "push", path, ref)
+            rate = size / cost(command).seconds / MB
+            ask(setup, server, "rm", "--all", "--purge", ref)
+            return {"push": rate}
+
+        got = interleave(setup.runs, [partial(load, address, "m", size, "load"), push])
+    line = [LINK_BITS_PER_SECOND / 8 / MB]
+    return [
+        Row("Load over 1 Gbit/s", "MB/s", got["load"], "The line", line, at_least=1.35),
+        Row("Push over 1 Gbit/s", "MB/s", got["push"], "The line", line),
+    ]
+
+
+def cold_reads(setup: Setup) -> list[Row]:
+    first, *_, last = checkpoints_of(setup)
+    size = first.stat().st_size
+    flags = "--grace", "0s", "--scrub-interval", "off"
+    with (
+        setup.tensorkeep(*flags, cache_size=0) as coded,
+        setup.tensorkeep(*flags, "--compression", "off", cache_size=0) as plain,
+    ):
+        for server in coded, plain:
+            for path in first, last:
+                cost(setup.cli(server, "push", path, "m"))
+            packed(setup, server)
+
+        def cold(server: Server, ref: str, name: str) -> Mapping[str, float]:
+            for pack in setup.dir.glob("bench-data-*/packs/*.pack"):
+                with pack.open("rb") as file:
+                    os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+            return load(server.address, ref, size, name)
+
+        trials: list[Trial] = [
+            partial(cold, plain, "m@1", "plain"),
+            partial(cold, coded, "m@1", "compressed"),
+            partial(cold, coded, "m@2", "delta"),
+        ]
+        got = interleave(setup.runs, trials)
+    row = partial(Row, unit="MB/s", baseline="Stored plain", theirs=got["plain"])
+    return [
+        row("Cold load, compressed", ours=got["compressed"], at_least=0.8),
+        row("Cold load, deltas", ours=got["delta"]),
+    ]
+
+
+def measure(setup: Setup) -> list[Row]:
+    rows = [row for dtype in MODELS for row in codec(setup, dtype)]
+    return rows + fine_tune(setup) + slow_link(setup) + cold_reads(setup)

@@ -1,0 +1,47 @@
+// The files that a pull finds in its folder.
+
+#ifndef TENSORKEEP_CLIENT_HELD_FILES_H_
+#define TENSORKEEP_CLIENT_HELD_FILES_H_
+
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/synchronization/mutex.h"
+#include "tensorkeep/client/held.h"
+#include "tensorkeep/client/pull_folder.h"
+#include "tensorkeep/client/pull_journal.h"
+
+namespace tensorkeep::client {
+
+// It never writes to them. It borrows `folder` and `files`.
+class HeldFiles final : public Held {
+ public:
+  HeldFiles(const PullFolder& folder, std::span<const FileInfo> files,
+            std::string ref);
+
+  const std::string& ref() const override { return ref_; }
+  bool Has(size_t part) const override { return stamps_[part].has_value(); }
+  bool Read(size_t part, uint64_t offset, std::span<char> out) const override;
+  void Keep(const Extent& piece, uint64_t checksum) override;
+
+  // Once the download is over: true if the file can stay as it is. Otherwise it
+  // stages the pieces that were kept; kIoError if those have changed since.
+  absl::StatusOr<bool> Settle(Operation& operation, size_t part,
+                              PullJournal& journal);
+
+ private:
+  const PullFolder& folder_;
+  const std::span<const FileInfo> files_;
+  const std::string ref_;
+  std::vector<std::optional<FileStamp>> stamps_;
+
+  absl::Mutex mutex_;  // For Keep.
+  std::vector<std::vector<std::pair<Extent, uint64_t>>> kept_;
+};
+
+}  // namespace tensorkeep::client
+
+#endif  // TENSORKEEP_CLIENT_HELD_FILES_H_

@@ -1,0 +1,55 @@
+"""The methods of `Client` that look into versions, or watch for new ones."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ._arguments import Ref, Seconds, optional_text, ref_text, text
+from ._call import call_args
+from ._connection import Connection
+from ._types import BlobStats, Changes, Difference
+
+
+class Inspection(Connection):
+    """A base of `Client`."""
+
+    def blob_stats(
+        self, ref: Ref, *, set: str | None = None, timeout: Seconds | None = None
+    ) -> dict[str, BlobStats]:
+        """The range, mean, NaNs and infinities of each tensor that has numbers."""
+        listed = self._client().blob_stats(
+            ref_text(ref), optional_text(set, "set"), call_args(timeout)
+        )
+        return {stats.name: stats for stats in listed}
+
+    def diff(
+        self,
+        before: Ref,
+        after: Ref,
+        *,
+        set: str | None = None,
+        timeout: Seconds | None = None,
+    ) -> Difference:
+        """How two versions differ. The server compares them."""
+        return self._client().diff(
+            ref_text(before),
+            ref_text(after),
+            optional_text(set, "set"),
+            call_args(timeout),
+        )
+
+    def watch(
+        self, ref: str, *, after: str | None = None, timeout: Seconds | None = None
+    ) -> Iterator[Changes]:
+        """Yields a model's commits and tag moves, or one tag's moves, without end.
+
+        Args:
+            after: The cursor of an earlier result. Without it, the first result
+                comes at once, and says only what the ref names now.
+            timeout: For each result.
+        """
+        ref, cursor = text(ref, "a ref"), optional_text(after, "after")
+        while True:
+            changes = self._client().watch(ref, cursor, call_args(timeout))
+            cursor = changes.cursor
+            yield changes

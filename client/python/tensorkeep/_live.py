@@ -1,0 +1,206 @@
+"""Keeping a module on a ref: each new version is staged, and swapped in on request."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import threading
+from collections.abc import Mapping
+from typing import Any
+
+from . import _native
+from ._arguments import Seconds, seconds
+from ._arrays import Blob, Destination
+from ._call import Call, logger
+from ._errors import ForkError, InvalidRequestError, UnsupportedError, quote
+from ._load_into import pair_up, plain_destinations
+from ._types import Manifest, Version
+
+_FIRST_PAUSE_SECONDS = 0.5
+_LONGEST_PAUSE_SECONDS = 30.0
+
+
+def _same(a: Version, b: Version) -> bool:
+    """A store that was restored gives its numbers out again."""
+    return (a.ref, a.digest) == (b.ref, b.digest)
+
+
+class Live:
+    """What `Client.follow` gives. Threads may share it.
+
+    A thread of its own watches the ref, and keeps a copy of the tensors in host
+    memory, which it patches to each new version. Only `swap` touches the target.
+    """
+
+    def __init__(
+        self,
+        native: _native.Client,
+        ref: str,
+        weight_set: str,
+        target: Any,
+        prefix: str,
+        strict: bool,
+        call: Call,
+    ) -> None:
+        self._native, self._ref, self._set = native, ref, weight_set
+        self._target, self._prefix, self._strict = target, prefix, strict
+        # What a version is checked against, with no look at a target in use.
+        self._places = self._destinations()
+        self._copy: dict[str, Blob] = {}
+        self._held = ""
+
+        self._state = threading.Condition()
+        self._staged: Manifest | None = None  # While it is set, the copy is at rest.
+        self._staging = False
+        self._missed = False  # Whether a swap came while this version was staged.
+        self._error: Exception | None = None
+        self._closed = _native.Flag()
+        self._process = os.getpid()
+
+        # First, since it refuses a ref that can never move.
+        native.watch(ref, "", call.quiet_args())
+        manifest = native.manifest(ref, weight_set, call.quiet_args())
+        self._stage(manifest, call)
+        self._version = self._assign(manifest)
+        self._thread = threading.Thread(
+            target=self._run, name=f"tensorkeep follows {ref}", daemon=True
+        )
+        self._thread.start()
+        atexit.register(self.close)
+
+    @property
+    def version(self) -> Version:
+        """The one that the target has."""
+        return self._version
+
+    @property
+    def error(self) -> Exception | None:
+        """Why it is behind the ref, if it is. It logs this, and tries again."""
+        return self._error
+
+    def swap(self, wait: Seconds = 0) -> Version | None:
+        """Copies the staged version into the target, and returns it.
+
+        Call it while nothing uses the target. If no new version is ready within
+        `wait`, it changes nothing and returns None. It never uses the network.
+        """
+        if os.getpid() != self._process:
+            raise ForkError(f"only the parent process follows {quote(self._ref)}")
+        with self._state:
+            self._missed |= self._staging
+            self._state.wait_for(
+                lambda: self._staged is not None or self._closed.is_set(),
+                min(seconds(wait, "wait"), threading.TIMEOUT_MAX),
+            )
+            if self._closed.is_set():
+                raise InvalidRequestError(f"it no longer follows {quote(self._ref)}")
+            if self._staged is None:
+                return None
+            self._version = self._assign(self._staged)
+            self._staged, self._missed = None, False
+            self._state.notify_all()
+            return self._version
+
+    def close(self) -> None:
+        """Stops following, and frees the copy. The target stays as it is."""
+        atexit.unregister(self.close)
+        if os.getpid() != self._process:
+            return
+        with self._state:
+            self._closed.set()
+            self._state.notify_all()
+        self._thread.join()
+        self._copy = {}
+
+    def __enter__(self) -> Live:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"Live({self._ref!r}, on {self._version})"
+
+    def _destinations(self) -> Mapping[str, Destination]:
+        destinations, computed = plain_destinations(self._target)
+        for name in sorted(computed):
+            raise UnsupportedError(
+                f"{quote(name)} is not a parameter or buffer, so the module cannot "
+                "be kept live; use watch and load_into"
+            )
+        return destinations
+
+    def _assign(self, manifest: Manifest) -> Version:
+        self._places = self._destinations()
+        pairs = pair_up(manifest, self._places, self._prefix, self._strict)
+        # All are looked up before any is written.
+        blobs = [self._copy[info.name] for info, _ in pairs]
+        for blob, (_, destination) in zip(blobs, pairs, strict=True):
+            destination.will_change()
+            destination.assign(blob)
+        return manifest.version
+
+    def _stage(self, manifest: Manifest, call: Call) -> None:
+        """After a failure the copy is a mixture, which the next patch notices."""
+        pair_up(manifest, self._places, self._prefix, self._strict)
+        ref = manifest.version.ref
+        infos = [manifest.blobs.get(self._prefix + name) for name in self._places]
+        wanted = {i.name: (i.dtype, i.shape) for i in infos if i is not None}
+        self._copy = {n: b for n, b in self._copy.items() if b[1:3] == wanted.get(n)}
+        if places := [(name, (), blob[3].region) for name, blob in self._copy.items()]:
+            patching = self._native.reading(held=self._held)
+            patching.load_into(ref, manifest.set, places, call.args())
+        self._held = ref
+        if fresh := [name for name in wanted if name not in self._copy]:
+            blobs = self._native.load(ref, manifest.set, fresh, call.args())[1]
+            self._copy.update((blob[0], blob) for blob in blobs)
+
+    def _was_taken_back(self, version: Version) -> bool:
+        """A ref that has moved on to a newer one does not count."""
+        now = self._native.watch(self._ref, "", (None, None)).current
+        return now is None or now.number < version.number or _same(now, self._version)
+
+    def _move_to(self, version: Version | None) -> None:
+        with self._state:
+            if version and self._staged and _same(self._staged.version, version):
+                return
+            self._staged = None
+            if version is None or _same(version, self._version):
+                return
+            self._staging = True
+        try:
+            with Call(self._ref, None) as call:
+                manifest = self._native.manifest(version.ref, self._set, call.args())
+                self._stage(manifest, call)
+            wanted = not self._was_taken_back(version)
+        except BaseException:
+            with self._state:
+                self._staging = self._missed = False
+            raise
+        with self._state:
+            self._staged, self._staging = manifest if wanted else None, False
+            self._missed &= wanted
+            self._state.notify_all()
+            # Or versions that come faster than they are staged would starve it.
+            self._state.wait_for(
+                lambda: not self._missed or self._closed.is_set(), timeout=1
+            )
+            self._missed = False
+
+    def _run(self) -> None:
+        self._closed.cancel_this_thread()
+        cursor, pause = "", _FIRST_PAUSE_SECONDS
+        while not self._closed.is_set():
+            try:
+                changes = self._native.watch(self._ref, cursor, (None, None))
+                self._move_to(changes.current)
+                cursor, pause, self._error = changes.cursor, _FIRST_PAUSE_SECONDS, None
+            except Exception as error:
+                if self._closed.is_set():
+                    return
+                if str(error) != str(self._error):
+                    logger.warning("cannot follow %s: %s", self._ref, error)
+                cursor, self._error = "", error
+                with self._state:
+                    self._state.wait_for(self._closed.is_set, pause)
+                pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)

@@ -1,0 +1,180 @@
+#include "tensorkeep/tensor/codec/shuffle.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+#include <cstring>
+#include <utility>
+
+namespace tensorkeep::codec {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+
+template <typename T>
+T LoadAt(const char* elements, size_t index) {
+  T value;
+  std::memcpy(&value, elements + index * sizeof(T), sizeof(T));
+  return value;
+}
+
+template <typename T>
+void StoreAt(char* elements, size_t index, T value) {
+  std::memcpy(elements + index * sizeof(T), &value, sizeof(T));
+}
+
+// Up to 64 bits of a bitmap, from that byte.
+uint64_t BitsAt(std::string_view bitmap, size_t at) {
+  if (bitmap.size() - at >= sizeof(uint64_t)) {
+    return LoadAt<uint64_t>(bitmap.data() + at, 0);
+  }
+  uint64_t bits = 0;
+  std::memcpy(&bits, bitmap.data() + at, bitmap.size() - at);
+  return bits;
+}
+
+template <typename T, int kRotation, size_t... kPlane>
+void SplitAs(const char* __restrict elements, size_t count,
+             char* __restrict out, std::index_sequence<kPlane...>) {
+#ifndef __clang__
+#pragma GCC ivdep  // The planes do not overlap.
+#endif
+  for (size_t i = 0; i < count; ++i) {
+    const T value = std::rotl(LoadAt<T>(elements, i), kRotation);
+    ((out[kPlane * count + i] = static_cast<char>(value >> 8 * kPlane)), ...);
+  }
+}
+
+template <typename T, int kRotation, size_t... kPlane>
+void JoinAs(Planes planes, size_t count, char* __restrict out,
+            std::index_sequence<kPlane...>) {
+  for (size_t i = 0; i < count; ++i) {
+    const T value =
+        ((T{static_cast<uint8_t>(planes[kPlane][i])} << 8 * kPlane) | ...);
+    StoreAt<T>(out, i, std::rotr(value, kRotation));
+  }
+}
+
+// Differences wrap around, and 0, -1, 1, -2 become 0, 1, 2, 3.
+template <typename T>
+T Zigzag(T difference) {
+  const T sign = difference >> (8 * sizeof(T) - 1);
+  return static_cast<T>(difference << 1) ^ static_cast<T>(-sign);
+}
+
+template <typename T>
+T Unzigzag(T step) {
+  return static_cast<T>(step >> 1) ^ static_cast<T>(-(step & 1));
+}
+
+template <typename T>
+size_t SubtractAs(const char* __restrict elements, const char* __restrict base,
+                  size_t count, char* changed, char* steps) {
+  constexpr size_t kGroup = 64;
+  // Gathers the low bits of eight bytes in the top one.
+  constexpr uint64_t kGatherBits = 0x0102040810204080;
+  size_t kept = 0;
+  for (size_t start = 0; start < count; start += kGroup) {
+    const size_t size = std::min(kGroup, count - start);
+    std::array<T, kGroup> group;
+    std::array<char, kGroup> differs{};
+    for (size_t i = 0; i < size; ++i) {
+      group[i] = Zigzag<T>(LoadAt<T>(elements, start + i) -
+                           LoadAt<T>(base, start + i));
+      differs[i] = group[i] != 0 ? 1 : 0;
+    }
+    uint64_t bits = 0;
+    for (size_t i = 0; i < kGroup / 8; ++i) {
+      bits |= LoadAt<uint64_t>(differs.data(), i) * kGatherBits >> 56 << 8 * i;
+    }
+    std::memcpy(changed + start / 8, &bits, (size + 7) / 8);
+    for (; bits != 0; bits &= bits - 1) {
+      StoreAt<T>(steps, kept++, group[std::countr_zero(bits)]);
+    }
+  }
+  return kept;
+}
+
+template <typename T>
+void AddAs(std::string_view changed, const char* steps, char* base) {
+  size_t taken = 0;
+  for (size_t at = 0; at < changed.size(); at += sizeof(uint64_t)) {
+    for (uint64_t bits = BitsAt(changed, at); bits != 0; bits &= bits - 1) {
+      const size_t i = 8 * at + std::countr_zero(bits);
+      StoreAt<T>(base, i,
+                 LoadAt<T>(base, i) + Unzigzag(LoadAt<T>(steps, taken++)));
+    }
+  }
+}
+
+// Runs `loop` as compiled for this CPU. AVX-512 would gain nothing, since
+// memory is the limit.
+#ifdef __x86_64__
+template <typename Loop>
+[[gnu::target("avx2,bmi,bmi2,popcnt"), gnu::flatten]] auto WithAvx2(Loop loop) {
+  return loop();
+}
+#endif
+
+template <typename Loop>
+auto Dispatch(Loop loop) {
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2")) {
+    return WithAvx2(loop);
+  }
+#endif
+  return loop();
+}
+
+// Calls `loop` with an unsigned integer of that many bytes.
+template <typename Loop>
+auto DispatchOn(size_t width, Loop loop) {
+  return Dispatch([&] {
+    if (width == 1) return loop(uint8_t{});
+    if (width == 2) return loop(uint16_t{});
+    if (width == 4) return loop(uint32_t{});
+    return loop(uint64_t{});
+  });
+}
+
+}  // namespace
+
+void Split(Element element, const char* elements, size_t count, char* out) {
+  DispatchOn(element.width, [=]<typename T>(T) {
+    constexpr auto kPlanes = std::make_index_sequence<sizeof(T)>();
+    if (element.rotated) return SplitAs<T, 1>(elements, count, out, kPlanes);
+    SplitAs<T, 0>(elements, count, out, kPlanes);
+  });
+}
+
+void Join(Element element, const Planes& planes, size_t count, char* out) {
+  DispatchOn(element.width, [=]<typename T>(T) {
+    constexpr auto kPlanes = std::make_index_sequence<sizeof(T)>();
+    if (element.rotated) return JoinAs<T, 1>(planes, count, out, kPlanes);
+    JoinAs<T, 0>(planes, count, out, kPlanes);
+  });
+}
+
+size_t Subtract(size_t width, const char* elements, const char* base,
+                size_t count, char* changed, char* steps) {
+  return DispatchOn(width, [=]<typename T>(T) {
+    return SubtractAs<T>(elements, base, count, changed, steps);
+  });
+}
+
+void Add(size_t width, std::string_view changed, const char* steps,
+         char* base) {
+  DispatchOn(width, [=]<typename T>(T) { AddAs<T>(changed, steps, base); });
+}
+
+size_t CountBits(std::string_view bytes) {
+  return Dispatch([=] {
+    size_t count = 0;
+    for (size_t at = 0; at < bytes.size(); at += sizeof(uint64_t)) {
+      count += std::popcount(BitsAt(bytes, at));
+    }
+    return count;
+  });
+}
+
+}  // namespace tensorkeep::codec
