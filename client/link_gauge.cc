@@ -18,7 +18,7 @@ constexpr double kWaitToGoOn = 1.25;
 // A sample of this size weighs as much as all before it.
 constexpr double kMemoryBytes = 8e6;
 
-constexpr uint64_t kWindowBytes = 16'000'000;
+constexpr uint64_t kRateWindowBytes = 16'000'000;
 
 }  // namespace
 
@@ -40,7 +40,7 @@ void LinkGauge::Count(uint64_t wire_bytes, absl::Time now) {
   const absl::MutexLock lock(&mutex_);
   if (window_bytes_ == 0) window_start_ = now;
   window_bytes_ += wire_bytes;
-  if (window_bytes_ < kWindowBytes) return;
+  if (window_bytes_ < kRateWindowBytes) return;
   fast_ = static_cast<double>(std::exchange(window_bytes_, 0)) >
           kFastBytesPerSecond * absl::ToDoubleSeconds(now - window_start_);
 }

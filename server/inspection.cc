@@ -212,10 +212,11 @@ class DiffProducer final : public Producer {
         *out.add_blobs() = DiffOf(v1::CHANGE_REMOVED, &blob, nullptr);
       } else if (new_file_ < after_.manifest().files.size()) {
         const FileEntry& file = after_.manifest().files[new_file_++];
-        AddFile(before_.Find(file), &file, out);
+        AddFile(file.path, before_.Find(file), &file, out);
       } else if (old_file_ < before_.manifest().files.size()) {
         const FileEntry& file = before_.manifest().files[old_file_++];
-        if (after_.Find(file) == nullptr) AddFile(&file, nullptr, out);
+        if (after_.Find(file) == nullptr)
+          AddFile(file.path, &file, nullptr, out);
       } else {
         out.set_same_count(same_);
         return Step::kLast;
@@ -277,16 +278,15 @@ class DiffProducer final : public Producer {
     return kEntryCost;
   }
 
-  void AddFile(const FileEntry* before, const FileEntry* after,
-               v1::DiffResponse& out) const {
-    const FileEntry& file = after != nullptr ? *after : *before;
+  void AddFile(const std::string& path, const FileEntry* before,
+               const FileEntry* after, v1::DiffResponse& out) const {
     const bool both = before != nullptr && after != nullptr;
     if (before_.InSet(before) || after_.InSet(after) ||
         (both && before_.Contents(*before) == after_.Contents(*after))) {
       return;
     }
     v1::FileDiff& diff = *out.add_files();
-    diff.set_path(file.path);
+    diff.set_path(path);
     diff.set_change(both               ? v1::CHANGE_CHANGED
                     : after != nullptr ? v1::CHANGE_ADDED
                                        : v1::CHANGE_REMOVED);
