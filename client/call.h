@@ -39,7 +39,7 @@ absl::StatusOr<Response> ReadMerged(Operation& operation,
                                     std::string_view method,
                                     const Message& request) {
   Response merged;
-  const absl::Status status = operation.Retry([&] {
+  absl::Status status = operation.Retry([&] {
     merged.Clear();
     Response head;
     return ReadStream(operation, kControlLane, method, request, head,

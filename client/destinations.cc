@@ -16,9 +16,8 @@ absl::Status Destinations::Add(Device& device, std::span<char> data) {
 }
 
 void Destinations::AddNew(size_t bytes, Buffer& buffer) {
-  places_.push_back(
-      {.device = &HostDevice(),
-       .fresh = std::unique_ptr<NewMemory>(new NewMemory{bytes, buffer})});
+  places_.push_back({.device = &HostDevice(),
+                     .fresh = std::make_unique<NewMemory>(bytes, buffer)});
 }
 
 absl::Status Destinations::Write(size_t part, uint64_t offset,

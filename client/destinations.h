@@ -45,6 +45,8 @@ class Destinations final : public Held {
 
  private:
   struct NewMemory {
+    NewMemory(size_t bytes, Buffer& buffer) : bytes(bytes), buffer(buffer) {}
+
     size_t bytes;
     Buffer& buffer;
     std::once_flag once;

@@ -155,7 +155,7 @@ class JobSender {
 
   // On one stream.
   absl::Status Send(const Job& job, int lane) {
-    const absl::Status status = SendChunks(job, lane);
+    absl::Status status = SendChunks(job, lane);
     if (ReasonOf(status) != Reason::kChunkNotFound) return status;
     // It was collected since, or is damaged, as others may be: bytes heal them.
     citing_ = Citing::kNever;
