@@ -5,7 +5,7 @@ import pytest
 
 import calls
 from calls import fails
-from harness import BIN, run, wait_until
+from harness import BIN, SANITIZED, run, wait_until
 from relay import Relay
 from samples import (
     MIB,
@@ -111,6 +111,7 @@ def test_a_backup_and_a_copy_carry_deltas(start_server, tmp_path):
     assert "damaged" in server.cli_error("backup", tmp_path / "second")
 
 
+@pytest.mark.skipif(SANITIZED, reason="the codec would be as slow as the link")
 def test_a_slow_link_carries_compressed_bytes_both_ways(server, model, tmp_path):
     files = model_files({"w": coarse(28 * MIB)})
     push = "--streams", 1, "push", write_folder(tmp_path / "in", files), model
