@@ -149,6 +149,7 @@ std::optional<std::string> CompressAgainst(std::string_view plain,
   char* changed = RoomFor(Room::kChanged, map_bytes);
   char* steps = RoomFor(Room::kSteps, plain.size());
   const size_t step_count =
+      // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): by `count`.
       Subtract(element.width, plain.data(), base.data(), count, changed, steps);
 
   std::string frame = BeginFrame(element, kDeltaFlag, plain.size());
