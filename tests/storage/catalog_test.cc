@@ -39,8 +39,8 @@ class CatalogTest : public testing::TestWithParam<std::string> {
 
   absl::Status Add(const std::string& name,
                    Catalog::Sync sync = Catalog::Sync::kDurable) {
-    return catalog_->Write([&](Transaction& txn) { return Insert(txn, name); },
-                           sync);
+    return catalog_->Write(
+        Lock::All(), [&](Transaction& txn) { return Insert(txn, name); }, sync);
   }
 
   int64_t Stored() { return Must(catalog_->Query(Count)); }
@@ -54,7 +54,7 @@ class CatalogTest : public testing::TestWithParam<std::string> {
 TEST_P(CatalogTest, KeepsValuesExactly) {
   const Digest digest = Digest::Of("x");
   const std::string binary("\0\xff'\0", 4);
-  ASSERT_OK(catalog_->Write([&](Transaction& txn) {
+  ASSERT_OK(catalog_->Write(Lock::All(), [&](Transaction& txn) {
     constexpr const char* kInsert =
         "INSERT INTO receipts VALUES (?1, ?2, ?3, ?4)";
     txn.Run(kInsert, {std::string_view{}, digest, Binary{}, kNever});
@@ -78,9 +78,9 @@ TEST_P(CatalogTest, KeepsValuesExactly) {
 TEST_P(CatalogTest, CountsRowsAndReadsNullAsZero) {
   ASSERT_OK(Add("a"));
   ASSERT_OK(Add("b", Catalog::Sync::kLazy));
-  EXPECT_OK(catalog_->Write([](Transaction& txn) {
-    EXPECT_EQ(txn.Run("UPDATE models SET last_number = 1"), 2);
-    EXPECT_EQ(txn.Run("DELETE FROM tags"), 0);
+  EXPECT_OK(catalog_->Write(Lock::All(), [](Transaction& txn) {
+    EXPECT_EQ(txn.Change("UPDATE models SET last_number = 1"), 2);
+    EXPECT_EQ(txn.Change("DELETE FROM tags"), 0);
     EXPECT_EQ(txn.Each("SELECT * FROM models", {}, [](const Row&) {}), 2);
     EXPECT_EQ(txn.Int("SELECT sum(number) FROM tags"), 0);
     EXPECT_EQ(txn.Int("SELECT number FROM tags"), std::nullopt);
@@ -100,21 +100,23 @@ TEST_P(CatalogTest, ComparesTextByBytes) {
 }
 
 TEST_P(CatalogTest, RollsBackABodyThatFails) {
-  EXPECT_THAT(catalog_->Write([](Transaction& txn) {
-    Insert(txn, "a").IgnoreError();
-    return MakeError(Reason::kTagConflict, "no");
-  }),
+  EXPECT_THAT(catalog_->Write(Lock::All(),
+                              [](Transaction& txn) {
+                                Insert(txn, "a").IgnoreError();
+                                return MakeError(Reason::kTagConflict, "no");
+                              }),
               Fails(Reason::kTagConflict, "no"));
   EXPECT_EQ(Stored(), 0);
 }
 
 TEST_P(CatalogTest, AFailedStatementFailsItsTransactionOnly) {
-  EXPECT_THAT(catalog_->Write([](Transaction& txn) {
-    Insert(txn, "a").IgnoreError();
-    Insert(txn, "a").IgnoreError();
-    EXPECT_EQ(Count(txn), -1);
-    return Insert(txn, "b");
-  }),
+  EXPECT_THAT(catalog_->Write(Lock::All(),
+                              [](Transaction& txn) {
+                                Insert(txn, "a").IgnoreError();
+                                Insert(txn, "a").IgnoreError();
+                                EXPECT_EQ(Count(txn), -1);
+                                return Insert(txn, "b");
+                              }),
               Fails(Reason::kIoError, "catalog"));
   EXPECT_EQ(Stored(), 0);
   EXPECT_OK(Add("a"));
@@ -142,8 +144,8 @@ TEST_P(CatalogTest, AReadSeesOneMoment) {
 TEST_P(CatalogTest, NeverRepeatsAnId) {
   std::set<int64_t> ids;
   for (int i = 0; i < 6; ++i) {
-    ids.insert(
-        Must(catalog_->Update([](Transaction& txn) { return txn.NextId(); })));
+    ids.insert(Must(catalog_->Update(
+        Lock::All(), [](Transaction& txn) { return txn.NextId(); })));
     if (i % 2 == 0) Reopen();
   }
   EXPECT_THAT(ids, SizeIs(6));
@@ -156,11 +158,13 @@ TEST_P(CatalogTest, ConcurrentWritesAreSerialAndFailAlone) {
   InParallel(kThreads, [&](int) {
     for (int round = 0; round < kRounds; ++round) {
       const bool keep = round % 2 == 0;
-      const absl::Status status = catalog_->Write([&](Transaction& txn) {
-        // Two that saw the same count would clash on the name.
-        Insert(txn, std::to_string(Count(txn))).IgnoreError();
-        return keep ? absl::OkStatus() : MakeError(Reason::kCancelled, "no");
-      });
+      const absl::Status status =
+          catalog_->Write(Lock::All(), [&](Transaction& txn) {
+            // Two that saw the same count would clash on the name.
+            Insert(txn, std::to_string(Count(txn))).IgnoreError();
+            return keep ? absl::OkStatus()
+                        : MakeError(Reason::kCancelled, "no");
+          });
       EXPECT_EQ(status.ok(), keep) << status;
     }
   });
@@ -170,7 +174,7 @@ TEST_P(CatalogTest, ConcurrentWritesAreSerialAndFailAlone) {
 TEST_P(CatalogTest, SumsAreExact) {
   for (const int64_t value :
        {int64_t{0}, int64_t{10'000}, int64_t{-123'400'000'005}, kNever}) {
-    EXPECT_OK(catalog_->Write([&](Transaction& txn) {
+    EXPECT_OK(catalog_->Write(Lock::All(), [&](Transaction& txn) {
       txn.Run("DELETE FROM models");
       txn.Run("INSERT INTO models VALUES ('a', ?1)", {value});
       EXPECT_EQ(txn.Int("SELECT sum(last_number) FROM models"), value);
@@ -183,7 +187,7 @@ TEST_P(CatalogTest, SumsAreExact) {
 TEST_P(CatalogTest, WritesThatReadEachOtherAreSerial) {
   for (int round = 0; round < 20; ++round) {
     InParallel(4, [&](int i) {
-      EXPECT_OK(catalog_->Write([&](Transaction& txn) {
+      EXPECT_OK(catalog_->Write(Lock::All(), [&](Transaction& txn) {
         if (Count(txn) != round) return absl::OkStatus();
         return Insert(txn, fmt::format("{}-{}", round, i));
       }));

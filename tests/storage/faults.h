@@ -51,16 +51,17 @@ class HookedTransaction final : public Transaction {
   HookedTransaction(Transaction& inner, const Hooks& hooks)
       : inner_(inner), hooks_(hooks) {}
 
-  int64_t Run(const char* sql, SqlArgs args) override {
+  void Submit(const char* sql, size_t runs, Binder binder,
+              Receiver receiver) override {
     if (hooks_.statement) hooks_.statement(sql);
-    return inner_.Run(sql, args);
+    inner_.Submit(sql, runs, binder, std::move(receiver));
   }
-  int64_t Each(const char* sql, SqlArgs args, Visitor visit) override {
-    if (hooks_.statement) hooks_.statement(sql);
-    return inner_.Each(sql, args, visit);
+  void Wait() override { inner_.Wait(); }
+  Pending<std::vector<int64_t>> AskForIds(size_t count) override {
+    return inner_.AskForIds(count);
   }
-  int64_t NextId() override { return inner_.NextId(); }
-  Micros now() const override { return inner_.now(); }
+  Micros now() override { return inner_.now(); }
+  void Announce(std::string_view model) override { inner_.Announce(model); }
 
  private:
   Transaction& inner_;
@@ -74,10 +75,12 @@ class HookedCatalog final : public Catalog {
 
   absl::Status Read(Body body) override {
     TK_RETURN_IF_ERROR(hooks_.At(Step::kRead));
+    // As after a lost connection.
+    inner_->Read(body).IgnoreError();
     return inner_->Read([&](Transaction& txn) { return Run(body, txn); });
   }
 
-  absl::Status Write(Body body, Sync sync) override {
+  absl::Status Write(const Lock& lock, Body body, Sync sync) override {
     const bool durable = sync == Sync::kDurable;
     TK_RETURN_IF_ERROR(hooks_.At(durable ? Step::kWrite : Step::kWriteLazily));
     // As after a conflict, so that every test shows that a body can run again.
@@ -85,12 +88,14 @@ class HookedCatalog final : public Catalog {
       body(txn).IgnoreError();
       return absl::CancelledError();
     };
-    inner_->Write(rehearse, Sync::kLazy).IgnoreError();
-    TK_RETURN_IF_ERROR(
-        inner_->Write([&](Transaction& txn) { return Run(body, txn); }, sync));
+    inner_->Write(lock, rehearse, Sync::kLazy).IgnoreError();
+    TK_RETURN_IF_ERROR(inner_->Write(
+        lock, [&](Transaction& txn) { return Run(body, txn); }, sync));
     return durable ? hooks_.At(Step::kWrote) : absl::OkStatus();
   }
 
+  ChangeFeed& feed() override { return inner_->feed(); }
+  DamageMark& damage() override { return inner_->damage(); }
   bool shared() const override { return inner_->shared(); }
   void DropCopyFromBeforeUpgrade() override {
     inner_->DropCopyFromBeforeUpgrade();

@@ -199,16 +199,17 @@ TEST_F(PostgresMigrationTest, AnOlderServerThatWentUnseenCannotGoOn) {
   const auto older = Must(OpenPostgresCatalog(
       {.url = database().Url() + "&application_name=unseen"},
       std::make_shared<EngineCounters>()));
-  bool ran = false;
-  const auto body = [&](Transaction&) { ran = true; };
-  ASSERT_OK(older->Apply(body));
+  std::optional<int64_t> found;
+  const auto body = [&](Transaction& txn) {
+    found = txn.Int("SELECT 1 FROM store");
+  };
+  ASSERT_OK(older->Apply(Lock::All(), body));
   ASSERT_OK(Start(1));
-  ran = false;
-  EXPECT_THAT(older->Apply(body),
+  EXPECT_THAT(older->Apply(Lock::All(), body),
               Fails(Reason::kStoreMismatch, "no longer has"));
   EXPECT_THAT(older->Inspect(body),
               Fails(Reason::kStoreMismatch, "no longer has"));
-  EXPECT_FALSE(ran);
+  EXPECT_EQ(found, std::nullopt);
 }
 
 }  // namespace

@@ -215,8 +215,9 @@ v1::VerifyResponse Rig::VerifyAll() {
 
 int64_t Rig::Sql(const char* sql, SqlArgs args) {
   edited_ = edited_ || !std::string_view{sql}.starts_with("SELECT");
-  return Must(store().catalog().Update(
-      [&](Transaction& txn) { return txn.Int(sql, args).value_or(0); }));
+  return Must(store().catalog().Update(Lock::All(), [&](Transaction& txn) {
+    return txn.Int(sql, args).value_or(0);
+  }));
 }
 
 std::vector<std::string> Rig::PackPaths() const {
@@ -273,6 +274,7 @@ void Rig::ExpectConsistent() {
   store()
       .catalog()
       .Write(
+          Lock::All(),
           [](Transaction& txn) {
             const std::vector<std::string> running = AccountRows(txn);
             Recount(txn);

@@ -16,7 +16,8 @@ constexpr SamplerOptions kScanningReading{.rest_factor = 100};
 // Probes with an empty transaction, which does no I/O but is refused like any.
 absl::Status TryEmptyWrite(Store& store) {
   const absl::Status status = store.catalog().Write(
-      [](Transaction&) { return absl::OkStatus(); }, Catalog::Sync::kLazy);
+      Lock::All(), [](Transaction&) { return absl::OkStatus(); },
+      Catalog::Sync::kLazy);
   return ReasonOf(status) == Reason::kDiskFull ? absl::OkStatus() : status;
 }
 

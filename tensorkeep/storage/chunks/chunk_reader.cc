@@ -35,7 +35,7 @@ absl::StatusOr<Located> Locate(Transaction& txn, std::string_view space,
 absl::Status RecordDamage(Catalog& catalog, const ChunkRow& row, bool damaged) {
   if (row.damaged == damaged) return absl::OkStatus();
   return catalog.Apply(
-      [&](Transaction& txn) { SetDamaged(txn, row, damaged); });
+      Lock::All(), [&](Transaction& txn) { SetDamaged(txn, row, damaged); });
 }
 
 // The catalog's own pages are damaged, as by a bad sector under an inline

@@ -45,14 +45,15 @@ absl::StatusOr<ChunkPlace> PackBuilder::Append(std::string_view space,
 
 absl::Status PackBuilder::Commit(Catalog::Body record) {
   TK_RETURN_IF_ERROR(error_);
-  if (id_ == 0) return store_.catalog().Write(record);
+  if (id_ == 0) return store_.catalog().Write(Lock::All(), record);
   const absl::StatusOr<uint64_t> size = Finish();
   const auto seal = [&](Transaction& txn) {
     if (SealPack(txn, id_, *size, chunk_size_)) return record(txn);
     return Error(Reason::kInterrupted,
                  "a pack was collected while it was being written; try again");
   };
-  error_ = size.ok() ? store_.catalog().Write(seal) : size.status();
+  error_ =
+      size.ok() ? store_.catalog().Write(Lock::All(), seal) : size.status();
   TK_RETURN_IF_ERROR(error_);
   id_ = 0;
   chunk_size_ = 0;
@@ -73,11 +74,12 @@ absl::Status PackBuilder::Begin() {
   name_ = ToHex(RandomBytes(kPackNameBytes));
   // Durable first, so that a pack which the catalog does not know proves that
   // the catalog is old.
-  TK_ASSIGN_OR_RETURN(id_, store_.catalog().Update([&](Transaction& txn) {
-    return InsertPack(txn, {.name = name_,
-                            .state = "pending",
-                            .deadline = After(txn.now(), kPendingLease)});
-  }));
+  TK_ASSIGN_OR_RETURN(
+      id_, store_.catalog().Update(Lock::All(), [&](Transaction& txn) {
+        return InsertPack(txn, {.name = name_,
+                                .state = "pending",
+                                .deadline = After(txn.now(), kPendingLease)});
+      }));
   TK_ASSIGN_OR_RETURN(writer_, store_.packs().Create(name_));
   return absl::OkStatus();
 }
@@ -106,6 +108,7 @@ void PackBuilder::Abandon() {
   // A commit that reported an error may yet have sealed a finished pack, so the
   // row decides. An unfinished one can go at once, which a full disk needs.
   const absl::StatusOr<bool> retired = store_.catalog().Update(
+      Lock::All(),
       [&](Transaction& txn) { return RetireAbandonedPack(txn, id_); });
   if (!finished || retired.value_or(false)) {
     store_.packs().Remove(name_).IgnoreError();

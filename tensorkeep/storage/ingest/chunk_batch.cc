@@ -92,8 +92,12 @@ void ChunkBatch::Record(Transaction& txn, int64_t holder,
 absl::StatusOr<ChunkBatch::Sorted> ChunkBatch::SortWaiting(bool for_pack) {
   Sorted sorted;
   if (waiting_.empty()) return sorted;
+  const int64_t bytes_before = new_bytes_;
   std::vector<std::pair<Entries::pointer, ChunkRow>> listed;
   TK_RETURN_IF_ERROR(store_.catalog().Inspect([&](Transaction& txn) {
+    listed.clear();
+    sorted = {};
+    new_bytes_ = bytes_before;
     for (Entries::pointer item : waiting_) {
       const std::optional<ChunkRow> row =
           FindChunk(txn, item->first.first, item->first.second);
@@ -144,6 +148,7 @@ absl::Status ChunkBatch::HoldStored(
     const std::vector<Entries::pointer>& stored) {
   // Nothing is promised until Commit, whose sync covers this too.
   TK_RETURN_IF_ERROR(store_.catalog().Write(
+      Lock::All(),
       [&](Transaction& txn) {
         TK_RETURN_IF_ERROR(
             RenewUpload(txn, upload_->token, store_.options().upload_lease));

@@ -57,6 +57,8 @@ absl::StatusOr<Manifest> ReadSentManifest(
   std::vector<ChunkRef> chunks;
   uint64_t size = 0;
   TK_RETURN_IF_ERROR(store.catalog().Read([&](Transaction& txn) {
+    chunks.clear();
+    size = 0;
     for (const Digest& hash : digests) {
       TK_ASSIGN_OR_RETURN(chunks.emplace_back(), StoredRef(txn, space, hash));
       size += chunks.back().size;
@@ -168,7 +170,7 @@ absl::StatusOr<v1::HoldChunksResponse> HoldChunks(
   TK_ASSIGN_OR_RETURN(const UploadRow upload,
                       LookUpUpload(store, request.upload_id()));
   std::vector<std::optional<ChunkRow>> rows(hashes.size());
-  TK_RETURN_IF_ERROR(store.catalog().Write([&](Transaction& txn) {
+  TK_RETURN_IF_ERROR(store.catalog().Write(Lock::All(), [&](Transaction& txn) {
     TK_RETURN_IF_ERROR(
         RenewUpload(txn, upload.token, store.options().upload_lease));
     for (size_t i = 0; i < hashes.size(); ++i) {

@@ -34,6 +34,7 @@ absl::StatusOr<std::unique_ptr<UploadWriter>> UploadWriter::Open(
     TryToReserve reserve) {
   TK_ASSIGN_OR_RETURN(UploadRow upload,
                       store.catalog().Update(
+                          Lock::All(),
                           [&](Transaction& txn) -> absl::StatusOr<UploadRow> {
                             TK_RETURN_IF_ERROR(RenewUpload(
                                 txn, upload_id, store.options().upload_lease));
@@ -163,8 +164,9 @@ absl::Status UploadWriter::Cite(const v1::Piece& piece) {
                  part_.Label(), part_.size, held->ref.size, piece.offset());
   };
   Catalog& catalog = store_.catalog();
-  TK_ASSIGN_OR_RETURN(const ChunkRow row,
-                      catalog.Update(hold, catalog.SyncToRelyOn()));
+  TK_ASSIGN_OR_RETURN(
+      const ChunkRow row,
+      catalog.Update(Lock::All(), hold, catalog.SyncToRelyOn()));
   // The sender may delete its own copy once it has the answer.
   const absl::Status stored = cited_.Confirm(upload_.space(), row);
   if (ReasonOf(stored) == Reason::kDamagedData) {
@@ -198,6 +200,7 @@ absl::Status UploadWriter::SavePlan() {
   TK_RETURN_IF_ERROR(store_.catalog_disk().Admit(0));
   part_.has_saved_cuts = true;
   return store_.catalog().Write(
+      Lock::All(),
       [&](Transaction& txn) {
         const QuotaGuard quota(txn, store_.options(), upload_.space());
         ChargeUpload(txn, upload_.space(), upload_.id,

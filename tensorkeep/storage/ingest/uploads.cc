@@ -149,7 +149,7 @@ absl::Status ExtendUpload(Store& store,
                           const v1::ExtendUploadRequest& request) {
   TK_ASSIGN_OR_RETURN(const std::vector<Part> parts, PartsOf(request));
   TK_RETURN_IF_ERROR(store.catalog_disk().Admit(request.ByteSizeLong()));
-  return store.catalog().Write([&](Transaction& txn) {
+  return store.catalog().Write(Lock::All(), [&](Transaction& txn) {
     TK_RETURN_IF_ERROR(
         RenewUpload(txn, request.upload_id(), store.options().upload_lease));
     return Declare(txn, store.options(), request.upload_id(), parts, 0);
@@ -165,6 +165,7 @@ absl::StatusOr<v1::GetUploadResponse> GetUpload(
     Store& store, const v1::GetUploadRequest& request) {
   v1::GetUploadResponse out;
   TK_RETURN_IF_ERROR(store.catalog().Read([&](Transaction& txn) {
+    out.Clear();
     TK_ASSIGN_OR_RETURN(const UploadRow upload,
                         FindUpload(txn, request.upload_id()));
     TK_ASSIGN_OR_RETURN(const Cursor cursor,
@@ -207,7 +208,7 @@ absl::StatusOr<v1::ListUploadsResponse> ListUploads(
 
 absl::StatusOr<v1::AbortUploadResponse> AbortUpload(
     Store& store, const v1::AbortUploadRequest& request) {
-  TK_RETURN_IF_ERROR(store.catalog().Write([&](Transaction& txn) {
+  TK_RETURN_IF_ERROR(store.catalog().Write(Lock::All(), [&](Transaction& txn) {
     absl::Status open =
         RenewUpload(txn, request.upload_id(), absl::ZeroDuration());
     if (ReasonOf(open) == Reason::kUploadNotFound) return absl::OkStatus();

@@ -65,6 +65,7 @@ VersionBuilder::VersionBuilder(Store& store, UploadRow upload,
 
 absl::Status VersionBuilder::Load() {
   TK_RETURN_IF_ERROR(store_.catalog().Write(
+      Lock::All(),
       [&](Transaction& txn) {
         return RenewUpload(txn, upload_.token, store_.options().upload_lease);
       },
@@ -198,6 +199,7 @@ absl::Status VersionBuilder::ReadParts(Transaction& txn) {
   // parts.
   TK_ASSIGN_OR_RETURN(const UploadRow now, FindUpload(txn, upload_.token));
   if (now.result) return AlreadyCommitted(upload_.token);
+  parts_.clear();
   parts_.reserve(upload_.part_count);
   absl::Status status = ForEachPart(
       txn, upload_.id, [&](Part part) { parts_.push_back({std::move(part)}); });

@@ -168,7 +168,8 @@ absl::Status VersionBuilder::HoldCited() {
       }
       return absl::OkStatus();
     };
-    TK_RETURN_IF_ERROR(store_.catalog().Write(hold, Catalog::Sync::kLazy));
+    TK_RETURN_IF_ERROR(
+        store_.catalog().Write(Lock::All(), hold, Catalog::Sync::kLazy));
   }
   return absl::OkStatus();
 }

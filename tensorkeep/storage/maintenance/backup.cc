@@ -128,13 +128,15 @@ Backup::~Backup() {
   if (time_ == 0) return;
   // If this fails, the lease runs out by itself.
   store_.catalog()
-      .Apply([&](Transaction& txn) { SetExpiryOfBackup(txn, id(), 0, 0); },
-             Catalog::Sync::kLazy)
+      .Apply(
+          Lock::All(),
+          [&](Transaction& txn) { SetExpiryOfBackup(txn, id(), 0, 0); },
+          Catalog::Sync::kLazy)
       .IgnoreError();
 }
 
 absl::Status Backup::TakeLease(const v1::BeginBackupRequest& request) {
-  return store_.catalog().Write([&](Transaction& txn) {
+  return store_.catalog().Write(Lock::All(), [&](Transaction& txn) {
     summary_.set_store_id(ReadStoreRow(txn).id);
     TK_RETURN_IF_ERROR(CheckDescent(txn, summary_.store_id(), request));
     time_ = txn.now();
@@ -148,6 +150,7 @@ absl::Status Backup::Renew() {
   TK_ASSIGN_OR_RETURN(const absl::Duration left, BackupLeaseLeft(store_, id()));
   if (left > kBackupLease - kBackupRenewal) return absl::OkStatus();
   return store_.catalog().Write(
+      Lock::All(),
       [&](Transaction& txn) {
         const Micros horizon = store_.horizon().At(txn);
         // Once it has run out, packs may be gone.
@@ -286,7 +289,7 @@ absl::StatusOr<CopiedBytes> Backup::ReadCatalog(uint64_t offset) const {
 }
 
 absl::Status MarkBackupTaken(Store& store, const std::string& backup_id) {
-  TK_RETURN_IF_ERROR(store.catalog().Write([&](Transaction& txn) {
+  TK_RETURN_IF_ERROR(store.catalog().Write(Lock::All(), [&](Transaction& txn) {
     if (!ExpiryOfBackup(txn, backup_id)) return BackupNotOpen(backup_id);
     SetVariable(txn, Variable::kBackupTaken, txn.now());
     return absl::OkStatus();
@@ -298,7 +301,7 @@ absl::Status MarkBackupTaken(Store& store, const std::string& backup_id) {
 absl::Status ClearBackups(Store& store, const std::string& folder) {
   const std::error_code error = RemoveCopies(folder + kCopiesFolder);
   TK_RETURN_IF_ERROR(
-      store.catalog().Apply(EndAllBackups, Catalog::Sync::kLazy));
+      store.catalog().Apply(Lock::All(), EndAllBackups, Catalog::Sync::kLazy));
   if (!error) return absl::OkStatus();
   return Error(Reason::kIoError, "cannot remove {}: {}",
                Quote(folder + kCopiesFolder), error.message());

@@ -36,6 +36,7 @@ absl::StatusOr<bool> ChunkMover::Evacuate(int64_t pack) {
   std::string name;
   TK_RETURN_IF_ERROR(store_.catalog().Read([&](Transaction& txn) {
     name = NameOfPack(txn, pack);
+    live.clear();
     for (const ListedChunk& chunk : ChunksOfPack(txn, pack)) {
       if (chunk.damaged) continue;
       TK_ASSIGN_OR_RETURN(const ChunkRow row,

@@ -122,7 +122,7 @@ class Collector {
       const int rows =
           store_.catalog_disk().IsLow() ? kRowsOnLowDisk : kRowsPerTransaction;
       const auto before = std::pair(report_, removed_);
-      TK_RETURN_IF_ERROR(catalog().Apply([&](Transaction& txn) {
+      TK_RETURN_IF_ERROR(catalog().Apply(Lock::All(), [&](Transaction& txn) {
         std::tie(report_, removed_) = before;
         rows_left_ = rows;
         (this->*step)(txn);
@@ -180,15 +180,17 @@ class Collector {
   // safe.
   absl::Status Review() {
     std::vector<ReviewedPack> packs;
+    std::optional<std::string> jump;
     TK_RETURN_IF_ERROR(catalog().Inspect([&](Transaction& txn) {
       packs = ReviewPacks(txn, options_.dead_percent);
-      Note(store_.horizon().Notice(txn));
+      jump = store_.horizon().Notice(txn);
     }));
+    Note(jump);
     for (const ReviewedPack& pack : packs) {
       Note(pack.Notice());
       if (!pack.corrected) continue;
       TK_RETURN_IF_ERROR(catalog().Apply(
-          [&](Transaction& txn) { CorrectPack(txn, pack.id); }));
+          Lock::All(), [&](Transaction& txn) { CorrectPack(txn, pack.id); }));
     }
     return absl::OkStatus();
   }
@@ -258,7 +260,7 @@ class Collector {
 
   absl::Status RemoveDeadPacks() {
     std::vector<PackRow> due;
-    TK_RETURN_IF_ERROR(catalog().Apply([&](Transaction& txn) {
+    TK_RETURN_IF_ERROR(catalog().Apply(Lock::All(), [&](Transaction& txn) {
       const CollectionRules rules = RulesAt(txn);
       due.clear();
       report_.clear_retired_size();
@@ -279,6 +281,7 @@ class Collector {
       TK_ASSIGN_OR_RETURN(
           const int64_t size,
           catalog().Update(
+              Lock::All(),
               [&](Transaction& txn) { return RemovePackRow(txn, pack.id); },
               Catalog::Sync::kLazy));
       report_.set_freed_size(report_.freed_size() + size);
@@ -287,7 +290,9 @@ class Collector {
   }
 
   absl::StatusOr<v1::CollectResponse> Forecast() {
+    const v1::CollectResponse before = report_;
     TK_RETURN_IF_ERROR(catalog().Inspect([&](Transaction& txn) {
+      report_ = before;
       Note(store_.horizon().Notice(txn));
       const std::vector<ReviewedPack> packs =
           ForecastCollection(txn, RulesAt(txn), report_);
@@ -311,6 +316,7 @@ absl::StatusOr<bool> TakeCollectionTurn(Store& store, absl::Duration interval) {
   // Each replica measures time for itself, whether or not it gets the turn.
   TK_RETURN_IF_ERROR(store.horizon().Advance(store.catalog()));
   return store.catalog().Update(
+      Lock::All(),
       [&](Transaction& txn) {
         const Micros last =
             GetVariable(txn, Variable::kCollectionBegan).value_or(0);

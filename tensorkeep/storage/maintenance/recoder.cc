@@ -59,6 +59,7 @@ absl::Status Recoder::FreeBases(ChunkTotals& removed) {
     const bool rebase = MayGoOn();
     std::vector<DeltaFamily> families;
     TK_RETURN_IF_ERROR(store_.catalog().Inspect([&](Transaction& txn) {
+      families.clear();
       for (const auto& [base, space] :
            KeptBasesAfter(txn, last, kBasesPerPage)) {
         families.push_back({base, space});
@@ -72,12 +73,13 @@ absl::Status Recoder::FreeBases(ChunkTotals& removed) {
 
     // One that a delta still needs comes back to the collector.
     const ChunkTotals before = removed;
-    TK_RETURN_IF_ERROR(store_.catalog().Apply([&](Transaction& txn) {
-      removed = before;
-      for (const DeltaFamily& family : families) {
-        ReleaseChunk(txn, kCollectorHolder, family.base, removed);
-      }
-    }));
+    TK_RETURN_IF_ERROR(
+        store_.catalog().Apply(Lock::All(), [&](Transaction& txn) {
+          removed = before;
+          for (const DeltaFamily& family : families) {
+            ReleaseChunk(txn, kCollectorHolder, family.base, removed);
+          }
+        }));
   }
 }
 
@@ -149,6 +151,7 @@ absl::StatusOr<bool> Recoder::RecodeVersion(const VersionRow& version) {
   TK_RETURN_IF_ERROR(mover_.Commit());
   const bool finished = done >= plan.size();
   TK_RETURN_IF_ERROR(store_.catalog().Apply(
+      Lock::All(),
       [&](Transaction& txn) {
         if (finished) {
           DequeueFromRecoding(txn, version);
@@ -167,6 +170,8 @@ absl::Status Recoder::RecodePage(const std::string& space,
       due;
   std::vector<ChunkRef> reads;
   TK_RETURN_IF_ERROR(store_.catalog().Inspect([&](Transaction& txn) {
+    due.clear();
+    reads.clear();
     for (const Recoding& item : page) {
       const std::optional<ChunkRow> row = FindChunk(txn, space, item.hash);
       if (!row || row->codec != kPlainCodec || row->place.pack == 0 ||

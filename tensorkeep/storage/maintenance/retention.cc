@@ -100,10 +100,10 @@ class RuleSweep {
                             return Step(txn, /*apply=*/false);
                           }));
       if (!dry_run_ && !batch.doomed.empty()) {
-        TK_ASSIGN_OR_RETURN(batch,
-                            store_.catalog().Update([&](Transaction& txn) {
-                              return Step(txn, /*apply=*/true);
-                            }));
+        TK_ASSIGN_OR_RETURN(
+            batch, store_.catalog().Update(Lock::All(), [&](Transaction& txn) {
+              return Step(txn, /*apply=*/true);
+            }));
       }
       for (auto& [model, numbers] : batch.doomed) {
         std::ranges::reverse(numbers);

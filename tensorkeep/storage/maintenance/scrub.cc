@@ -25,6 +25,8 @@ constexpr size_t kMaxHurtVersionsNamed = 100;
 // Versions have no index by id, but damage is rare.
 void AddHurtVersions(Transaction& txn, const std::vector<int64_t>& chunks,
                      ScrubDamage& damage) {
+  damage.version_count = 0;
+  damage.refs.clear();
   absl::flat_hash_set<int64_t> holders;
   for (const int64_t chunk : chunks) {
     for (const int64_t holder : HoldersOf(txn, chunk)) holders.insert(holder);
@@ -68,7 +70,7 @@ class ScrubPass {
 
   // If a power cut loses it, some work is done twice.
   absl::Status Record(absl::FunctionRef<void(Transaction&)> body) {
-    return catalog().Apply(body, Catalog::Sync::kLazy);
+    return catalog().Apply(Lock::All(), body, Catalog::Sync::kLazy);
   }
 
   void BeginOrResume(Transaction& txn) {

@@ -101,7 +101,8 @@ absl::StatusOr<v1::CollectResponse> GiveUpUnknownPacks(Store& store,
     if (!dry_run) SettleDifferences(txn, found);
     return ReportDifferences(found);
   };
-  return dry_run ? store.catalog().Query(body) : store.catalog().Update(body);
+  return dry_run ? store.catalog().Query(body)
+                 : store.catalog().Update(Lock::All(), body);
 }
 
 }  // namespace tensorkeep

@@ -89,8 +89,9 @@ absl::Status Horizon::Advance(Catalog& catalog) {
     return reading;
   };
   // If the write is lost, the earlier reading is still true.
-  TK_ASSIGN_OR_RETURN(const Reading reading,
-                      catalog.Update(advance, Catalog::Sync::kLazy));
+  TK_ASSIGN_OR_RETURN(
+      const Reading reading,
+      catalog.Update(Lock::All(), advance, Catalog::Sync::kLazy));
   const absl::MutexLock lock(&mutex_);
   own_ = reading;
   return absl::OkStatus();

@@ -82,7 +82,7 @@ absl::StatusOr<std::unique_ptr<Store>> Store::Open(
   TK_ASSIGN_OR_RETURN(const SeenPacks seen,
                       LookAtPacks(*catalog, *packs, options));
   StoreRow row;
-  TK_RETURN_IF_ERROR(catalog->Write([&](Transaction& txn) {
+  TK_RETURN_IF_ERROR(catalog->Write(Lock::All(), [&](Transaction& txn) {
     // Another server came first, and may have written since the listing.
     const bool late =
         HasReplicas(*catalog, options) && !ReadStoreRow(txn).id.empty();
@@ -110,7 +110,7 @@ absl::Status Store::AdvanceGeneration() {
     TK_ASSIGN_OR_RETURN(seen.marker, ReadMarker(*packs_, options_.format()));
   }
   StoreRow row;
-  TK_RETURN_IF_ERROR(catalog_->Write([&](Transaction& txn) {
+  TK_RETURN_IF_ERROR(catalog_->Write(Lock::All(), [&](Transaction& txn) {
     if (seen.marker) TK_RETURN_IF_ERROR(Reconcile(txn, seen));
     row = ReadStoreRow(txn);
     ++row.generation;

@@ -82,7 +82,7 @@ absl::StatusOr<std::shared_ptr<Disk>> DiskOfPacks(const File& folder,
 // Under the folder's lock, the writers of pending packs are known to be dead.
 absl::Status GiveUpPendingPacks(Catalog& catalog) {
   const absl::Status status =
-      catalog.Apply(EndPendingLeases, Catalog::Sync::kLazy);
+      catalog.Apply(Lock::All(), EndPendingLeases, Catalog::Sync::kLazy);
   return ReasonOf(status) == Reason::kDiskFull ? absl::OkStatus() : status;
 }
 

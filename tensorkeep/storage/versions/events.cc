@@ -117,7 +117,7 @@ absl::StatusOr<v1::WatchResponse> EventsSince(Store& store,
   // A cursor can pass only a move that is recorded. If that fails now, the
   // event comes with a later answer.
   absl::StatusOr<v1::WatchResponse> with_expiry =
-      store.catalog().Update([&](Transaction& txn) {
+      store.catalog().Update(Lock::All(), [&](Transaction& txn) {
         RecordExpiry(txn, ref, store.horizon().At(txn));
         return ReadEvents(txn, ref, given);
       });

@@ -53,9 +53,11 @@ void MarkManifest(Store& store, const VersionRow& version, bool damaged) {
                                             version.number, kMark);
   if (marked.value_or(damaged) == damaged) return;
   store.catalog()
-      .Apply([&](Transaction& txn) {
-        SetVersionFlag(txn, version.model, version.number, kMark, damaged);
-      })
+      .Apply(Lock::All(),
+             [&](Transaction& txn) {
+               SetVersionFlag(txn, version.model, version.number, kMark,
+                              damaged);
+             })
       .IgnoreError();
 }
 

@@ -32,10 +32,11 @@ absl::StatusOr<Response> WriteOnce(
     absl::FunctionRef<absl::Status(Transaction&, Response&)> body) {
   const Digest fingerprint = Digest::Of(CanonicalBytes(request));
   Response response;
-  absl::Status status = store.catalog().Write([&](Transaction& txn) {
-    return Once(txn, space, request.idempotency_key(), fingerprint, response,
-                [&] { return body(txn, response); });
-  });
+  absl::Status status =
+      store.catalog().Write(Lock::All(), [&](Transaction& txn) {
+        return Once(txn, space, request.idempotency_key(), fingerprint,
+                    response, [&] { return body(txn, response); });
+      });
   if (!status.ok()) return status;
   return response;
 }

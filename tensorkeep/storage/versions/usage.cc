@@ -30,6 +30,8 @@ uint64_t CountNearQuota(Transaction& txn, const StoreOptions& options) {
 
 void AddChunkTotals(Transaction& txn, v1::StoreStats& stats) {
   int64_t distinct = 0;
+  stats.clear_chunk_count();
+  stats.clear_stored_size();
   for (const auto& [codec, count, size, stored_size] : TotalsByCodec(txn)) {
     stats.set_chunk_count(stats.chunk_count() + count);
     stats.set_stored_size(stats.stored_size() + stored_size);

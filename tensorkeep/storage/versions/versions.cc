@@ -84,6 +84,7 @@ absl::StatusOr<v1::ListVersionsResponse> ListVersions(
   const int limit = PageLimit(request.page_size());
   v1::ListVersionsResponse out;
   TK_RETURN_IF_ERROR(store.catalog().Read([&](Transaction& txn) {
+    out.Clear();
     if (!LastNumberOf(txn, model)) {
       return Error(Reason::kVersionNotFound, "model {} not found",
                    Quote(model));

@@ -1,7 +1,6 @@
-// A write first runs beside the others, as SERIALIZABLE. If it conflicts, it
-// runs again alone, behind a lock that every write passes, where it cannot. So
-// unrelated writes are parallel, and contended ones queue instead of starving.
-// Reads take a snapshot, and wait for nothing.
+// A write takes an advisory lock for each name of its Lock, and then runs as
+// READ COMMITTED, so it sees all that it waited for, and never conflicts with
+// another namespace. Reads take a snapshot, and wait for nothing.
 
 #include "tensorkeep/storage/catalog/postgres/catalog.h"
 
@@ -12,29 +11,27 @@
 #include "absl/time/clock.h"
 #include "tensorkeep/base/backoff.h"
 #include "tensorkeep/base/error.h"
+#include "tensorkeep/base/turns.h"
+#include "tensorkeep/storage/catalog/postgres/notifier.h"
 #include "tensorkeep/storage/catalog/postgres/pool.h"
 #include "tensorkeep/storage/catalog/postgres/upgrade.h"
 
 namespace tensorkeep {
 namespace {
 
-constexpr const char* kBeginRead =
-    "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;";
+constexpr size_t kMaxWritesFailedTogether = 1024;
 
-// LOCK takes no snapshot, so each sees all that it waited for. A wait for a row
-// would nearly always end in a conflict, and a deadlock only after a second.
-constexpr const char* kBeginBeside =
-    "BEGIN ISOLATION LEVEL SERIALIZABLE;"
-    "LOCK tensorkeep_layout IN ROW SHARE MODE; SET LOCAL lock_timeout = "
-    "'10ms';";
-constexpr const char* kBeginAlone =
-    "BEGIN ISOLATION LEVEL READ COMMITTED; LOCK tensorkeep_layout IN EXCLUSIVE "
-    "MODE;";
-
-constexpr const char* kCommitLazily = "SET LOCAL synchronous_commit = off;";
-
-// One conflict foretells more, so for this long writes go alone at once.
-constexpr absl::Duration kContentionMemory = absl::Milliseconds(200);
+void BeginWrite(PostgresConnection& db, const Lock& lock, Catalog::Sync sync) {
+  db.Run("BEGIN ISOLATION LEVEL READ COMMITTED");
+  db.Run(lock.all ? "LOCK tensorkeep_layout IN EXCLUSIVE MODE"
+                  : "LOCK tensorkeep_layout IN ROW SHARE MODE");
+  // In order of name, so that two writes cannot wait for each other.
+  for (const std::string& name : lock.names) {
+    db.Run("SELECT pg_advisory_xact_lock(?1)", {Checksum(name)});
+  }
+  if (sync == Catalog::Sync::kLazy)
+    db.Run("SET LOCAL synchronous_commit = off");
+}
 
 class PostgresCatalog final : public Catalog {
  public:
@@ -44,42 +41,37 @@ class PostgresCatalog final : public Catalog {
         options_(std::move(options)),
         counters_(std::move(counters)),
         readers_(address_, std::max(1, options_.connections / 2)),
-        writers_(address_, std::max(1, options_.connections / 2)) {}
+        writers_(address_, std::max(1, options_.connections / 2)),
+        notifier_(address_, feed(), *counters_) {}
 
   absl::Status Read(Body body) override {
     for (RetryTimer retries(options_.retry_timeout);;) {
       ++counters_->catalog_reads;
-      const Outcome outcome = Attempt(readers_, kBeginRead, body, false);
-      if (outcome.trouble != Trouble::kLost || outcome.stage != Stage::kBegin ||
-          !retries.Wait()) {
+      const Outcome outcome = Attempt(readers_, [&](PostgresConnection& db) {
+        db.Run("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY");
+        Outcome read{RunBody(db, body)};
+        db.Wait();
+        return read;
+      });
+      if (outcome.trouble != Trouble::kLost || !retries.Wait())
         return outcome.status;
-      }
     }
   }
 
-  absl::Status Write(Body body, Sync sync) override {
-    bool alone = absl::GetCurrentTimeNanos() < contended_until_;
+  absl::Status Write(const Lock& lock, Body body, Sync sync) override {
+    TK_RETURN_IF_ERROR(damage().status());
     for (RetryTimer retries(options_.retry_timeout);;) {
-      ++counters_->catalog_writes;
-      const bool durable = sync == Sync::kDurable;
-      const Outcome outcome =
-          Attempt(writers_,
-                  std::string(alone ? kBeginAlone : kBeginBeside) +
-                      (durable ? "" : kCommitLazily),
-                  body, durable);
-      if (outcome.trouble == Trouble::kConflict && !alone) {
+      const Outcome outcome = WriteInTurn(lock, body, sync);
+      if (outcome.trouble == Trouble::kConflict && !lock.all) {
         ++counters_->catalog_conflicts;
-        contended_until_ = absl::ToUnixNanos(absl::Now() + kContentionMemory);
-        alone = true;
-        continue;
+        return Write(Lock::All(), body, sync);
       }
       if (outcome.trouble != Trouble::kLost) return outcome.status;
       if (outcome.stage == Stage::kCommit) {
-        return Error(
-            Reason::kInterrupted,
-            "{}; the write may have been made: repeat it with the same "
-            "idempotency key",
-            MessageOf(outcome.status));
+        return Error(Reason::kInterrupted,
+                     "{}; the write may have been made: repeat it with the "
+                     "same idempotency key",
+                     MessageOf(outcome.status));
       }
       if (!retries.Wait()) return outcome.status;
     }
@@ -105,53 +97,83 @@ class PostgresCatalog final : public Catalog {
  private:
   using Trouble = PostgresConnection::Trouble;
 
-  enum class Stage : uint8_t { kBegin, kBody, kCommit };
+  enum class Stage : uint8_t { kConnect, kBody, kCommit };
 
   struct Outcome {
     absl::Status status;
+    Stage stage = Stage::kBody;  // The last that was reached.
     Trouble trouble = Trouble::kNone;
-    Stage stage = Stage::kBegin;  // The last that was reached.
   };
 
-  Outcome Attempt(PostgresPool& pool, const std::string& begin, Body body,
-                  bool durable) {
+  // The writes of one namespace queue here, and not in the database, where they
+  // would take every connection from the other namespaces.
+  Outcome WriteInTurn(const Lock& lock, Body body, Sync sync) {
+    if (lock.names.size() != 1) return TryWrite(lock, body, sync);
     Outcome outcome;
-    if (const auto loan = pool.Borrow(); loan.ok()) {
-      outcome = Transact(**loan, begin, body, durable);
-      counters_->catalog_statements += std::exchange((*loan)->round_trips, 0);
-    } else {
-      const bool lost = ReasonOf(loan.status()) == Reason::kInterrupted;
-      outcome = {loan.status(), lost ? Trouble::kLost : Trouble::kFinal};
-    }
-    if (outcome.trouble == Trouble::kLost) ++counters_->catalog_disconnects;
+    turns_.Take(*lock.names.begin(), outcome,
+                [&](std::span<Outcome* const> waiting) -> size_t {
+                  outcome = TryWrite(lock, body, sync);
+                  if (outcome.stage != Stage::kConnect) return 1;
+                  // Each would otherwise wait out a timeout of its own, one
+                  // after another.
+                  for (Outcome* other : waiting.subspan(1)) *other = outcome;
+                  return waiting.size();
+                });
     return outcome;
   }
 
-  Outcome Transact(PostgresConnection& db, const std::string& begin, Body body,
-                   bool durable) const {
+  Outcome TryWrite(const Lock& lock, Body body, Sync sync) {
+    ++counters_->catalog_writes;
+    return Attempt(writers_, [&](PostgresConnection& db) -> Outcome {
+      BeginWrite(db, lock, sync);
+      const absl::Status status = RunBody(db, body);
+      if (!status.ok() || db.trouble() != Trouble::kNone) return {status};
+      Commit(db, sync);
+      return {status, Stage::kCommit};
+    });
+  }
+
+  absl::Status RunBody(PostgresConnection& db, Body body) const {
+    std::optional<Micros> time;
+    if (options_.clock) time = absl::ToUnixMicros(options_.clock());
+    db.Enter(options_.migrations.size(), time);
+    db.announced.clear();
+    absl::Status status = body(db);
+    db.Entered();
+    return status;
+  }
+
+  void Commit(PostgresConnection& db, Sync sync) {
+    const absl::Time start = absl::Now();
+    db.Commit();
+    if (db.trouble() != Trouble::kNone) return;
+    if (sync == Sync::kDurable && options_.on_sync)
+      options_.on_sync(absl::Now() - start);
+    for (const std::string& model : db.announced) {
+      feed().Publish(model);
+      notifier_.Send(model);
+    }
+  }
+
+  Outcome Attempt(PostgresPool& pool,
+                  absl::FunctionRef<Outcome(PostgresConnection&)> transact) {
     Outcome outcome;
-    const size_t format = options_.migrations.size();
-    if (!db.Begin(begin, format)) {
-      outcome.status = Error(
-          Reason::kStoreMismatch,
-          "catalog {} no longer has format {}: it was upgraded or restored. "
-          "Restart this server, with the newest release",
-          Quote(address_.name), format);
-    } else if (db.trouble() == Trouble::kNone) {
-      if (options_.clock) db.time = absl::ToUnixMicros(options_.clock());
-      outcome = {.status = body(db), .stage = Stage::kBody};
+    if (const auto loan = pool.Borrow(); loan.ok()) {
+      PostgresConnection& db = **loan;
+      outcome = transact(db);
+      db.Rollback();
+      outcome.trouble = db.trouble();
+      if (outcome.trouble != Trouble::kNone) outcome.status = db.TakeError();
+      counters_->catalog_statements += std::exchange(db.round_trips, 0);
+    } else {
+      const bool lost = ReasonOf(loan.status()) == Reason::kInterrupted;
+      outcome = {loan.status(), Stage::kConnect,
+                 lost ? Trouble::kLost : Trouble::kFinal};
     }
-    if (db.trouble() == Trouble::kNone && outcome.status.ok()) {
-      outcome.stage = Stage::kCommit;
-      const absl::Time start = absl::Now();
-      db.Commit();
-      if (durable && options_.on_sync && db.trouble() == Trouble::kNone) {
-        options_.on_sync(absl::Now() - start);
-      }
-    }
-    db.Rollback();
-    outcome.trouble = db.trouble();
-    if (outcome.trouble != Trouble::kNone) outcome.status = db.TakeError();
+    if (outcome.trouble == Trouble::kLost) ++counters_->catalog_disconnects;
+    if (outcome.trouble == Trouble::kFinal &&
+        ReasonOf(outcome.status) == Reason::kDamagedData)
+      damage().Set(outcome.status);
     return outcome;
   }
 
@@ -163,7 +185,8 @@ class PostgresCatalog final : public Catalog {
   PostgresPool readers_;
   PostgresPool writers_;
 
-  std::atomic<int64_t> contended_until_ = 0;
+  Turns<Outcome> turns_{kMaxWritesFailedTogether};
+  PostgresNotifier notifier_;
 };
 
 }  // namespace

@@ -16,7 +16,8 @@ namespace tensorkeep {
 struct PostgresOptions {
   std::string url;
 
-  // Half are for reads and half for writes. Each duty takes one more.
+  // Half are for reads and half for writes. Each duty takes one more,
+  // and so does the feed of changes.
   int connections = 8;
 
   absl::Duration retry_timeout = kEngineRetryTimeout;

@@ -1,9 +1,5 @@
-// Parameters and results travel in PostgreSQL's binary form, so that bytes need
-// no escaping, and text is never part of a statement.
-
 #include "tensorkeep/storage/catalog/postgres/connection.h"
 
-#include <endian.h>
 #include <libpq-fe.h>
 
 #include <algorithm>
@@ -19,21 +15,22 @@ namespace {
 
 using Trouble = PostgresConnection::Trouble;
 
-// From pg_type, where they never change.
-constexpr Oid kByteaType = 17;
-constexpr Oid kInt8Type = 20;
-constexpr Oid kTextType = 25;
-constexpr Oid kNumericType = 1700;
 constexpr int kBinaryFormat = 1;
 
-// - A plan that scans a table would conflict with every writer of that table,
-//   and would be kept long after the table had ceased to be small.
+// A queue that grows past this is sent, so that it holds little memory.
+constexpr size_t kMaxQueuedBytes = 4 << 20;
+
+// - A plan that reads a whole table or index, as a hash or merge join does,
+//   would be kept long after the table had ceased to be small.
 // - A replica that hangs inside a transaction, or vanishes, loses its locks.
 // - A commit may only warn that no standby has it.
 // - The database's own choice of standbys to wait for is kept.
 constexpr const char* kSessionSettings = R"sql(
 SET search_path = tensorkeep;
 SET enable_seqscan = off;
+  SET enable_hashjoin = off;
+  SET enable_mergejoin = off;
+  SET enable_material = off;
 SET jit = off;
 SET client_min_messages = warning;
 SET plan_cache_mode = force_generic_plan;
@@ -46,78 +43,6 @@ SELECT set_config('synchronous_commit', 'on', false)
   WHERE current_setting('synchronous_commit') = 'off';
 SELECT (current_setting('server_encoding') IN ('UTF8', 'SQL_ASCII'))::int
 )sql";
-
-int64_t SignedBigEndian(std::string_view bytes) {
-  int64_t value = bytes.empty() || (bytes.front() & 0x80) == 0 ? 0 : -1;
-  for (const char byte : bytes) value = value << 8 | static_cast<uint8_t>(byte);
-  return value;
-}
-
-// A sum of integers: words for the count of digits, the power of the first, the
-// sign and the scale; and then digits in base 10,000.
-int64_t WholeNumeric(std::string_view bytes) {
-  constexpr size_t kHeaderWords = 4;
-  const auto word = [&](size_t index) {
-    return SignedBigEndian(bytes.substr(std::min(2 * index, bytes.size()), 2));
-  };
-  uint64_t value = 0;
-  for (int64_t digit = 0; digit <= word(1); ++digit) {
-    value = value * 10'000 + word(kHeaderWords + digit);
-  }
-  return static_cast<int64_t>(word(2) == 0 ? value : -value);
-}
-
-class ResultRow final : public Row {
- public:
-  ResultRow(const PGresult* result, int row) : result_(result), row_(row) {}
-
-  int64_t Int(int column) const override {
-    return PQftype(result_, column) == kNumericType
-               ? WholeNumeric(View(column))
-               : SignedBigEndian(View(column));
-  }
-
-  std::string_view View(int column) const override {
-    return {PQgetvalue(result_, row_, column),
-            static_cast<size_t>(PQgetlength(result_, row_, column))};
-  }
-
- private:
-  const PGresult* result_;
-  int row_;
-};
-
-// As libpq takes them. It borrows the text and bytes of `args`.
-struct Parameters {
-  Parameters(SqlArgs args) : formats(args.size(), kBinaryFormat) {
-    numbers.reserve(args.size());  // They must not move.
-    for (const SqlValue& arg : args) {
-      if (const auto* number = std::get_if<int64_t>(&arg.value)) {
-        Add(kInt8Type, {reinterpret_cast<const char*>(
-                            &numbers.emplace_back(htobe64(*number))),
-                        sizeof(uint64_t)});
-      } else if (const auto* text = std::get_if<std::string_view>(&arg.value)) {
-        Add(kTextType, *text);
-      } else {
-        Add(kByteaType, std::get<Binary>(arg.value).bytes);
-      }
-    }
-  }
-
-  void Add(Oid type, std::string_view bytes) {
-    types.push_back(type);
-    values.push_back(bytes.empty() ? "" : bytes.data());  // Null means NULL.
-    lengths.push_back(static_cast<int>(bytes.size()));
-  }
-
-  int count() const { return static_cast<int>(values.size()); }
-
-  std::vector<uint64_t> numbers;
-  std::vector<Oid> types;
-  std::vector<const char*> values;
-  std::vector<int> lengths;
-  std::vector<int> formats;
-};
 
 int64_t DecimalOrZero(std::string_view text) {
   int64_t value = 0;
@@ -136,13 +61,13 @@ std::string OneLine(std::string_view message) {
 
 // The codes are those of the manual's appendix, "PostgreSQL Error Codes".
 Trouble TroubleOf(std::string_view code) {
-  // No code is libpq's own failure. The last two are a transaction left idle,
-  // and one whose tables were replaced after it began.
+  // No code is libpq's own failure. 25P03 and 25P04 end a transaction that is
+  // idle or long, and 0A000 one whose tables were replaced after it began.
   if (code.empty() || code.starts_with("08") || code.starts_with("57P") ||
-      code == "25P03" || code == "0A000") {
+      code == "25P03" || code == "25P04" || code == "0A000") {
     return Trouble::kLost;
   }
-  // Serialization, a wait for a lock, a race to insert, no room for more locks.
+  // A deadlock, a wait for a lock, a race to insert, no room for more locks.
   const bool conflict = code.starts_with("40") || code == "55P03" ||
                         code == "23505" || code == "53200";
   return conflict ? Trouble::kConflict : Trouble::kFinal;
@@ -156,37 +81,6 @@ Reason ReasonOfSqlState(std::string_view code) {
 }
 
 }  // namespace
-
-absl::StatusOr<PostgresAddress> PostgresAddress::Parse(const std::string& url) {
-  absl::Status malformed = MakeError(
-      Reason::kInvalidRequest,
-      "the catalog's URL is not postgresql://USER:PASSWORD@HOST:PORT/DATABASE; "
-      "in a password, write @ / ? and % as %40 %2F %3F and %25");
-  if (!url.starts_with("postgresql://") && !url.starts_with("postgres://")) {
-    return malformed;
-  }
-  // libpq would take the end of such a password for a host or a database, and
-  // print it.
-  const std::string_view rest = std::string_view{url}.substr(url.find('/') + 2);
-  const size_t at = rest.rfind('@');
-  if (at != std::string_view::npos && rest.find_first_of("@/") < at) {
-    return malformed;
-  }
-  const std::unique_ptr<PQconninfoOption, decltype(&PQconninfoFree)> options(
-      PQconninfoParse(url.c_str(), nullptr), PQconninfoFree);
-  if (options == nullptr) return malformed;
-  const auto value = [&](std::string_view keyword) -> std::string_view {
-    for (const auto* option = options.get(); option->keyword != nullptr;
-         ++option) {
-      if (option->keyword == keyword && option->val != nullptr) {
-        return option->val;
-      }
-    }
-    return "";
-  };
-  return PostgresAddress{url,
-                         fmt::format("{}/{}", value("host"), value("dbname"))};
-}
 
 absl::StatusOr<std::unique_ptr<PostgresConnection>> PostgresConnection::Open(
     const PostgresAddress& address) {
@@ -225,68 +119,240 @@ absl::StatusOr<std::unique_ptr<PostgresConnection>> PostgresConnection::Open(
   return connection;
 }
 
-int64_t PostgresConnection::Run(const char* sql, SqlArgs args) {
-  return Execute(sql, args, [](const Row&) {});
-}
-
-int64_t PostgresConnection::Each(const char* sql, SqlArgs args, Visitor visit) {
-  int64_t count = 0;
-  Execute(sql, args, [&](const Row& row) {
-    visit(row);
-    ++count;
-  });
-  return count;
-}
-
-int64_t PostgresConnection::NextId() {
-  return Int("SELECT nextval('ids')").value_or(0);
-}
-
-bool PostgresConnection::Begin(std::string_view sql, size_t format) {
-  const Result row = RunScript(fmt::format(
-      "{} SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint, "
-      "tableoid FROM tensorkeep_layout WHERE version = {}",
-      sql, format));
-  if (PQntuples(row.get()) == 0) return false;
-  time = DecimalOrZero(PQgetvalue(row.get(), 0, 0));
-  // A restore replaces every table and type, and PostgreSQL then refuses the
-  // statements that were prepared for the old ones.
-  const std::string_view oid = PQgetvalue(row.get(), 0, 1);
-  if (oid != layout_oid_ && !statements_.empty()) {
-    Script("DEALLOCATE ALL");
-    lost_ = lost_ || !error_.ok();  // It would still have their names.
-    statements_.clear();
+void PostgresConnection::Submit(const char* sql, size_t runs, Binder binder,
+                                Receiver receiver) {
+  if (!error_.ok()) return;
+  if (runs == 1) {
+    return binder(0, [&](SqlArgs args) {
+      Enqueue({{sql, false}, EncodeRun(args), std::move(receiver)});
+    });
   }
-  layout_oid_ = oid;
-  return true;
+  const StatementKey many(sql, true);
+  if (!statements_.contains(many) && !ForManyRuns(sql, 1))
+    return SubmitOneByOne(sql, runs, binder, receiver);
+  Enqueue({many, EncodeRuns(runs, binder), std::move(receiver)});
+}
+
+void PostgresConnection::SubmitOneByOne(const char* sql, size_t runs,
+                                        Binder binder,
+                                        const Receiver& receiver) {
+  const auto total = std::make_shared<int64_t>(0);
+  for (size_t run = 0; run < runs && error_.ok(); ++run) {
+    Receiver one{.row = receiver.row};
+    if (receiver.end) {
+      one.end = [total, end = receiver.end,
+                 last = run + 1 == runs](int64_t changed) {
+        *total += changed;
+        if (last) end(*total);
+      };
+    }
+    binder(run, [&](SqlArgs args) {
+      Enqueue({{sql, false}, EncodeRun(args), std::move(one)});
+    });
+  }
+}
+
+void PostgresConnection::Enqueue(Call call) {
+  queued_bytes_ += sizeof call;
+  for (const PostgresParameter& parameter : call.parameters)
+    queued_bytes_ += parameter.bytes.size();
+  queue_.push_back(std::move(call));
+  if (queued_bytes_ > kMaxQueuedBytes) Wait();
+}
+
+// Nothing is sent before this. PostgreSQL times out only a transaction that it
+// has answered, so half a pipeline from a hung replica would keep its locks.
+void PostgresConnection::Wait() {
+  std::deque<Call> calls = std::exchange(queue_, {});
+  queued_bytes_ = 0;
+  if (calls.empty() || !error_.ok()) return;
+  ++round_trips;
+  PQenterPipelineMode(session_.get());
+  for (Call& call : calls) Send(call);
+  if (PQpipelineSync(session_.get()) == 0) Check(nullptr);
+  FinishRollback();
+  for (const Call& call : calls) Receive(call);
+  ReadSync();
+  CheckStillPrimary();
+}
+
+void PostgresConnection::Send(Call& call) {
+  std::vector<Oid> types;
+  std::vector<const char*> values;
+  std::vector<int> lengths;
+  for (const PostgresParameter& parameter : call.parameters) {
+    types.push_back(parameter.type);
+    values.push_back(parameter.bytes.data());
+    lengths.push_back(static_cast<int>(parameter.bytes.size()));
+  }
+  const std::vector<int> formats(types.size(), kBinaryFormat);
+  const int count = static_cast<int>(types.size());
+
+  std::string& name = statements_[call.statement];
+  call.prepares = name.empty();
+  if (call.prepares) {
+    name = fmt::format("s{}", ++statements_named_);
+    const auto [sql, many] = call.statement;
+    const std::string text = many ? *ForManyRuns(sql, count) : ForOneRun(sql);
+    if (PQsendPrepare(session_.get(), name.c_str(), text.c_str(), count,
+                      types.data()) == 0)
+      Check(nullptr);
+  }
+  if (PQsendQueryPrepared(session_.get(), name.c_str(), count, values.data(),
+                          lengths.data(), formats.data(), kBinaryFormat) == 0)
+    Check(nullptr);
+}
+
+void PostgresConnection::Receive(const Call& call) {
+  if (call.prepares && !ReadResults([](pg_result*) {}))
+    statements_.erase(call.statement);
+  const Receiver& receiver = call.receiver;
+  // Or a scan would be held whole.
+  if (receiver.row) PQsetSingleRowMode(session_.get());
+  const bool counts_runs =
+      call.statement.second &&
+      std::string_view{call.statement.first}.starts_with("SELECT");
+  int64_t changed = 0;
+  ReadResults([&](pg_result* result) {
+    for (int i = 0; i < PQntuples(result) && receiver.row && error_.ok(); ++i) {
+      const PostgresRow row(result, i);
+      receiver.row(counts_runs ? row.Int(PQnfields(result) - 1) - 1 : 0, row);
+    }
+    changed = DecimalOrZero(PQcmdTuples(result));
+  });
+  if (receiver.end && error_.ok()) receiver.end(changed);
+}
+
+bool PostgresConnection::ReadResults(absl::FunctionRef<void(pg_result*)> take) {
+  bool succeeded = false;
+  while (!lost_) {
+    const Result result(PQgetResult(session_.get()));
+    if (result == nullptr) break;
+    // The statements after a failure are passed over, and say so.
+    succeeded = PQresultStatus(result.get()) != PGRES_PIPELINE_ABORTED &&
+                Check(result.get());
+    if (succeeded) take(result.get());
+  }
+  return succeeded;
+}
+
+void PostgresConnection::ReadSync() {
+  if (lost_) return;
+  const Result result(PQgetResult(session_.get()));
+  if (PQresultStatus(result.get()) != PGRES_PIPELINE_SYNC) Check(nullptr);
+}
+
+void PostgresConnection::FinishRollback() {
+  if (!std::exchange(rolling_back_, false)) return;
+  ReadResults([](pg_result*) {});
+  ReadSync();
+}
+
+// How a primary is fenced, or demoted, while it goes on running.
+void PostgresConnection::CheckStillPrimary() {
+  const char* const demoted =
+      PQparameterStatus(session_.get(), "default_transaction_read_only");
+  if (demoted == nullptr || std::string_view{demoted} != "on") return;
+  error_ = absl::OkStatus();  // A write that it refused can be made elsewhere.
+  Fail(Trouble::kLost, Reason::kInterrupted, "it has become read-only");
+}
+
+Pending<std::vector<int64_t>> PostgresConnection::AskForIds(size_t count) {
+  using Ids = std::vector<int64_t>;
+  if (count == 0) return Pending(Ids());
+  Pending<Ids> ids(*this, Ids(count));
+  SubmitOnce("SELECT n, next_id() FROM generate_series(1, ?1) AS n", {count},
+             ids.FromRows([](Ids& all, size_t, const Row& row) {
+               all[row.Int(0) - 1] = row.Int(1);
+             }));
+  return ids;
+}
+
+Micros PostgresConnection::now() {
+  Entered();
+  return time_;
+}
+
+void PostgresConnection::Enter(size_t format, std::optional<Micros> time) {
+  entering_ = true;
+  const auto take = [this, format, time](size_t, const Row& row) {
+    time_ = time.value_or(row.Int(0));
+    if (row.Uint(1) != format) {
+      return Fail(
+          Trouble::kFinal, Reason::kStoreMismatch,
+          fmt::format("it no longer has format {}: it was upgraded or "
+                      "restored. Restart this server, with the newest release",
+                      format));
+    }
+    // A restore replaces every table and type, and PostgreSQL then refuses the
+    // statements that were prepared for the old ones.
+    if (const int64_t old = std::exchange(layout_oid_, row.Int(2));
+        old != 0 && old != layout_oid_) {
+      Fail(Trouble::kLost, Reason::kInterrupted, "its tables were replaced");
+    }
+  };
+  SubmitOnce(
+      "SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint, "
+      "max(version), max(tableoid::bigint) FROM tensorkeep_layout",
+      {}, {take, [this](int64_t) { entering_ = false; }});
+}
+
+bool PostgresConnection::Entered() {
+  if (entering_) Wait();
+  return error_.ok();
 }
 
 int64_t PostgresConnection::Script(const std::string& sql) {
-  const Result result = RunScript(sql);
-  if (PQntuples(result.get()) == 0) return 0;
+  Wait();
+  FinishRollback();
+  if (!error_.ok()) return 0;
+  ++round_trips;
+  PQexitPipelineMode(session_.get());
+  const Result result(PQexec(session_.get(), sql.c_str()));
+  Check(result.get());
+  CheckStillPrimary();
+  if (!error_.ok() || PQntuples(result.get()) == 0) return 0;
   return DecimalOrZero(PQgetvalue(result.get(), 0, 0));
 }
 
 void PostgresConnection::Commit() {
+  Run("COMMIT");
   committing_ = true;
-  Script("COMMIT");
+  Wait();
   committing_ = false;
 }
 
 void PostgresConnection::Rollback() {
-  if (lost_ || reusable()) return;
-  ++round_trips;
-  const Result ignored(PQexec(session_.get(), "ROLLBACK"));
+  queue_.clear();
+  queued_bytes_ = 0;
+  pg_conn* const session = session_.get();
+  if (lost_ || rolling_back_ || PQtransactionStatus(session) == PQTRANS_IDLE)
+    return;
+  rolling_back_ = true;
+  lost_ = PQenterPipelineMode(session) == 0 ||
+          PQsendQueryParams(session, "ROLLBACK", 0, nullptr, nullptr, nullptr,
+                            nullptr, 0) == 0 ||
+          PQpipelineSync(session) == 0;
 }
 
 absl::Status PostgresConnection::TakeError() {
+  Wait();
   trouble_ = Trouble::kNone;
   return std::exchange(error_, absl::OkStatus());
 }
 
-bool PostgresConnection::reusable() const {
-  return !lost_ && PQtransactionStatus(session_.get()) == PQTRANS_IDLE;
+std::vector<std::string> PostgresConnection::TakeNotifications() {
+  if (PQconsumeInput(session_.get()) == 0) Check(nullptr);
+  std::vector<std::string> payloads;
+  using Notification = std::unique_ptr<PGnotify, decltype(&PQfreemem)>;
+  while (const Notification one{PQnotifies(session_.get()), PQfreemem}) {
+    if (one->be_pid != PQbackendPID(session_.get()))
+      payloads.emplace_back(one->extra);
+  }
+  return payloads;
 }
+
+int PostgresConnection::socket() const { return PQsocket(session_.get()); }
 
 void PostgresConnection::Close::operator()(pg_conn* session) const {
   PQfinish(session);
@@ -294,59 +360,6 @@ void PostgresConnection::Close::operator()(pg_conn* session) const {
 
 void PostgresConnection::Close::operator()(pg_result* result) const {
   PQclear(result);
-}
-
-PostgresConnection::Result PostgresConnection::RunScript(
-    const std::string& sql) {
-  if (!error_.ok()) return nullptr;
-  ++round_trips;
-  Result result(PQexec(session_.get(), sql.c_str()));
-  // How a primary is fenced, or demoted, while it goes on running.
-  const char* const demoted =
-      PQparameterStatus(session_.get(), "default_transaction_read_only");
-  if (demoted != nullptr && std::string_view{demoted} == "on") {
-    Fail(Trouble::kLost, Reason::kInterrupted, "it has become read-only");
-  }
-  return Check(result.get()) ? std::move(result) : nullptr;
-}
-
-int64_t PostgresConnection::Execute(const char* sql, SqlArgs args,
-                                    Visitor visit) {
-  const std::string* const name = Prepare(sql, args);
-  if (name == nullptr) return 0;
-  const Parameters parameters(args);
-  ++round_trips;
-  if (PQsendQueryPrepared(session_.get(), name->c_str(), parameters.count(),
-                          parameters.values.data(), parameters.lengths.data(),
-                          parameters.formats.data(), kBinaryFormat) == 0) {
-    Check(nullptr);
-    return 0;
-  }
-  PQsetSingleRowMode(session_.get());  // Or a scan would be held whole.
-  int64_t count = 0;
-  while (const Result result{PQgetResult(session_.get())}) {
-    if (!Check(result.get())) continue;
-    for (int row = 0; row < PQntuples(result.get()); ++row) {
-      visit(ResultRow(result.get(), row));
-    }
-    count = DecimalOrZero(PQcmdTuples(result.get()));
-  }
-  return error_.ok() ? count : 0;
-}
-
-const std::string* PostgresConnection::Prepare(const char* sql, SqlArgs args) {
-  if (!error_.ok()) return nullptr;
-  if (const auto known = statements_.find(sql); known != statements_.end()) {
-    return &known->second;
-  }
-  std::string text = sql;
-  std::ranges::replace(text, '?', '$');
-  std::string name = fmt::format("s{}", statements_.size());
-  const Parameters parameters(args);
-  ++round_trips;
-  const Result result(PQprepare(session_.get(), name.c_str(), text.c_str(),
-                                parameters.count(), parameters.types.data()));
-  return Check(result.get()) ? &(statements_[sql] = std::move(name)) : nullptr;
 }
 
 bool PostgresConnection::Check(const pg_result* result) {

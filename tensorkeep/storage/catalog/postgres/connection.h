@@ -4,32 +4,24 @@
 #define TENSORKEEP_STORAGE_CATALOG_POSTGRES_CONNECTION_H_
 
 #include <cstdint>
+#include <deque>
 #include <memory>
 #include <string>
 #include <utility>
-
+#include <vector>
 #include "absl/container/flat_hash_map.h"
-#include "tensorkeep/storage/catalog/catalog.h"
+#include "absl/container/flat_hash_set.h"
+#include "tensorkeep/storage/catalog/postgres/address.h"
+#include "tensorkeep/storage/catalog/postgres/wire.h"
+#include "tensorkeep/storage/catalog/transaction.h"
 #include "tensorkeep/tensor/reason.h"
 
 struct pg_conn;
-struct pg_result;
 
 namespace tensorkeep {
 
-// A libpq URL, checked. No message ever shows more of it than `name`.
-struct PostgresAddress {
-  // kInvalidRequest.
-  static absl::StatusOr<PostgresAddress> Parse(const std::string& url);
-
-  std::string url;
-  std::string name;  // "HOST/DATABASE".
-  // What the database calls our sessions, unless the URL names them.
-  std::string session_name;
-};
-
-// Not thread-safe. Like a Transaction, it does nothing after an error, until
-// that is taken.
+// What is queued goes out as one pipeline, in one round trip. Not thread-safe.
+// Like a Transaction, it does nothing after an error, until that is taken.
 class PostgresConnection final : public Transaction {
  public:
   enum class Trouble : uint8_t {
@@ -43,34 +35,43 @@ class PostgresConnection final : public Transaction {
   static absl::StatusOr<std::unique_ptr<PostgresConnection>> Open(
       const PostgresAddress& address);
 
-  using Transaction::Run;
-  int64_t Run(const char* sql, SqlArgs args) override;
-  int64_t Each(const char* sql, SqlArgs args, Visitor visit) override;
-  int64_t NextId() override;
-  Micros now() const override { return time; }
+  void Submit(const char* sql, size_t runs, Binder binder,
+              Receiver receiver) override;
+  void Wait() override;
+  Pending<std::vector<int64_t>> AskForIds(size_t count) override;
+  Micros now() override;
+  void Announce(std::string_view model) override { announced.emplace(model); }
 
-  // Runs `sql`, which begins a transaction, and sets `time`. Returns whether
-  // the catalog still has `format`.
-  bool Begin(std::string_view sql, size_t format);
+  // Call it after the statements that begin a transaction. It asks for the
+  // time, unless that is given, and fails the transaction with kStoreMismatch
+  // if the catalog no longer has `format`.
+  void Enter(size_t format, std::optional<Micros> time);
+  // Waits until that is known, and returns whether all is well so far.
+  bool Entered();
 
-  // Statements with no parameters, in one round trip. Returns the first number
-  // that the last one gives, or 0.
+  // Statements with no parameters, in a round trip of their own. Returns the
+  // first number that the last one gives, or 0.
   int64_t Script(const std::string& sql);
 
   // kLost unless it is as durable as the database was asked to make it.
   void Commit();
-
-  // Ends the transaction, if one is open, whatever has gone wrong in it.
+  // Drops what is queued, and ends the transaction, if one is open, whatever
+  // has gone wrong in it. It does not wait for the answer.
   void Rollback();
 
   Trouble trouble() const { return trouble_; }
+  // Waits for what is queued.
   absl::Status TakeError();
-
   // Whether it can begin another transaction, for all that is known.
-  bool reusable() const;
+  bool reusable() const { return !lost_; }
 
-  Micros time = 0;
+  // For a session that listens: the payloads that other sessions have sent
+  // since the last call. There are more when socket() turns readable.
+  std::vector<std::string> TakeNotifications();
+  int socket() const;
+
   uint64_t round_trips = 0;
+  absl::flat_hash_set<std::string> announced;
 
  private:
   struct Close {
@@ -79,23 +80,48 @@ class PostgresConnection final : public Transaction {
   };
   using Result = std::unique_ptr<pg_result, Close>;
 
+  // The address of a literal, and whether it is in the form for many runs.
+  using StatementKey = std::pair<const char*, bool>;
+
+  struct Call {
+    StatementKey statement;
+    PostgresParameters parameters;
+    Receiver receiver;
+    bool prepares = false;  // Whether it is the statement's first use.
+  };
+
   PostgresConnection(pg_conn* session, std::string name)
       : session_(session), name_(std::move(name)) {}
 
-  // Returns the result of the last statement; null after an error.
-  Result RunScript(const std::string& sql);
+  void SubmitOneByOne(const char* sql, size_t runs, Binder binder,
+                      const Receiver& receiver);
+  void Enqueue(Call call);
+  void Send(Call& call);
+  void Receive(const Call& call);
+  // These two read one statement's results, and the end of a pipeline.
+  bool ReadResults(absl::FunctionRef<void(pg_result*)> take);
+  void ReadSync();
+  void FinishRollback();
+  void CheckStillPrimary();
 
-  // Returns how many rows the statement gave or changed.
-  int64_t Execute(const char* sql, SqlArgs args, Visitor visit);
-  const std::string* Prepare(const char* sql, SqlArgs args);
   bool Check(const pg_result* result);
   void Fail(Trouble trouble, Reason reason, std::string_view message);
   static void OnNotice(void* self, const pg_result* notice);
 
   const std::unique_ptr<pg_conn, Close> session_;
   const std::string name_;
-  absl::flat_hash_map<const char*, std::string> statements_;  // Their names.
-  std::string layout_oid_;  // When those were prepared.
+
+  std::deque<Call> queue_;
+  size_t queued_bytes_ = 0;
+  bool rolling_back_ = false;  // The answer to a ROLLBACK is still unread.
+
+  absl::flat_hash_map<StatementKey, std::string> statements_;  // Their names.
+  uint64_t statements_named_ = 0;
+  int64_t layout_oid_ = 0;  // When those were prepared.
+
+  bool entering_ = false;
+  Micros time_ = 0;
+
   Trouble trouble_ = Trouble::kNone;
   bool lost_ = false;
   bool committing_ = false;

@@ -100,7 +100,8 @@ absl::Status UpgradeUnderLock(PostgresConnection& db, const std::string& name,
                                          options.retry_timeout));
   }
   db.Script(
-      "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL enable_seqscan = on");
+      "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL enable_seqscan = on; "
+      "SET LOCAL enable_hashjoin = on");
   // Asked first, since the right to make a schema is needed even if it exists.
   if (!db.Exists("SELECT 1 FROM pg_namespace WHERE nspname = 'tensorkeep'")) {
     db.Script("CREATE SCHEMA tensorkeep");
@@ -134,7 +135,7 @@ absl::Status UpgradePostgres(PostgresConnection& db, const std::string& name,
                              const PostgresOptions& options) {
   // A migration may take long, and so may the wait for another server's.
   db.Script("SET statement_timeout = 0; SET lock_timeout = 0");
-  db.Run("SELECT pg_advisory_lock(?1)", {kAdvisoryLocks});
+  db.Exists("SELECT pg_advisory_lock(?1)", {kAdvisoryLocks});
   absl::Status status = UpgradeUnderLock(db, name, options);
   db.Rollback();
   db.Run("SELECT pg_advisory_unlock(?1)", {kAdvisoryLocks});

@@ -238,6 +238,14 @@ CREATE TABLE deltas (
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX deltas_by_base ON deltas (base, delta);
 
+  DROP TABLE IF EXISTS blob_buckets;
+  CREATE TABLE blob_buckets (
+    version INTEGER NOT NULL,
+    bucket INTEGER NOT NULL,
+    bytes BLOB NOT NULL,
+    PRIMARY KEY (version, bucket)
+  ) STRICT;
+
 CREATE INDEX IF NOT EXISTS packs_state_deadline_idx ON packs (state, deadline);
 CREATE INDEX IF NOT EXISTS packs_id_idx ON packs (id)
   WHERE state = 'sealed' AND live_size = 0;

@@ -3,14 +3,15 @@
 #include <fcntl.h>
 
 #include <algorithm>
-#include <deque>
 #include <filesystem>
+#include <span>
 #include <utility>
 #include <vector>
 
 #include "absl/synchronization/mutex.h"
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/base/file.h"
+#include "tensorkeep/base/turns.h"
 #include "tensorkeep/storage/catalog/sqlite/connection.h"
 #include "tensorkeep/storage/catalog/sqlite/upgrade.h"
 #include "tensorkeep/storage/disk/disk.h"
@@ -54,20 +55,15 @@ class SqliteCatalog final : public Catalog {
     return status;
   }
 
-  absl::Status Write(Body body, Sync sync) override {
+  // There is one writer, so every write has all the locks.
+  absl::Status Write(const Lock& /*lock*/, Body body, Sync sync) override {
     Request request{.body = body, .sync = sync};
-    const std::vector<Request*> batch = AwaitTurn(request);
-    if (batch.empty()) return request.status;
-
-    const absl::Status status = Commit(batch);
-    const absl::MutexLock lock(&queue_mutex_);
-    for (Request* member : batch) {
-      if (!status.ok()) member->status = status;
-      member->done = true;
-      member->wake.Signal();
-      queue_.pop_front();
-    }
-    if (!queue_.empty()) queue_.front()->wake.Signal();
+    turns_.Take("", request, [this](std::span<Request* const> batch) {
+      if (const absl::Status status = Commit(batch); !status.ok()) {
+        for (Request* member : batch) member->status = status;
+      }
+      return batch.size();
+    });
     return request.status;
   }
 
@@ -83,6 +79,7 @@ class SqliteCatalog final : public Catalog {
 
   absl::StatusOr<bool> Shrink() override {
     return Update(
+        Lock::All(),
         [this](Transaction& txn) {
           const auto unused = [&] {
             return txn.Int("PRAGMA freelist_count").value_or(0);
@@ -110,8 +107,6 @@ class SqliteCatalog final : public Catalog {
     Body body;
     Sync sync;
     absl::Status status;
-    bool done = false;
-    absl::CondVar wake;
   };
 
   absl::StatusOr<std::unique_ptr<SqliteConnection>> TakeReader() {
@@ -123,19 +118,7 @@ class SqliteCatalog final : public Catalog {
     return SqliteConnection::Open(path_, Access::kRead);
   }
 
-  // The requests to run, or none if another thread has run this one.
-  std::vector<Request*> AwaitTurn(Request& request) {
-    const absl::MutexLock lock(&queue_mutex_);
-    queue_.push_back(&request);
-    while (!request.done && queue_.front() != &request) {
-      request.wake.Wait(&queue_mutex_);
-    }
-    if (request.done) return {};
-    return {queue_.begin(),
-            queue_.begin() + std::min(queue_.size(), kMaxWritesPerCommit)};
-  }
-
-  absl::Status Commit(const std::vector<Request*>& batch) {
+  absl::Status Commit(std::span<Request* const> batch) {
     SqliteConnection& db = *writer_;
     if (db.sync_failed()) {
       // The kernel may have dropped the pages, and a later sync would succeed.
@@ -165,6 +148,8 @@ class SqliteCatalog final : public Catalog {
       options_.on_sync(absl::Now() - start);
     }
     if (!status.ok()) durable_.reset();
+    for (const std::string& model : std::exchange(db.announced, {}))
+      feed().Publish(model);
     TendLog(db.TakeLogPages(), ReasonOf(status) == Reason::kDiskFull);
     return status;
   }
@@ -207,8 +192,7 @@ class SqliteCatalog final : public Catalog {
   int waited_at_ = 0;  // The log's pages when readers were last waited for.
   bool shrunk_ = false;
 
-  absl::Mutex queue_mutex_;
-  std::deque<Request*> queue_ ABSL_GUARDED_BY(queue_mutex_);
+  Turns<Request> turns_{kMaxWritesPerCommit};
 
   // Declared last, so that the writer closes last and folds in the log.
   absl::Mutex readers_mutex_;

@@ -54,6 +54,11 @@ int NoteLogPages(void* out, sqlite3* /*db*/, const char* /*name*/, int pages) {
   return SQLITE_OK;
 }
 
+void GiveNextId(sqlite3_context* call, int /*count*/,
+                sqlite3_value** /*args*/) {
+  sqlite3_result_int64(call, ++*static_cast<int64_t*>(sqlite3_user_data(call)));
+}
+
 Reason ReasonForCode(int code, int system_error) {
   switch (code & 0xff) {
     case SQLITE_FULL:
@@ -89,6 +94,9 @@ absl::StatusOr<std::unique_ptr<SqliteConnection>> SqliteConnection::Open(
           connection->vfs_ ? connection->vfs_->name() : nullptr))) {
     sqlite3_busy_timeout(connection->db_, kBusyTimeoutMillis);
     sqlite3_wal_hook(connection->db_, NoteLogPages, &connection->log_pages_);
+    connection->Check(sqlite3_create_function(
+        connection->db_, "next_id", 0, SQLITE_UTF8 | SQLITE_DIRECTONLY,
+        &connection->last_id, GiveNextId, nullptr, nullptr));
     connection->Script("PRAGMA temp_store = MEMORY");
   }
   TK_RETURN_IF_ERROR(connection->TakeError());
@@ -100,23 +108,25 @@ SqliteConnection::~SqliteConnection() {
   sqlite3_close(db_);
 }
 
-int64_t SqliteConnection::Run(const char* sql, SqlArgs args) {
-  Each(sql, args, [](const Row&) {});
-  return error_.ok() ? sqlite3_changes64(db_) : 0;
+void SqliteConnection::Submit(const char* sql, size_t runs, Binder binder,
+                              Receiver receiver) {
+  sqlite3_stmt* const statement = Prepare(sql);
+  int64_t changed = 0;
+  for (size_t run = 0; run < runs && error_.ok(); ++run) {
+    binder(run, [&](SqlArgs args) {
+      Step(statement, args, [&](const Row& row) {
+        if (receiver.row) receiver.row(run, row);
+      });
+    });
+    changed += sqlite3_changes64(db_);
+  }
+  if (error_.ok() && receiver.end) receiver.end(changed);
 }
 
-int64_t SqliteConnection::Each(const char* sql, SqlArgs args, Visitor visit) {
-  sqlite3_stmt* statement = Prepare(sql, args);
-  if (statement == nullptr) return 0;
-  int64_t count = 0;
-  int code = sqlite3_step(statement);
-  for (; code == SQLITE_ROW; code = sqlite3_step(statement)) {
-    visit(StatementRow(statement));
-    ++count;
-  }
-  if (code != SQLITE_DONE) Check(code);
-  sqlite3_reset(statement);
-  return count;
+Pending<std::vector<int64_t>> SqliteConnection::AskForIds(size_t count) {
+  std::vector<int64_t> ids(count);
+  for (int64_t& id : ids) id = ++last_id;
+  return Pending(std::move(ids));
 }
 
 void SqliteConnection::Script(const std::string& sql) {
@@ -169,20 +179,32 @@ absl::Status SqliteConnection::CopyPagesTo(const std::string& path) {
   return copy->TakeError();
 }
 
-sqlite3_stmt* SqliteConnection::Prepare(const char* sql, SqlArgs args) {
+sqlite3_stmt* SqliteConnection::Prepare(const char* sql) {
   if (!error_.ok()) return nullptr;
   errno = 0;
   sqlite3_stmt*& statement = statements_[sql];
-  if (statement == nullptr &&
-      !Check(sqlite3_prepare_v3(db_, sql, -1, SQLITE_PREPARE_PERSISTENT,
-                                &statement, nullptr))) {
-    return nullptr;
-  }
-  int index = 0;
-  for (const SqlValue& arg : args) {
-    if (!Check(Bind(statement, ++index, arg))) return nullptr;
+  if (statement == nullptr) {
+    Check(sqlite3_prepare_v3(db_, sql, -1, SQLITE_PREPARE_PERSISTENT,
+                             &statement, nullptr));
   }
   return statement;
+}
+
+void SqliteConnection::Step(sqlite3_stmt* statement, SqlArgs args,
+                            Visitor visit) {
+  // As in PostgreSQL, a statement need not use its last parameters.
+  args = args.subspan(0, sqlite3_bind_parameter_count(statement));
+  int index = 0;
+  for (const SqlValue& arg : args) {
+    if (!Check(Bind(statement, ++index, arg))) return;
+  }
+  errno = 0;
+  int code = sqlite3_step(statement);
+  for (; code == SQLITE_ROW; code = sqlite3_step(statement)) {
+    visit(StatementRow(statement));
+  }
+  if (code != SQLITE_DONE) Check(code);
+  sqlite3_reset(statement);
 }
 
 bool SqliteConnection::Check(int code) {

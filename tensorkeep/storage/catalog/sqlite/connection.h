@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "tensorkeep/base/cancel_check.h"
 #include "tensorkeep/storage/catalog/catalog.h"
 #include "tensorkeep/storage/catalog/sqlite/vfs.h"
@@ -35,11 +36,13 @@ class SqliteConnection final : public Transaction {
   SqliteConnection& operator=(const SqliteConnection&) = delete;
   ~SqliteConnection();
 
-  using Transaction::Run;
-  int64_t Run(const char* sql, SqlArgs args) override;
-  int64_t Each(const char* sql, SqlArgs args, Visitor visit) override;
-  int64_t NextId() override { return ++last_id; }
-  Micros now() const override { return time; }
+  // It queues nothing: statements run at once.
+  void Submit(const char* sql, size_t runs, Binder binder,
+              Receiver receiver) override;
+  void Wait() override {}
+  Pending<std::vector<int64_t>> AskForIds(size_t count) override;
+  Micros now() override { return time; }
+  void Announce(std::string_view model) override { announced.emplace(model); }
 
   // Runs statements without keeping them prepared.
   void Script(const std::string& sql);
@@ -71,11 +74,13 @@ class SqliteConnection final : public Transaction {
   // Kept by whoever begins transactions.
   int64_t last_id = 0;
   Micros time = 0;
+  absl::flat_hash_set<std::string> announced;
 
  private:
   explicit SqliteConnection(std::string path) : path_(std::move(path)) {}
 
-  sqlite3_stmt* Prepare(const char* sql, SqlArgs args);
+  sqlite3_stmt* Prepare(const char* sql);
+  void Step(sqlite3_stmt* statement, SqlArgs args, Visitor visit);
   bool Check(int code);
 
   std::string path_;

@@ -112,7 +112,8 @@ void ChargeUpload(Transaction& txn, std::string_view space, int64_t upload,
 
 void RefundUpload(Transaction& txn, int64_t upload) {
   const auto [space, account] = ChargeOfUpload(txn, upload);
-  if (txn.Run("DELETE FROM upload_charges WHERE upload = ?1", {upload}) == 1) {
+  if (txn.Change("DELETE FROM upload_charges WHERE upload = ?1", {upload}) ==
+      1) {
     Charge(txn, space,
            {.records = -account.records, .excused = -account.excused});
   }

@@ -33,7 +33,7 @@ inline void InsertBackup(Transaction& txn, std::string_view id,
 // Does nothing, and returns false, if the lease ran out by `horizon`.
 inline bool SetExpiryOfBackup(Transaction& txn, std::string_view id,
                               Micros horizon, Micros expires) {
-  return txn.Run(
+  return txn.Change(
              "UPDATE backups SET expires = ?3 "
              "WHERE token = ?1 AND expires > ?2",
              {id, horizon, expires}) == 1;

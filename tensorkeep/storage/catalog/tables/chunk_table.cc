@@ -191,10 +191,10 @@ void MoveChunk(Transaction& txn, std::string_view space, const ChunkRow& row,
       return;
     }
   }
-  if (txn.Run("UPDATE chunks SET pack = ?3, pack_offset = ?4, codec = ?5, "
-              "stored_size = ?6 WHERE id = ?1 AND pack = ?2",
-              {row.id, row.place.pack, to.place.pack, to.place.offset, to.codec,
-               to.stored_size}) != 1) {
+  if (txn.Change("UPDATE chunks SET pack = ?3, pack_offset = ?4, codec = ?5, "
+                 "stored_size = ?6 WHERE id = ?1 AND pack = ?2",
+                 {row.id, row.place.pack, to.place.pack, to.place.offset,
+                  to.codec, to.stored_size}) != 1) {
     return;
   }
   const auto before = static_cast<int64_t>(row.stored_size);

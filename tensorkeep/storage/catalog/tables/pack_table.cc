@@ -73,7 +73,7 @@ int64_t InsertPack(Transaction& txn, const PackRow& pack) {
 
 bool SealPack(Transaction& txn, int64_t id, uint64_t size,
               uint64_t chunk_size) {
-  return txn.Run(
+  return txn.Change(
              "UPDATE packs SET state = 'sealed', size = ?2, chunk_size = ?3 "
              "WHERE id = ?1 AND state = 'pending'",
              {id, size, chunk_size}) == 1;
@@ -81,7 +81,7 @@ bool SealPack(Transaction& txn, int64_t id, uint64_t size,
 
 bool RetireAbandonedPack(Transaction& txn, int64_t id) {
   return !HasChunks(txn, id) &&
-         txn.Run(
+         txn.Change(
              "UPDATE packs SET state = 'retired', deadline = 0 "
              "WHERE id = ?1 AND state = 'pending'",
              {id}) == 1;

@@ -140,10 +140,11 @@ absl::StatusOr<int64_t> AddPart(Transaction& txn, UploadRow& upload,
                                 const Part& part) {
   const std::string key = part.Key();
   const std::string declaration = DeclarationOf(part);
-  if (txn.Run("INSERT INTO parts VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT "
-              "DO NOTHING",
-              {upload.id, upload.part_count, Binary{key}, part.size,
-               Binary{declaration}, Binary{}}) == 0) {
+  if (txn.Change(
+          "INSERT INTO parts VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT "
+          "DO NOTHING",
+          {upload.id, upload.part_count, Binary{key}, part.size,
+           Binary{declaration}, Binary{}}) == 0) {
     if (txn.Int("SELECT 1 FROM parts WHERE upload = ?1 AND key = ?2 AND "
                 "declaration = ?3",
                 {upload.id, Binary{key}, Binary{declaration}})) {
@@ -153,10 +154,11 @@ absl::StatusOr<int64_t> AddPart(Transaction& txn, UploadRow& upload,
     Part bare = part;
     bare.blob.lod.clear();
     const std::string earlier = DeclarationOf(bare);
-    if (txn.Run("UPDATE parts SET declaration = ?4 WHERE upload = ?1 AND key = "
-                "?2 AND declaration = ?3",
-                {upload.id, Binary{key}, Binary{earlier},
-                 Binary{declaration}}) == 1) {
+    if (txn.Change(
+            "UPDATE parts SET declaration = ?4 WHERE upload = ?1 AND key = "
+            "?2 AND declaration = ?3",
+            {upload.id, Binary{key}, Binary{earlier}, Binary{declaration}}) ==
+        1) {
       return std::ssize(declaration) - std::ssize(earlier);
     }
     return Error(Reason::kInvalidRequest, "{} is declared twice, differently",
@@ -228,7 +230,7 @@ int64_t SaveCuts(Transaction& txn, int64_t upload, int64_t part,
 
 int64_t AddPiece(Transaction& txn, int64_t upload, int64_t part,
                  const Piece& piece) {
-  const int64_t added = txn.Run(
+  const int64_t added = txn.Change(
       "INSERT INTO pieces VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT DO "
       "NOTHING",
       {upload, part, piece.offset, piece.chunk.hash, piece.chunk.size,

@@ -84,7 +84,7 @@ void RemovePinsIn(Transaction& txn, std::string_view model, NumberRange range) {
 }
 
 bool RemoveFollowingPinsOf(Transaction& txn, std::string_view model) {
-  return txn.Run("DELETE FROM following_pins WHERE model = ?1", {model}) > 0;
+  return txn.Change("DELETE FROM following_pins WHERE model = ?1", {model}) > 0;
 }
 
 }  // namespace tensorkeep

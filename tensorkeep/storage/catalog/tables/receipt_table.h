@@ -33,7 +33,7 @@ inline void InsertReceipt(Transaction& txn, std::string_view key,
 // Returns how many it removed, up to `limit`.
 inline int64_t RemoveExpiredReceipts(Transaction& txn, Micros horizon,
                                      int64_t limit) {
-  return txn.Run(
+  return txn.Change(
       "DELETE FROM receipts WHERE key IN "
       "(SELECT key FROM receipts WHERE expires <= ?1 LIMIT ?2)",
       {horizon, limit});

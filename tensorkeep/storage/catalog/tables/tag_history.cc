@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include <array>
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/rpc/convert.h"
 #include "tensorkeep/storage/catalog/tables/tag_table.h"
@@ -153,7 +154,7 @@ std::optional<uint64_t> TakeUndoableMove(Transaction& txn, const Ref& tag) {
 }
 
 void EndTagsOf(Transaction& txn, const VersionRow& gone) {
-  const SqlArgs key = {gone.model, gone.number};
+  const std::array<SqlValue, 2> key = {gone.model, gone.number};
   const std::vector<TagRow> tags = RemoveTagsOf(txn, gone);
   if (gone.expires == kNever) return;
   txn.Run(

@@ -28,6 +28,7 @@ std::optional<TagRow> FindTagIn(Transaction& txn, std::string_view model,
 }
 
 void SaveTag(Transaction& txn, const Ref& tag, uint64_t number) {
+  txn.Announce(tag.model);
   txn.Run("DELETE FROM tags WHERE model = ?1 AND name = ?2",
           {tag.model, tag.tag});
   if (number == 0) return;

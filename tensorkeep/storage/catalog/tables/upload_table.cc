@@ -47,9 +47,9 @@ absl::Status AlreadyCommitted(const std::string& token) {
 
 absl::Status RenewUpload(Transaction& txn, const std::string& token,
                          absl::Duration lease) {
-  if (txn.Run("UPDATE uploads SET expires = ?3 "
-              "WHERE token = ?1 AND expires > ?2 AND committed = 0",
-              {token, txn.now(), After(txn.now(), lease)}) == 1) {
+  if (txn.Change("UPDATE uploads SET expires = ?3 "
+                 "WHERE token = ?1 AND expires > ?2 AND committed = 0",
+                 {token, txn.now(), After(txn.now(), lease)}) == 1) {
     return absl::OkStatus();
   }
   TK_RETURN_IF_ERROR(FindUpload(txn, token).status());

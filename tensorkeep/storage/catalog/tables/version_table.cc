@@ -244,6 +244,7 @@ int64_t CountEndedVersions(Transaction& txn, Micros horizon) {
 
 void InsertVersion(Transaction& txn, const VersionRow& version,
                    std::string_view manifest) {
+  txn.Announce(version.model);
   txn.Run(
       "INSERT INTO models VALUES (?1, ?2) "
       "ON CONFLICT (name) DO UPDATE SET last_number = ?2",
@@ -264,6 +265,7 @@ void InsertVersion(Transaction& txn, const VersionRow& version,
 std::vector<Micros> HideVersions(Transaction& txn, std::string_view model,
                                  NumberRange range, absl::Duration grace,
                                  Micros time, bool again) {
+  txn.Announce(model);
   // With no grace they end at the epoch, so that no step of the clock brings
   // them back.
   const Micros ends =
@@ -277,6 +279,7 @@ std::vector<Micros> HideVersions(Transaction& txn, std::string_view model,
 }
 
 void UnhideVersion(Transaction& txn, const VersionRow& version) {
+  txn.Announce(version.model);
   txn.Run(
       "UPDATE versions SET deleted = 0, ends = expires "
       "WHERE model = ?1 AND number = ?2",
@@ -284,6 +287,7 @@ void UnhideVersion(Transaction& txn, const VersionRow& version) {
 }
 
 void EndTimeToLive(Transaction& txn, const VersionRow& version) {
+  txn.Announce(version.model);
   txn.Run(
       "UPDATE versions SET expires = ?3, ends = ?3 "
       "WHERE model = ?1 AND number = ?2",
@@ -302,6 +306,7 @@ void RemoveVersion(Transaction& txn, const VersionRow& version) {
   txn.Run("DELETE FROM versions WHERE model = ?1 AND number = ?2",
           {version.model, version.number});
   txn.Run("DELETE FROM manifest_pages WHERE version = ?1", {version.id});
+  txn.Run("DELETE FROM blob_buckets WHERE version = ?1", {version.id});
 }
 
 }  // namespace tensorkeep
