@@ -100,6 +100,9 @@ class HookedCatalog final : public Catalog {
   void DropCopyFromBeforeUpgrade() override {
     inner_->DropCopyFromBeforeUpgrade();
   }
+  absl::Status CheckPages(const CancelCheck& cancel_check) override {
+    return inner_->CheckPages(cancel_check);
+  }
 
  private:
   absl::Status Run(Body body, Transaction& txn) const {

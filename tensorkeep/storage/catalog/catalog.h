@@ -9,6 +9,7 @@
 #include <utility>
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "tensorkeep/base/cancel_check.h"
 #include "tensorkeep/storage/catalog/change_feed.h"
 #include "tensorkeep/storage/catalog/damage_mark.h"
 #include "tensorkeep/storage/catalog/lock.h"
@@ -86,6 +87,13 @@ class Catalog {
 
   // Makes the next reads reach the disk, as far as it can.
   virtual void DropCached() {}
+
+  // Reads every page and index that is in use from the disk, beside other
+  // transactions. kDamagedData, which also sets damage(). An engine that is a
+  // process of its own does nothing.
+  virtual absl::Status CheckPages(const CancelCheck& /*cancel_check*/) {
+    return absl::OkStatus();
+  }
 
   // Read and Write, for a body that can fail only as its statements do.
   absl::Status Inspect(absl::FunctionRef<void(Transaction&)> body);

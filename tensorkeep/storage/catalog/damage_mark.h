@@ -4,10 +4,15 @@
 #define TENSORKEEP_STORAGE_CATALOG_DAMAGE_MARK_H_
 
 #include <atomic>
+#include <string_view>
 #include "absl/base/call_once.h"
 #include "absl/status/status.h"
 
 namespace tensorkeep {
+
+// How the message of such a cause ends.
+inline constexpr std::string_view kAdviceToRecover =
+    "stop the server and run `tensorkeep-server --recover`";
 
 // It keeps the first cause, for good. Thread-safe, and reading takes no lock.
 class DamageMark {
