@@ -204,10 +204,10 @@ absl::Status KeepUploadId(const std::string& given, std::string& id) {
 }
 
 absl::StatusOr<v1::PutResponse> Writes::Put(const v1::PutRequest& request) {
-  const v1::PutRequest* const only = &request;
-  TK_ASSIGN_OR_RETURN(std::vector<v1::PutResponse> responses,
-                      PutAll({&only, 1}));
-  return std::move(responses.front());
+  TK_RETURN_IF_ERROR(CheckPut(request));
+  TK_ASSIGN_OR_RETURN(v1::PutResponse response, puts_.Put(request));
+  AfterPut(request, response);
+  return response;
 }
 
 absl::StatusOr<v1::BatchPutResponse> Writes::BatchPut(
@@ -217,12 +217,16 @@ absl::StatusOr<v1::BatchPutResponse> Writes::BatchPut(
                  "{} puts are above the limit of {} for one batch",
                  request.puts_size(), kMaxPutsPerBatch);
   }
-  TK_ASSIGN_OR_RETURN(std::vector<v1::PutResponse> responses,
-                      PutAll({request.puts().data(),
-                              static_cast<size_t>(request.puts_size())}));
+  for (const v1::PutRequest& put : request.puts())
+    TK_RETURN_IF_ERROR(CheckPut(put));
+  TK_ASSIGN_OR_RETURN(
+      std::vector<v1::PutResponse> responses,
+      PutVersions(store_, {request.puts().data(),
+                           static_cast<size_t>(request.puts_size())}));
   v1::BatchPutResponse out;
-  for (v1::PutResponse& response : responses) {
-    *out.add_results() = std::move(response);
+  for (int i = 0; i < request.puts_size(); ++i) {
+    AfterPut(request.puts(i), responses[i]);
+    *out.add_results() = std::move(responses[i]);
   }
   return out;
 }
@@ -292,27 +296,21 @@ std::unique_ptr<Consumer> Writes::Write() {
   return std::make_unique<PieceConsumer>(store_, decoder_, memory_);
 }
 
-absl::StatusOr<std::vector<v1::PutResponse>> Writes::PutAll(
-    std::span<const v1::PutRequest* const> requests) {
-  for (const v1::PutRequest* request : requests) {
-    if (request->options().has_derive_from()) {
-      return Error(Reason::kInvalidRequest,
-                   "a version is derived by an upload, not by a put");
-    }
-    uint64_t size = 0;
-    for (const v1::Blob& blob : request->blobs()) size += blob.data().size();
-    TK_RETURN_IF_ERROR(
-        residency_.CheckPlacement(request->options().device(), size));
+absl::Status Writes::CheckPut(const v1::PutRequest& request) {
+  if (request.options().has_derive_from()) {
+    return Error(Reason::kInvalidRequest,
+                 "a version is derived by an upload, not by a put");
   }
-  TK_ASSIGN_OR_RETURN(std::vector<v1::PutResponse> responses,
-                      PutVersions(store_, requests));
-  for (size_t i = 0; i < requests.size(); ++i) {
-    v1::PutResponse& response = responses[i];
-    AfterWrite(residency_, requests[i]->options(), response.version(),
-               response.deleted_versions(), absl::OkStatus,
-               *response.mutable_notices());
-  }
-  return responses;
+  uint64_t size = 0;
+  for (const v1::Blob& blob : request.blobs()) size += blob.data().size();
+  return residency_.CheckPlacement(request.options().device(), size);
+}
+
+void Writes::AfterPut(const v1::PutRequest& request,
+                      v1::PutResponse& response) {
+  AfterWrite(residency_, request.options(), response.version(),
+             response.deleted_versions(), absl::OkStatus,
+             *response.mutable_notices());
 }
 
 }  // namespace tensorkeep

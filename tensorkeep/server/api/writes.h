@@ -9,6 +9,7 @@
 #include "tensorkeep/server/core/method.h"
 #include "tensorkeep/server/formats/decoder.h"
 #include "tensorkeep/server/memory/residency.h"
+#include "tensorkeep/storage/ingest/put.h"
 #include "tensorkeep/v1/upload.pb.h"
 
 namespace tensorkeep {
@@ -35,13 +36,14 @@ class Writes {
   std::unique_ptr<Consumer> Write();
 
  private:
-  absl::StatusOr<std::vector<v1::PutResponse>> PutAll(
-      std::span<const v1::PutRequest* const> requests);
+  absl::Status CheckPut(const v1::PutRequest& request);
+  void AfterPut(const v1::PutRequest& request, v1::PutResponse& response);
 
   Store& store_;
   Decoder& decoder_;
   DecodeMemory& memory_;
   Residency& residency_;
+  PutQueue puts_{store_};
 };
 
 // Stores in `id` the upload that a stream's first message names. Later messages

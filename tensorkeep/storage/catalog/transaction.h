@@ -27,6 +27,14 @@ namespace tensorkeep {
 template <typename T>
 class Pending;
 
+// For RunForEach and its kin, where the item itself is the one parameter.
+struct OneArg {
+  template <typename T>
+  auto operator()(const T& item) const {
+    return std::tie(item);
+  }
+};
+
 // Statements take effect in order. After one fails, the rest do nothing and
 // find no rows, and the transaction ends with that first error whatever its
 // body returns. No callback may use the transaction.

@@ -3,6 +3,8 @@
 #include <string>
 #include <utility>
 
+#include <algorithm>
+#include <iterator>
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/storage/catalog/tables/pack_table.h"
 #include "tensorkeep/storage/store/chunk_fetcher.h"
@@ -14,28 +16,17 @@ namespace {
 // stops a damaged catalog from sending a read down an endless chain.
 constexpr int kMaxBasesFollowed = 4;
 
-struct Located {
-  ChunkRow row;
-  std::string pack_name;
-  std::string inline_bytes;
-};
+// LocateAhead takes this many at once, and those in the catalog only if small.
+constexpr size_t kMaxLocatedAtOnce = 1024;
+constexpr size_t kMaxInlineBytesAhead = 16 * kKiB;
+constexpr uint64_t kLocatedBytes = 32 * kMiB;
 
-absl::StatusOr<Located> Locate(Transaction& txn, std::string_view space,
-                               const Digest& hash) {
-  Located located;
-  TK_ASSIGN_OR_RETURN(located.row, FindReadableChunk(txn, space, hash));
-  if (located.row.place.pack == 0) {
-    located.inline_bytes = ReadInlineChunk(txn, located.row.id);
-  } else {
-    located.pack_name = NameOfPack(txn, located.row.place.pack);
-  }
-  return located;
-}
-
-absl::Status RecordDamage(Catalog& catalog, const ChunkRow& row, bool damaged) {
+absl::Status RecordDamage(Catalog& catalog, std::string_view space,
+                          const ChunkRow& row, bool damaged) {
   if (row.damaged == damaged) return absl::OkStatus();
-  return catalog.Apply(
-      Lock::All(), [&](Transaction& txn) { SetDamaged(txn, row, damaged); });
+  return catalog.Apply(Lock::Of(space), [&](Transaction& txn) {
+    SetDamaged(txn, row, damaged);
+  });
 }
 
 // The catalog's own pages are damaged, as by a bad sector under an inline
@@ -45,10 +36,10 @@ absl::Status MarkUnreadable(Catalog& catalog, std::string_view space,
   // Looked up in a read, since an error in a write fails those beside it.
   const std::optional<ChunkRow> row =
       catalog.Query(FindChunk, space, hash).value_or(std::nullopt);
-  return row ? RecordDamage(catalog, *row, true) : absl::OkStatus();
+  return row ? RecordDamage(catalog, space, *row, true) : absl::OkStatus();
 }
 
-absl::StatusOr<StoredChunk> ReadCopy(PackStore& packs, Located& copy,
+absl::StatusOr<StoredChunk> ReadCopy(PackStore& packs, LocatedChunk& copy,
                                      const ChunkRef& ref) {
   const ChunkRow& row = copy.row;
   StoredChunk stored{row.codec, Bytes(std::move(copy.inline_bytes)), row.base};
@@ -61,9 +52,9 @@ absl::StatusOr<StoredChunk> ReadCopy(PackStore& packs, Located& copy,
   return stored;
 }
 
-absl::StatusOr<Bytes> DecodeCopy(const StoredChunk& stored, const Located& copy,
-                                 const ChunkRef& ref, const Bytes& base,
-                                 bool check_hash) {
+absl::StatusOr<Bytes> DecodeCopy(const StoredChunk& stored,
+                                 const LocatedChunk& copy, const ChunkRef& ref,
+                                 const Bytes& base, bool check_hash) {
   absl::StatusOr<Bytes> plain = stored.Unwrap(ref, base.view());
   if (plain.ok() ? !check_hash || Digest::Of(plain->view()) == ref.hash
                  : ReasonOf(plain.status()) != Reason::kDamagedData) {
@@ -78,7 +69,7 @@ absl::StatusOr<Bytes> DecodeCopy(const StoredChunk& stored, const Located& copy,
 
 absl::StatusOr<Bytes> ChunkReader::Read(std::string_view space,
                                         const ChunkRef& ref) {
-  if (is_remote()) {
+  if (store_.fetcher() != nullptr) {
     absl::StatusOr<Bytes> bytes = store_.fetcher()->Get(space, ref);
     if (ReasonOf(bytes.status()) != Reason::kDamagedData) return bytes;
   }
@@ -93,23 +84,96 @@ absl::StatusOr<StoredChunk> ChunkReader::ReadStored(std::string_view space,
 
 void ChunkReader::Expect(std::string_view space,
                          std::span<const ChunkRef> refs) {
-  if (is_remote()) store_.fetcher()->Expect(space, refs);
+  if (store_.fetcher() != nullptr) return store_.fetcher()->Expect(space, refs);
+  LocateAhead(space, refs);
 }
 
 absl::Status ChunkReader::Confirm(std::string_view space, const ChunkRow& row) {
+  const bool in_s3 = store_.fetcher() != nullptr;
   const auto confirm = [&](const ChunkRow& one, std::atomic<int64_t>& last) {
     const int64_t pack = one.place.pack;
-    if (is_remote() && pack != 0 && last == pack) return absl::OkStatus();
+    if (in_s3 && pack != 0 && last == pack) return absl::OkStatus();
     TK_RETURN_IF_ERROR(Load(space, one.ref, Purpose::kConfirm).status());
     last = pack;
     return absl::OkStatus();
   };
   TK_RETURN_IF_ERROR(confirm(row, confirmed_pack_));
-  if (!is_remote() || !row.base) return absl::OkStatus();
-  TK_ASSIGN_OR_RETURN(const std::optional<ChunkRow> base,
-                      store_.catalog().Query(FindChunk, space, row.base->hash));
-  if (base) return confirm(*base, confirmed_base_pack_);
+  if (!in_s3 || !row.base) return absl::OkStatus();
+  const Location base = Locate(space, row.base->hash);
+  if (base.ok()) return confirm(base->row, confirmed_base_pack_);
   return Load(space, row.ref, Purpose::kConfirm).status();
+}
+
+absl::Status ChunkReader::Confirm(std::string_view space, FoundChunks& rows,
+                                  const CancelCheck& cancel_check) {
+  for (std::span rest(rows); !rest.empty();) {
+    const std::span some = rest.first(std::min(rest.size(), kMaxLocatedAtOnce));
+    rest = rest.subspan(some.size());
+    std::vector<ChunkRef> refs;
+    for (const std::optional<ChunkRow>& row : some) {
+      if (row) refs.push_back(row->ref);
+    }
+    LocateAhead(space, refs);
+    for (std::optional<ChunkRow>& row : some) {
+      TK_RETURN_IF_ERROR(cancel_check());
+      const absl::Status status = row ? Confirm(space, *row) : absl::OkStatus();
+      if (!IsLost(status)) TK_RETURN_IF_ERROR(status);
+      if (!status.ok()) row.reset();
+    }
+  }
+  const absl::MutexLock lock(&mutex_);
+  located_.Trim(0);  // Those that needed no read of their own are left.
+  return absl::OkStatus();
+}
+
+void ChunkReader::LocateAhead(std::string_view space,
+                              std::span<const ChunkRef> refs) {
+  if (!store_.catalog().shared()) return;
+  std::vector<Digest> hashes;
+  {
+    const absl::MutexLock lock(&mutex_);
+    for (const ChunkRef& ref :
+         refs.first(std::min(refs.size(), kMaxLocatedAtOnce))) {
+      if (located_.Find(ChunkKey(space, ref.hash)) == nullptr)
+        hashes.push_back(ref.hash);
+    }
+  }
+  if (hashes.size() < 2) return;
+  auto found = store_.catalog().Query([&](Transaction& txn) {
+    std::vector<Location> chunks =
+        LocateChunks(txn, space, hashes, kMaxInlineBytesAhead);
+    std::vector<Digest> bases;
+    for (const Location& chunk : chunks) {
+      if (chunk.ok() && chunk->row.base) bases.push_back(chunk->row.base->hash);
+    }
+    std::ranges::move(LocateChunks(txn, space, bases, kMaxInlineBytesAhead),
+                      std::back_inserter(chunks));
+    return chunks;
+  });
+  if (!found.ok()) return;
+  const absl::MutexLock lock(&mutex_);
+  for (Location& chunk : *found) {
+    if (!chunk.ok()) continue;
+    const ChunkKey key(space, chunk->row.ref.hash);
+    const uint64_t cost = kKiB / 2 + chunk->inline_bytes.size();
+    located_.Put(key, *std::move(chunk), cost);
+  }
+  located_.Trim(kLocatedBytes);
+}
+
+Location ChunkReader::Locate(std::string_view space, const Digest& hash) {
+  if (store_.catalog().shared()) {
+    const ChunkKey key(space, hash);
+    const absl::MutexLock lock(&mutex_);
+    if (const LocatedChunk* found = located_.Find(key)) {
+      LocatedChunk chunk = *found;
+      located_.Erase(key);
+      return chunk;
+    }
+  }
+  return store_.catalog().Query([&](Transaction& txn) {
+    return std::move(LocateChunks(txn, space, {&hash, 1}).front());
+  });
 }
 
 absl::StatusOr<Bytes> ChunkReader::LoadPlain(std::string_view space,
@@ -143,16 +207,15 @@ absl::StatusOr<ChunkReader::Loaded> ChunkReader::Load(std::string_view space,
   const auto if_needed = [&](const absl::Status& marked) {
     return purpose == Purpose::kConfirm ? marked : absl::OkStatus();
   };
-  const auto locate = [&]() -> absl::StatusOr<Located> {
-    absl::StatusOr<Located> located =
-        store_.catalog().Query(Locate, space, ref.hash);
+  const auto locate = [&]() -> absl::StatusOr<LocatedChunk> {
+    absl::StatusOr<LocatedChunk> located = Locate(space, ref.hash);
     if (ReasonOf(located.status()) == Reason::kDamagedData) {
       TK_RETURN_IF_ERROR(
           if_needed(MarkUnreadable(store_.catalog(), space, ref.hash)));
     }
     return located;
   };
-  TK_ASSIGN_OR_RETURN(Located copy, locate());
+  TK_ASSIGN_OR_RETURN(LocatedChunk copy, locate());
   while (true) {
     const int64_t pack = copy.row.place.pack;
     if (check_hash && pack != 0 && verified_pack_.exchange(pack) != pack) {
@@ -172,7 +235,7 @@ absl::StatusOr<ChunkReader::Loaded> ChunkReader::Load(std::string_view space,
     const bool damaged = ReasonOf(loaded.status()) == Reason::kDamagedData;
     if (damaged) {
       // It may have been repacked or healed since it was looked up.
-      TK_ASSIGN_OR_RETURN(Located again, locate());
+      TK_ASSIGN_OR_RETURN(LocatedChunk again, locate());
       if (again.row.place != copy.row.place) {
         copy = std::move(again);
         continue;
@@ -182,7 +245,7 @@ absl::StatusOr<ChunkReader::Loaded> ChunkReader::Load(std::string_view space,
     // base heals them too.
     if (base.ok() && (damaged || (loaded.ok() && check_hash))) {
       TK_RETURN_IF_ERROR(
-          if_needed(RecordDamage(store_.catalog(), copy.row, damaged)));
+          if_needed(RecordDamage(store_.catalog(), space, copy.row, damaged)));
     }
     return loaded;
   }

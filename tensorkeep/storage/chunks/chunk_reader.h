@@ -7,7 +7,11 @@
 #include <span>
 #include <string_view>
 
+#include "absl/synchronization/mutex.h"
+#include "tensorkeep/base/cancel_check.h"
+#include "tensorkeep/base/lru.h"
 #include "tensorkeep/storage/catalog/tables/chunk_table.h"
+#include "tensorkeep/storage/store/disk_cache.h"
 #include "tensorkeep/storage/store/store.h"
 #include "tensorkeep/tensor/bytes.h"
 #include "tensorkeep/tensor/reason.h"
@@ -44,7 +48,9 @@ class ChunkReader final : public ChunkSource {
 
   absl::StatusOr<Bytes> Read(std::string_view space,
                              const ChunkRef& ref) override;
-  bool is_remote() const override { return store_.fetcher() != nullptr; }
+  bool is_remote() const override {
+    return store_.fetcher() != nullptr || store_.catalog().shared();
+  }
   void Expect(std::string_view space, std::span<const ChunkRef> refs) override;
 
   // Checks a stored chunk before a write relies on it, by reading it back past
@@ -52,6 +58,14 @@ class ChunkReader final : public ChunkSource {
   // marking the chunk. S3 checks its own bytes but may have lost a whole
   // object, so there one read vouches for the next chunks of the same pack.
   absl::Status Confirm(std::string_view space, const ChunkRow& row);
+  // The same for many, of which it passes over the absent. It empties those
+  // that are lost, and fails only for other causes.
+  absl::Status Confirm(std::string_view space, FoundChunks& rows,
+                       const CancelCheck& cancel_check = absl::OkStatus);
+
+  // Looks these chunks up together, where each would take a round trip of its
+  // own. A failure is left for their reads to meet.
+  void LocateAhead(std::string_view space, std::span<const ChunkRef> refs);
 
   // As Read, but reads a pack past the system's cache, also checks the SHA-256,
   // and unmarks a chunk that is sound.
@@ -71,6 +85,9 @@ class ChunkReader final : public ChunkSource {
     Bytes plain;
   };
 
+  // It uses up what LocateAhead found, so a second call asks the catalog.
+  Location Locate(std::string_view space, const Digest& hash);
+
   // `depth` counts the deltas that wait for this chunk.
   absl::StatusOr<Loaded> Load(std::string_view space, const ChunkRef& ref,
                               Purpose purpose, int depth = 0);
@@ -83,6 +100,9 @@ class ChunkReader final : public ChunkSource {
   std::atomic<int64_t> verified_pack_ = 0;  // The last one.
   std::atomic<int64_t> confirmed_pack_ = 0;
   std::atomic<int64_t> confirmed_base_pack_ = 0;
+
+  absl::Mutex mutex_;
+  Lru<ChunkKey, LocatedChunk> located_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace tensorkeep

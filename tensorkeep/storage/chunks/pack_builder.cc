@@ -19,6 +19,17 @@ constexpr absl::Duration kPendingLease = absl::Hours(1);
 
 // Small chunks share one look at the disk.
 constexpr uint64_t kMinAdmittedBytes = 256 * kKiB;
+// A spare that is older has too little of its lease left.
+constexpr absl::Duration kMaxSpareAge = absl::Minutes(1);
+
+Pending<std::optional<int64_t>> RegisterPack(Transaction& txn,
+                                             const std::string& name) {
+  return InsertPack(txn, {.name = name,
+                          .state = "pending",
+                          .deadline = After(txn.now(), kPendingLease)});
+}
+
+std::string NewPackName() { return ToHex(RandomBytes(kPackNameBytes)); }
 
 }  // namespace
 
@@ -43,18 +54,26 @@ absl::StatusOr<ChunkPlace> PackBuilder::Append(std::string_view space,
   return ChunkPlace{id_, *offset};
 }
 
-absl::Status PackBuilder::Commit(Catalog::Body record) {
+absl::Status PackBuilder::Commit(const Lock& lock, Catalog::Body record) {
   TK_RETURN_IF_ERROR(error_);
-  if (id_ == 0) return store_.catalog().Write(Lock::All(), record);
+  if (id_ == 0) return store_.catalog().Write(lock, record);
+
   const absl::StatusOr<uint64_t> size = Finish();
+  Spare spare{.name = NewPackName()};
   const auto seal = [&](Transaction& txn) {
-    if (SealPack(txn, id_, *size, chunk_size_)) return record(txn);
-    return Error(Reason::kInterrupted,
-                 "a pack was collected while it was being written; try again");
+    const Pending<int64_t> sealed = AskToSealPack(txn, id_, *size, chunk_size_);
+    const absl::Status recorded = record(txn);
+    if (*sealed == 0)
+      return Error(
+          Reason::kInterrupted,
+          "a pack was collected while it was being written; try again");
+    if (chunk_size_ >= kPackTargetBytes)
+      spare.id = RegisterPack(txn, spare.name)->value_or(0);
+    return recorded;
   };
-  error_ =
-      size.ok() ? store_.catalog().Write(Lock::All(), seal) : size.status();
+  error_ = size.ok() ? store_.catalog().Write(lock, seal) : size.status();
   TK_RETURN_IF_ERROR(error_);
+  if (spare.id != 0) spare_ = std::move(spare);
   id_ = 0;
   chunk_size_ = 0;
   return absl::OkStatus();
@@ -71,15 +90,19 @@ absl::Status PackBuilder::Admit(uint64_t bytes) {
 }
 
 absl::Status PackBuilder::Begin() {
-  name_ = ToHex(RandomBytes(kPackNameBytes));
-  // Durable first, so that a pack which the catalog does not know proves that
-  // the catalog is old.
-  TK_ASSIGN_OR_RETURN(
-      id_, store_.catalog().Update(Lock::All(), [&](Transaction& txn) {
-        return InsertPack(txn, {.name = name_,
-                                .state = "pending",
-                                .deadline = After(txn.now(), kPendingLease)});
-      }));
+  if (spare_ && spare_->age.elapsed() > kMaxSpareAge) DropSpare();
+  if (spare_) {
+    id_ = spare_->id;
+    name_ = std::exchange(spare_, std::nullopt)->name;
+  } else {
+    name_ = NewPackName();
+    // Durable first, so that a pack which the catalog does not know proves that
+    // the catalog is old.
+    TK_ASSIGN_OR_RETURN(
+        id_, store_.catalog().Update(Lock::None(), [&](Transaction& txn) {
+          return RegisterPack(txn, name_)->value_or(0);
+        }));
+  }
   TK_ASSIGN_OR_RETURN(writer_, store_.packs().Create(name_));
   return absl::OkStatus();
 }
@@ -108,11 +131,27 @@ void PackBuilder::Abandon() {
   // A commit that reported an error may yet have sealed a finished pack, so the
   // row decides. An unfinished one can go at once, which a full disk needs.
   const absl::StatusOr<bool> retired = store_.catalog().Update(
-      Lock::All(),
+      Lock::None(),
       [&](Transaction& txn) { return RetireAbandonedPack(txn, id_); });
   if (!finished || retired.value_or(false)) {
     store_.packs().Remove(name_).IgnoreError();
   }
+}
+
+// If this fails, the collector removes the row.
+void PackBuilder::DropSpare() {
+  if (!spare_) return;
+  const int64_t id = std::exchange(spare_, std::nullopt)->id;
+  store_.catalog()
+      .Apply(
+          Lock::None(), [&](Transaction& txn) { RemovePackRow(txn, id); },
+          Catalog::Sync::kLazy)
+      .IgnoreError();
+}
+
+PackBuilder::~PackBuilder() {
+  Abandon();
+  DropSpare();
 }
 
 }  // namespace tensorkeep

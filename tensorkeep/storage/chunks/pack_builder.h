@@ -9,6 +9,8 @@
 #include <string>
 #include <string_view>
 
+#include <optional>
+#include "tensorkeep/base/backoff.h"
 #include "tensorkeep/base/limits.h"
 #include "tensorkeep/base/record.h"
 #include "tensorkeep/storage/catalog/tables/chunk_table.h"
@@ -30,7 +32,7 @@ class PackBuilder {
       : store_(store), purpose_(purpose) {}
   PackBuilder(const PackBuilder&) = delete;
   PackBuilder& operator=(const PackBuilder&) = delete;
-  ~PackBuilder() { Abandon(); }
+  ~PackBuilder();
 
   // Begins a pack if none is open. After an error, Commit fails too.
   absl::StatusOr<ChunkPlace> Append(std::string_view space, const ChunkRef& ref,
@@ -39,7 +41,7 @@ class PackBuilder {
 
   // Makes the open pack, if any, durable. Then seals it in one durable
   // transaction with `record`, which adds its chunks to the catalog.
-  absl::Status Commit(Catalog::Body record);
+  absl::Status Commit(const Lock& lock, Catalog::Body record);
 
   uint64_t chunk_size() const { return chunk_size_; }
 
@@ -48,6 +50,7 @@ class PackBuilder {
   absl::Status Begin();
   absl::StatusOr<uint64_t> Finish();
   void Abandon();
+  void DropSpare();
 
   Store& store_;
   const Purpose purpose_;
@@ -59,6 +62,15 @@ class PackBuilder {
   RecordWriter index_;
   uint64_t chunk_size_ = 0;
   absl::Status error_;
+
+  // More is likely to follow a full pack, so the transaction that seals it also
+  // registers the next.
+  struct Spare {
+    int64_t id = 0;
+    std::string name;
+    Stopwatch age;
+  };
+  std::optional<Spare> spare_;
 };
 
 }  // namespace tensorkeep

@@ -1,8 +1,12 @@
 #include "tensorkeep/storage/ingest/chunk_batch.h"
 
+#include <algorithm>
+#include <atomic>
 #include "tensorkeep/base/error.h"
+#include "tensorkeep/storage/catalog/tables/chunk_changes.h"
 #include "tensorkeep/storage/catalog/tables/version_flags.h"
 #include "tensorkeep/storage/disk/disk.h"
+#include "tensorkeep/storage/ingest/uploads.h"
 #include "tensorkeep/storage/versions/quotas.h"
 
 namespace tensorkeep {
@@ -10,6 +14,11 @@ namespace {
 
 // Keeps a commit's transaction short.
 constexpr size_t kMaxChunksPerBatch = 4096;
+
+// Where a look-up takes a round trip, chunks wait until it is worth one.
+constexpr size_t kBytesPerRemoteLookUp = 16 * kMiB;
+constexpr size_t kMaxWaitingBytes = 64 * kMiB;
+std::atomic<size_t> waiting_in_process = 0;
 
 }  // namespace
 
@@ -25,9 +34,8 @@ absl::Status ChunkBatch::Add(std::string_view space, const ChunkRef& ref,
   const auto [entry, fresh] = entries_.try_emplace(
       {std::string(space), ref.hash}, Entry{ref, std::move(bytes)});
   if (!fresh) return absl::OkStatus();
-  waiting_.push_back(&*entry);
-  waiting_bytes_ += ref.size;
-  if (waiting_bytes_ > kMaxInlineBytes) error_ = Spill();
+  waiting_.Add(&*entry);
+  if (ShouldSpill()) error_ = Spill();
   return error_;
 }
 
@@ -37,20 +45,19 @@ bool ChunkBatch::full() const {
 }
 
 absl::Status ChunkBatch::Commit(Catalog::Body body) {
-  if (error_.ok()) {
-    error_ = pack_.chunk_size() > 0 ? Spill()
-                                    : SortWaiting(/*for_pack=*/false).status();
-  }
-  if (error_.ok() && upload_ != nullptr) {
-    error_ = store_.catalog_disk().Admit(waiting_bytes_);
-  }
+  return Commit(Lock::Of(upload_->space()),
+                [&](Transaction& txn) { return CommitForUpload(txn, body); });
+}
+
+absl::Status ChunkBatch::Commit(const Lock& lock, Catalog::Body body) {
+  if (error_.ok())
+    error_ = needs_pack() ? Spill() : SortWaiting(/*for_pack=*/false).status();
+  if (error_.ok() && upload_ != nullptr)
+    error_ = store_.catalog_disk().Admit(waiting_.bytes());
   TK_RETURN_IF_ERROR(error_);
-  error_ = pack_.Commit([&](Transaction& txn) {
-    return upload_ != nullptr ? CommitForUpload(txn, body) : body(txn);
-  });
+  error_ = pack_.Commit(lock, body);
+  waiting_.Take();
   entries_.clear();
-  waiting_.clear();
-  waiting_bytes_ = 0;
   new_bytes_ = 0;
   over_quota_ = false;
   return error_;
@@ -58,77 +65,113 @@ absl::Status ChunkBatch::Commit(Catalog::Body body) {
 
 absl::Status ChunkBatch::CommitForUpload(Transaction& txn,
                                          Catalog::Body body) const {
+  QuotaGuard quota(txn, store_.options(), upload_->space());
+  std::vector<Holding> holdings;
+  for (const auto& [key, entry] : entries_) {
+    if (!entry.held) holdings.push_back({upload_->id, key.second});
+  }
+  Record(txn, upload_->space(), holdings, quota);
   TK_RETURN_IF_ERROR(
       RenewUpload(txn, upload_->token, store_.options().upload_lease));
-  QuotaGuard quota(txn, store_.options(), upload_->space());
-  for (const auto& [key, entry] : entries_) {
-    if (!entry.held) Record(txn, upload_->id, key.first, key.second, quota);
-  }
   if (quota.healed() > 0) {
     // A repair commits no version, so nothing else would have them compressed.
     TK_ASSIGN_OR_RETURN(const Ref ref, Ref::Parse(upload_->ref));
     QueueModelForRecoding(txn, ref.model);
   }
-  if (intake_ == Intake::kDecoded) {
+  if (intake_ == Intake::kDecoded)
     quota.ExcuseNewChunks(upload_->id, static_cast<int64_t>(upload_->size));
-  }
   TK_RETURN_IF_ERROR(body(txn));
   return quota.Check();
 }
 
-void ChunkBatch::Record(Transaction& txn, int64_t holder,
-                        std::string_view space, const Digest& hash,
+void ChunkBatch::Record(Transaction& txn, std::string_view space,
+                        std::span<const Holding> holdings,
                         QuotaGuard& quota) const {
-  const Entry& entry = entries_.at({std::string(space), hash});
-  // Mark the delta itself. Otherwise it would look sound, and not be replaced,
-  // once another write had healed its base.
-  if (entry.lost) SetDamaged(txn, *entry.lost, true);
-  quota.AllowHealing(
-      AddChunk(txn, holder, space, entry.ref, entry.place, entry.bytes.view()));
+  std::vector<NewChunk> chunks;
+  chunks.reserve(holdings.size());
+  for (const auto& [holder, hash] : holdings) {
+    const Entry& entry = entries_.at({std::string(space), hash});
+    // Mark the delta itself. Otherwise it would look sound, and not be
+    // replaced, once another write had healed its base.
+    if (entry.lost) SetDamaged(txn, *entry.lost, true);
+    chunks.push_back({holder, entry.ref, entry.place, entry.bytes.view()});
+  }
+  quota.AllowHealing(AddChunks(txn, space, chunks));
+}
+
+void ChunkBatch::Waiting::Add(Entries::pointer item) {
+  items_.push_back(item);
+  bytes_ += item->second.ref.size;
+  waiting_in_process += item->second.ref.size;
+}
+
+std::vector<ChunkBatch::Entries::pointer> ChunkBatch::Waiting::Take() {
+  waiting_in_process -= std::exchange(bytes_, 0);
+  return std::exchange(items_, {});
+}
+
+bool ChunkBatch::ShouldSpill() const {
+  if (waiting_.bytes() <= kMaxInlineBytes) return false;
+  return !store_.catalog().shared() ||
+         waiting_.bytes() >= kBytesPerRemoteLookUp ||
+         waiting_in_process > kMaxWaitingBytes ||
+         pack_.chunk_size() + waiting_.bytes() >= kPackTargetBytes;
+}
+
+absl::StatusOr<ChunkBatch::Sorted> ChunkBatch::SortWaiting(bool for_pack) {
+  Sorted sorted;
+  for (std::span rest(waiting_.items()); !rest.empty();) {
+    const auto other_space =
+        std::ranges::find_if(rest, [&](Entries::pointer item) {
+          return item->first.first != rest.front()->first.first;
+        });
+    TK_RETURN_IF_ERROR(Sort({rest.begin(), other_space}, for_pack, sorted));
+    rest = {other_space, rest.end()};
+  }
+  return sorted;
 }
 
 // A stored copy may be damaged unnoticed, and the sender may soon delete its
 // own. Reading the copy marks it if so, and the bytes in hand then replace it.
-absl::StatusOr<ChunkBatch::Sorted> ChunkBatch::SortWaiting(bool for_pack) {
-  Sorted sorted;
-  if (waiting_.empty()) return sorted;
-  const int64_t bytes_before = new_bytes_;
-  std::vector<std::pair<Entries::pointer, ChunkRow>> listed;
+absl::Status ChunkBatch::Sort(std::span<const Entries::pointer> items,
+                              bool for_pack, Sorted& sorted) {
+  const std::string& space = items.front()->first.first;
+  std::vector<Digest> hashes;
+  for (Entries::pointer item : items) hashes.push_back(item->first.second);
+  FoundChunks rows;
+  int64_t new_bytes = 0;
   TK_RETURN_IF_ERROR(store_.catalog().Inspect([&](Transaction& txn) {
-    listed.clear();
-    sorted = {};
-    new_bytes_ = bytes_before;
-    for (Entries::pointer item : waiting_) {
-      const std::optional<ChunkRow> row =
-          FindChunk(txn, item->first.first, item->first.second);
-      if (row && !row->damaged) {
-        listed.emplace_back(item, *row).second.ref = item->second.ref;
-      } else {
-        item->second.lost = row;
-        sorted.fresh.push_back(item);
-      }
-      if (!row && for_pack) new_bytes_ += item->second.ref.size;
+    std::optional<QuotaGuard> quota;
+    if (for_pack && upload_ != nullptr && intake_ == Intake::kSent)
+      quota.emplace(txn, store_.options(), space);
+    rows = std::move(*AskForChunks(txn, space, hashes));
+    new_bytes = new_bytes_;
+    for (size_t i = 0; i < items.size() && for_pack; ++i) {
+      if (!rows[i]) new_bytes += items[i]->second.ref.size;
     }
     // Only the commit can refuse: another stream may be storing the same
     // chunks.
-    over_quota_ = for_pack && upload_ != nullptr && intake_ == Intake::kSent &&
-                  QuotaGuard(txn, store_.options(), upload_->space())
-                      .WouldRefuse(new_bytes_);
+    over_quota_ = quota && quota->WouldRefuse(new_bytes);
   }));
-  for (const auto& [item, row] : listed) {
-    const absl::Status status = reader_.Confirm(item->first.first, row);
-    if (!IsLost(status)) TK_RETURN_IF_ERROR(status);
-    if (!status.ok()) item->second.lost = row;
-    (status.ok() ? sorted.stored : sorted.fresh).push_back(item);
+  new_bytes_ = new_bytes;
+
+  FoundChunks sound = rows;
+  for (size_t i = 0; i < items.size(); ++i) {
+    if (sound[i] && sound[i]->damaged) sound[i].reset();
+    if (sound[i]) sound[i]->ref = items[i]->second.ref;
   }
-  return sorted;
+  TK_RETURN_IF_ERROR(reader_.Confirm(space, sound));
+  for (size_t i = 0; i < items.size(); ++i) {
+    if (!sound[i]) items[i]->second.lost = rows[i];
+    (sound[i] ? sorted.stored : sorted.fresh).push_back(items[i]);
+  }
+  return absl::OkStatus();
 }
 
 absl::Status ChunkBatch::Spill() {
   TK_ASSIGN_OR_RETURN(Sorted sorted, SortWaiting(/*for_pack=*/true));
   auto& [stored, fresh] = sorted;
-  waiting_.clear();
-  waiting_bytes_ = 0;
+  waiting_.Take();
   if (upload_ != nullptr && !stored.empty()) {
     TK_RETURN_IF_ERROR(HoldStored(stored));
     for (Entries::pointer item : stored) {
@@ -146,23 +189,16 @@ absl::Status ChunkBatch::Spill() {
 
 absl::Status ChunkBatch::HoldStored(
     const std::vector<Entries::pointer>& stored) {
+  std::vector<Digest> hashes;
+  for (Entries::pointer item : stored) hashes.push_back(item->first.second);
   // Nothing is promised until Commit, whose sync covers this too.
-  TK_RETURN_IF_ERROR(store_.catalog().Write(
-      Lock::All(),
-      [&](Transaction& txn) {
-        TK_RETURN_IF_ERROR(
-            RenewUpload(txn, upload_->token, store_.options().upload_lease));
-        for (Entries::pointer item : stored) {
-          Entry& entry = item->second;
-          entry.held =
-              HoldChunk(txn, upload_->id, item->first.first, entry.ref.hash)
-                  .has_value();
-        }
-        return absl::OkStatus();
-      },
-      store_.catalog().SyncToRelyOn()));
-  for (Entries::pointer item : stored) {
-    if (item->second.held) item->second.bytes = {};
+  TK_ASSIGN_OR_RETURN(
+      const FoundChunks held,
+      HoldForUpload(store_, *upload_, hashes, store_.catalog().SyncToRelyOn()));
+  for (size_t i = 0; i < stored.size(); ++i) {
+    Entry& entry = stored[i]->second;
+    entry.held = held[i].has_value();
+    if (entry.held) entry.bytes = {};
   }
   return absl::OkStatus();
 }

@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include <span>
 #include "absl/container/node_hash_map.h"
 #include "tensorkeep/storage/catalog/tables/part_table.h"
 #include "tensorkeep/storage/chunks/chunk_reader.h"
@@ -47,18 +48,30 @@ class ChunkBatch {
   // exceed the quota, so that the sender learns that early.
   bool full() const;
 
-  // Runs `body` in a durable transaction, in which it can Record chunks, and
-  // starts a new batch. An upload must be open: its lease is renewed, and it
-  // holds all the chunks. The quota and the disk are checked for an upload; for
-  // a put, that is left to the caller.
+  // These run `body` in a durable transaction, and start a new batch.
+  // For an upload, which must be open: its lease is renewed, it holds all the
+  // chunks, and the quota and the disk are checked.
   absl::Status Commit(Catalog::Body body);
+  absl::Status Commit() {
+    return Commit([](Transaction&) { return absl::OkStatus(); });
+  }
+  // For puts, whose `body` must Record the chunks, and check the quota.
+  absl::Status Commit(const Lock& lock, Catalog::Body body);
 
   // What Commit may add to the catalog.
-  size_t inline_size() const { return waiting_bytes_; }
+  size_t inline_size() const { return needs_pack() ? 0 : waiting_.bytes(); }
 
-  // Makes `holder` hold a chunk that was added. `quota` is that of `space`.
-  void Record(Transaction& txn, int64_t holder, std::string_view space,
-              const Digest& hash, QuotaGuard& quota) const;
+  bool Has(std::string_view space, const Digest& hash) const {
+    return entries_.contains({std::string(space), hash});
+  }
+
+  struct Holding {
+    int64_t holder = 0;
+    Digest hash;
+  };
+  // Makes each holder hold a chunk that was added. `quota` is that of `space`.
+  void Record(Transaction& txn, std::string_view space,
+              std::span<const Holding> holdings, QuotaGuard& quota) const;
 
  private:
   struct Entry {
@@ -77,8 +90,34 @@ class ChunkBatch {
     std::vector<Entries::pointer> fresh;
   };
 
+  // The entries that have not been looked up yet. All batches of the process
+  // share one count of their bytes.
+  class Waiting {
+   public:
+    Waiting() = default;
+    Waiting(const Waiting&) = delete;
+    Waiting& operator=(const Waiting&) = delete;
+    ~Waiting() { Take(); }
+
+    void Add(Entries::pointer item);
+    std::vector<Entries::pointer> Take();
+
+    const std::vector<Entries::pointer>& items() const { return items_; }
+    size_t bytes() const { return bytes_; }
+
+   private:
+    std::vector<Entries::pointer> items_;
+    size_t bytes_ = 0;
+  };
+
+  bool needs_pack() const {
+    return pack_.chunk_size() > 0 || waiting_.bytes() > kMaxInlineBytes;
+  }
+  bool ShouldSpill() const;
   absl::Status CommitForUpload(Transaction& txn, Catalog::Body body) const;
   absl::StatusOr<Sorted> SortWaiting(bool for_pack);
+  absl::Status Sort(std::span<const Entries::pointer> items, bool for_pack,
+                    Sorted& sorted);
   absl::Status Spill();
   absl::Status HoldStored(const std::vector<Entries::pointer>& stored);
 
@@ -88,8 +127,7 @@ class ChunkBatch {
   const UploadRow* upload_ = nullptr;
   Intake intake_ = Intake::kSent;
   Entries entries_;
-  std::vector<Entries::pointer> waiting_;  // Bound for the catalog, so far.
-  size_t waiting_bytes_ = 0;
+  Waiting waiting_;
   int64_t new_bytes_ = 0;  // In the pack, of chunks that the namespace lacked.
   bool over_quota_ = false;
   absl::Status error_;

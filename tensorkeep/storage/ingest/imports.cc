@@ -17,6 +17,7 @@ namespace {
 using Hashes = google::protobuf::RepeatedPtrField<std::string>;
 
 constexpr int kMaxChunksToHold = 1024;
+constexpr size_t kChunksPerLookUp = 4096;
 
 // The most that one byte of a manifest becomes, in lists that grow by doubling.
 constexpr uint64_t kMemoryPerManifestByte = 48;
@@ -41,30 +42,37 @@ absl::StatusOr<std::vector<Digest>> ParseHashes(const Hashes& hashes) {
   return digests;
 }
 
-absl::StatusOr<ChunkRef> StoredRef(Transaction& txn, std::string_view space,
-                                   const Digest& hash) {
-  const std::optional<ChunkRow> row = FindChunk(txn, space, hash);
-  if (row && !row->damaged) return row->ref;
-  return Error(Reason::kChunkNotFound,
-               "the namespace has no sound chunk {}; send its bytes",
-               hash.ToString());
+absl::StatusOr<FoundChunks> LookUpChunks(Store& store, std::string_view space,
+                                         std::span<const Digest> hashes) {
+  return store.catalog().Query([&](Transaction& txn) {
+    return std::move(*AskForChunks(txn, space, hashes));
+  });
+}
+
+absl::StatusOr<std::vector<ChunkRef>> StoredRefs(
+    Store& store, std::string_view space, std::span<const Digest> hashes) {
+  TK_ASSIGN_OR_RETURN(const FoundChunks rows,
+                      LookUpChunks(store, space, hashes));
+  std::vector<ChunkRef> refs;
+  for (size_t i = 0; i < rows.size(); ++i) {
+    if (!rows[i] || rows[i]->damaged) {
+      return Error(Reason::kChunkNotFound,
+                   "the namespace has no sound chunk {}; send its bytes",
+                   hashes[i].ToString());
+    }
+    refs.push_back(rows[i]->ref);
+  }
+  return refs;
 }
 
 absl::StatusOr<Manifest> ReadSentManifest(
     Store& store, std::string_view space, const Hashes& hashes,
     absl::FunctionRef<absl::Status(uint64_t)> reserve) {
   TK_ASSIGN_OR_RETURN(const std::vector<Digest> digests, ParseHashes(hashes));
-  std::vector<ChunkRef> chunks;
+  TK_ASSIGN_OR_RETURN(const std::vector<ChunkRef> chunks,
+                      StoredRefs(store, space, digests));
   uint64_t size = 0;
-  TK_RETURN_IF_ERROR(store.catalog().Read([&](Transaction& txn) {
-    chunks.clear();
-    size = 0;
-    for (const Digest& hash : digests) {
-      TK_ASSIGN_OR_RETURN(chunks.emplace_back(), StoredRef(txn, space, hash));
-      size += chunks.back().size;
-    }
-    return absl::OkStatus();
-  }));
+  for (const ChunkRef& chunk : chunks) size += chunk.size;
   TK_RETURN_IF_ERROR(reserve(size * kMemoryPerManifestByte));
   std::string bytes;
   for (const ChunkRef& chunk : chunks) {
@@ -79,21 +87,27 @@ absl::StatusOr<Manifest> ReadSentManifest(
 }
 
 // A wrong size or checksum would make a reader mark a sound chunk as damaged.
-absl::Status CheckStoredRefs(Transaction& txn, std::string_view space,
+absl::Status CheckStoredRefs(Store& store, std::string_view space,
                              const Manifest& manifest) {
-  absl::Status status;
-  manifest.ForEachChunk([&](const ChunkRef& named) {
-    if (!status.ok()) return;
-    const absl::StatusOr<ChunkRef> stored = StoredRef(txn, space, named.hash);
-    status = stored.status();
-    if (stored.ok() &&
-        (stored->size != named.size || stored->checksum != named.checksum)) {
-      status = Error(Reason::kInvalidRequest,
-                     "the manifest has a wrong size or checksum for chunk {}",
-                     named.hash.ToString());
+  std::vector<ChunkRef> named;
+  manifest.ForEachChunk([&](const ChunkRef& chunk) { named.push_back(chunk); });
+  for (size_t first = 0; first < named.size(); first += kChunksPerLookUp) {
+    std::vector<Digest> hashes(
+        std::min(kChunksPerLookUp, named.size() - first));
+    for (size_t i = 0; i < hashes.size(); ++i)
+      hashes[i] = named[first + i].hash;
+    TK_ASSIGN_OR_RETURN(const std::vector<ChunkRef> stored,
+                        StoredRefs(store, space, hashes));
+    for (size_t i = 0; i < stored.size(); ++i) {
+      if (stored[i].size == named[first + i].size &&
+          stored[i].checksum == named[first + i].checksum)
+        continue;
+      return Error(Reason::kInvalidRequest,
+                   "the manifest has a wrong size or checksum for chunk {}",
+                   hashes[i].ToString());
     }
-  });
-  return status;
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<Provenance> ProvenanceOf(const v1::Version& version) {
@@ -138,9 +152,7 @@ absl::StatusOr<v1::CommitUploadResponse> CommitImport(
                  "the manifest does not match the digest {}",
                  Quote(request.version().digest()));
   }
-  TK_RETURN_IF_ERROR(store.catalog().Read([&](Transaction& txn) {
-    return CheckStoredRefs(txn, upload.space(), manifest);
-  }));
+  TK_RETURN_IF_ERROR(CheckStoredRefs(store, upload.space(), manifest));
   return VersionBuilder(store, upload, absl::OkStatus)
       .CommitInstead(std::move(manifest), {}, provenance);
 }
@@ -153,13 +165,12 @@ absl::StatusOr<v1::FindChunksResponse> FindChunks(
                       ParseHashes(request.sha256()));
   TK_ASSIGN_OR_RETURN(const UploadRow upload,
                       LookUpUpload(store, request.upload_id()));
-  return store.catalog().Query([&](Transaction& txn) {
-    v1::FindChunksResponse out;
-    for (const Digest& hash : hashes) {
-      out.add_found(StoredRef(txn, upload.space(), hash).ok());
-    }
-    return out;
-  });
+  TK_ASSIGN_OR_RETURN(const FoundChunks rows,
+                      LookUpChunks(store, upload.space(), hashes));
+  v1::FindChunksResponse out;
+  for (const std::optional<ChunkRow>& row : rows)
+    out.add_found(row && !row->damaged);
+  return out;
 }
 
 absl::StatusOr<v1::HoldChunksResponse> HoldChunks(
@@ -169,27 +180,13 @@ absl::StatusOr<v1::HoldChunksResponse> HoldChunks(
                       ParseHashes(request.sha256()));
   TK_ASSIGN_OR_RETURN(const UploadRow upload,
                       LookUpUpload(store, request.upload_id()));
-  std::vector<std::optional<ChunkRow>> rows(hashes.size());
-  TK_RETURN_IF_ERROR(store.catalog().Write(Lock::All(), [&](Transaction& txn) {
-    TK_RETURN_IF_ERROR(
-        RenewUpload(txn, upload.token, store.options().upload_lease));
-    for (size_t i = 0; i < hashes.size(); ++i) {
-      rows[i] = HoldChunk(txn, upload.id, upload.space(), hashes[i]);
-    }
-    return absl::OkStatus();
-  }));
+  TK_ASSIGN_OR_RETURN(FoundChunks rows, HoldForUpload(store, upload, hashes,
+                                                      Catalog::Sync::kDurable));
+  TK_RETURN_IF_ERROR(
+      ChunkReader(store).Confirm(upload.space(), rows, cancel_check));
   v1::HoldChunksResponse response;
-  ChunkReader reader(store);
   for (uint32_t i = 0; i < rows.size(); ++i) {
-    TK_RETURN_IF_ERROR(cancel_check());
-    const std::optional<ChunkRow>& row = rows[i];
-    const absl::Status stored =
-        row ? reader.Confirm(upload.space(), *row) : absl::OkStatus();
-    if (!row || ReasonOf(stored) == Reason::kDamagedData) {
-      response.add_missing(i);
-    } else {
-      TK_RETURN_IF_ERROR(stored);
-    }
+    if (!rows[i]) response.add_missing(i);
   }
   return response;
 }

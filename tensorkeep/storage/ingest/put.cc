@@ -21,15 +21,23 @@ namespace {
 // otherwise take far more room than the puts do.
 constexpr absl::Duration kReceiptAfterlife = absl::Minutes(5);
 
+}  // namespace
+
+// A request that is checked and hashed. It borrows the request's bytes.
 struct StagedPut {
+  std::string_view space() const { return NamespaceOf(target.ref.model); }
+
+  std::string key;
   WriteTarget target;
-  Manifest manifest;
+  std::vector<std::pair<ChunkRef, std::string_view>> chunks;
   NewVersion version;
   Digest fingerprint;
+  v1::PutResponse response;
 };
 
-absl::StatusOr<BlobEntry> StageBlob(const v1::Blob& blob,
-                                    std::string_view space, ChunkBatch& batch) {
+namespace {
+
+absl::StatusOr<BlobEntry> StageBlob(const v1::Blob& blob, StagedPut& put) {
   const std::string_view data = blob.data();
   TK_ASSIGN_OR_RETURN(BlobSpec spec, FromProto(blob.spec(), data.size()));
   if (blob.has_xxh3() && blob.xxh3() != Checksum(data)) {
@@ -43,36 +51,34 @@ absl::StatusOr<BlobEntry> StageBlob(const v1::Blob& blob,
   Tile tile{.box = Box::Whole(spec.shape)};
   const uint32_t chunk_bytes = ChunkBytes(spec.dtype);
   for (size_t offset = 0; offset < data.size(); offset += chunk_bytes) {
-    // The request outlives the batch, so nothing has to own these bytes.
-    TK_ASSIGN_OR_RETURN(
-        tile.chunks.emplace_back(),
-        batch.Add(space, {nullptr, data.substr(offset, chunk_bytes)}));
+    const std::string_view bytes = data.substr(offset, chunk_bytes);
+    put.chunks.emplace_back(tile.chunks.emplace_back(ChunkRef::Of(bytes)),
+                            bytes);
   }
   return BlobEntry{std::move(spec), {std::move(tile)}};
 }
 
-absl::StatusOr<StagedPut> StagePut(const v1::PutRequest& request,
-                                   ChunkBatch& batch) {
+absl::StatusOr<StagedPut> StagePut(const v1::PutRequest& request) {
   TK_ASSIGN_OR_RETURN(const WriteTarget target,
                       WriteTarget::Parse(request.ref(), request.options()));
   if (request.blobs().empty()) {
     return Error(Reason::kInvalidRequest,
                  "a version needs at least one blob or file");
   }
-  StagedPut put{.target = target, .manifest = {.metadata = target.metadata}};
+  StagedPut put{.key = request.idempotency_key(), .target = target};
+  Manifest manifest{.metadata = target.metadata};
   SetEntry& set =
-      put.manifest.sets.emplace_back(SetEntry{.name = std::string(kDirectSet)});
+      manifest.sets.emplace_back(SetEntry{.name = std::string(kDirectSet)});
   absl::flat_hash_set<std::string_view> names;
   for (const v1::Blob& blob : request.blobs()) {
     if (!names.insert(blob.spec().name()).second) {
       return Error(Reason::kInvalidRequest, "blob {} is given twice",
                    Quote(blob.spec().name()));
     }
-    set.blobs.push_back(put.manifest.blobs.size());
-    TK_ASSIGN_OR_RETURN(put.manifest.blobs.emplace_back(),
-                        StageBlob(blob, NamespaceOf(target.ref.model), batch));
+    set.blobs.push_back(manifest.blobs.size());
+    TK_ASSIGN_OR_RETURN(manifest.blobs.emplace_back(), StageBlob(blob, put));
   }
-  TK_ASSIGN_OR_RETURN(put.version, NewVersion::Prepare(target, put.manifest));
+  TK_ASSIGN_OR_RETURN(put.version, NewVersion::Prepare(target, manifest));
 
   // The digest stands in for the bytes, which are hashed only once.
   RecordWriter fingerprint;
@@ -83,52 +89,145 @@ absl::StatusOr<StagedPut> StagePut(const v1::PutRequest& request,
   return put;
 }
 
-absl::Status InsertPut(Transaction& txn, Store& store, const ChunkBatch& batch,
-                       const StagedPut& put, v1::PutResponse& response) {
-  if (const std::optional<Ref>& base = put.version.base) {
-    TK_RETURN_IF_ERROR(
-        About("base", base->ToString(), FindVersion(txn, *base).status()));
+// Puts to one namespace, whose keys differ. `room` is whether the disk has any.
+absl::Status InsertPuts(Transaction& txn, Store& store, const ChunkBatch& batch,
+                        std::span<StagedPut* const> puts,
+                        const absl::Status& room) {
+  const std::string_view space = puts.front()->space();
+  std::vector<std::string> keys;
+  std::vector<std::string> models;
+  for (const StagedPut* put : puts) {
+    keys.push_back(put->key);
+    models.push_back(put->target.ref.model);
   }
-  TK_RETURN_IF_ERROR(CheckTagCanExpire(txn, put.target));
-  const std::string_view space = NamespaceOf(put.version.row.model);
+  Receipts receipts(txn, space, std::move(keys));
   QuotaGuard quota(txn, store.options(), space);
-  const int64_t id = txn.NextId();
-  put.manifest.ForEachChunk([&](const ChunkRef& chunk) {
-    batch.Record(txn, id, space, chunk.hash, quota);
-  });
-  put.version.Commit(txn, id, store, response);
-  ChargeVersion(txn, space, std::ssize(put.version.manifest));
+  VersionInserter inserter(txn, store, std::move(models));
+  const Pending<std::vector<int64_t>> ids = txn.AskForIds(puts.size());
+
+  std::vector<size_t> fresh;
+  std::vector<ChunkBatch::Holding> holdings;
+  for (size_t i = 0; i < puts.size(); ++i) {
+    StagedPut& put = *puts[i];
+    put.response.Clear();  // The transaction may have run before.
+    TK_ASSIGN_OR_RETURN(const bool repeat,
+                        receipts.Replay(i, put.fingerprint, put.response));
+    if (repeat) continue;  // It gets its answer even on a full disk.
+    TK_RETURN_IF_ERROR(room);
+    fresh.push_back(i);
+    for (const auto& [chunk, bytes] : put.chunks)
+      holdings.push_back({(*ids)[i], chunk.hash});
+  }
+  batch.Record(txn, space, holdings, quota);
+
+  for (const size_t i : fresh) {
+    StagedPut& put = *puts[i];
+    if (const std::optional<Ref>& base = put.version.base) {
+      inserter.Flush();
+      TK_RETURN_IF_ERROR(
+          About("base", base->ToString(), FindVersion(txn, *base).status()));
+    }
+    TK_RETURN_IF_ERROR(CheckTagCanExpire(txn, put.target));
+    inserter.Add(put.version, (*ids)[i], put.response);
+    receipts.Add(
+        i, put.fingerprint, put.response,
+        std::min(kReceiptLifetime, put.version.ttl + kReceiptAfterlife));
+  }
+  inserter.Flush();
+  receipts.Save();
   return quota.Check();
+}
+
+// How many from the front InsertPuts can take.
+size_t CountAlike(std::span<StagedPut* const> puts) {
+  absl::flat_hash_set<std::string_view> keys;
+  size_t count = 0;
+  while (count < puts.size() && puts[count]->space() == puts.front()->space() &&
+         (puts[count]->key.empty() || keys.insert(puts[count]->key).second)) {
+    ++count;
+  }
+  return count;
+}
+
+// Makes all the versions or none, and fills in their responses.
+absl::Status CommitPuts(Store& store, std::vector<StagedPut*> puts) {
+  std::ranges::stable_sort(puts, {}, &StagedPut::space);
+  ChunkBatch batch(store);
+  Lock lock;
+  uint64_t manifest_bytes = 0;
+  for (const StagedPut* put : puts) {
+    lock.names.emplace(put->space());
+    manifest_bytes += put->version.manifest.size();
+    for (const auto& [chunk, bytes] : put->chunks) {
+      // The request outlives the batch, so nothing has to own these bytes.
+      TK_RETURN_IF_ERROR(batch.Add(put->space(), chunk, {nullptr, bytes}));
+    }
+  }
+  const absl::Status room =
+      store.catalog_disk().Admit(batch.inline_size() + manifest_bytes);
+  return batch.Commit(lock, [&](Transaction& txn) {
+    for (std::span<StagedPut* const> rest = puts; !rest.empty();) {
+      const size_t count = CountAlike(rest);
+      TK_RETURN_IF_ERROR(
+          InsertPuts(txn, store, batch, rest.first(count), room));
+      rest = rest.subspan(count);
+    }
+    return absl::OkStatus();
+  });
+}
+
+// Whether the failure is the catalog's, and would be that of each put alone.
+bool FailsAllAlike(const absl::Status& status) {
+  const Reason reason = ReasonOf(status);
+  return reason == Reason::kInterrupted || reason == Reason::kOverloaded ||
+         reason == Reason::kIoError;
 }
 
 }  // namespace
 
 absl::StatusOr<std::vector<v1::PutResponse>> PutVersions(
     Store& store, std::span<const v1::PutRequest* const> requests) {
-  ChunkBatch batch(store);
-  std::vector<StagedPut> puts;
-  for (const v1::PutRequest* request : requests) {
-    TK_ASSIGN_OR_RETURN(puts.emplace_back(), StagePut(*request, batch));
+  std::vector<StagedPut> staged(requests.size());
+  std::vector<StagedPut*> puts;
+  for (size_t i = 0; i < requests.size(); ++i) {
+    TK_ASSIGN_OR_RETURN(staged[i], StagePut(*requests[i]));
+    puts.push_back(&staged[i]);
   }
-  uint64_t size = batch.inline_size();
-  for (const StagedPut& put : puts) size += put.version.manifest.size();
-  const absl::Status room = store.catalog_disk().Admit(size);
-  std::vector<v1::PutResponse> responses(puts.size());
-  TK_RETURN_IF_ERROR(batch.Commit([&](Transaction& txn) {
-    for (size_t i = 0; i < puts.size(); ++i) {
-      const StagedPut& put = puts[i];
-      TK_RETURN_IF_ERROR(Once(
-          txn, NamespaceOf(put.version.row.model),
-          requests[i]->idempotency_key(), put.fingerprint, responses[i],
-          [&] {
-            TK_RETURN_IF_ERROR(room);  // A repeat gets its answer all the same.
-            return InsertPut(txn, store, batch, put, responses[i]);
-          },
-          std::min(kReceiptLifetime, put.version.ttl + kReceiptAfterlife)));
-    }
-    return absl::OkStatus();
-  }));
+  TK_RETURN_IF_ERROR(CommitPuts(store, std::move(puts)));
+  std::vector<v1::PutResponse> responses;
+  responses.reserve(staged.size());
+  for (StagedPut& put : staged) responses.push_back(std::move(put.response));
   return responses;
+}
+
+absl::StatusOr<v1::PutResponse> PutQueue::Put(const v1::PutRequest& request) {
+  TK_ASSIGN_OR_RETURN(StagedPut put, StagePut(request));
+  Job job{put};
+  // One that needs a pack writes it beside the others.
+  if (put.version.row.size > kMaxInlineBytes) {
+    job.status = CommitPuts(store_, {&put});
+  } else {
+    turns_.Take(std::string(put.space()), job,
+                [this](std::span<Job* const> jobs) { return RunSome(jobs); });
+  }
+  TK_RETURN_IF_ERROR(job.status);
+  return std::move(put.response);
+}
+
+size_t PutQueue::RunSome(std::span<Job* const> jobs) {
+  std::vector<StagedPut*> puts;
+  uint64_t size = 0;
+  for (Job* job : jobs) {
+    size += job->put.version.row.size;
+    if (size > kMaxInlineBytes) break;  // Together they would need a pack.
+    puts.push_back(&job->put);
+  }
+  const absl::Status status = CommitPuts(store_, puts);
+  const bool settled = status.ok() || puts.size() == 1 || FailsAllAlike(status);
+  for (Job* job : jobs.first(puts.size())) {
+    job->status = settled ? status : CommitPuts(store_, {&job->put});
+  }
+  return puts.size();
 }
 
 }  // namespace tensorkeep

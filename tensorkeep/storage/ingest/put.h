@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "tensorkeep/base/turns.h"
 #include "tensorkeep/storage/store/store.h"
 #include "tensorkeep/v1/upload.pb.h"
 
@@ -15,6 +16,28 @@ namespace tensorkeep {
 // them onto a device is left to the caller.
 absl::StatusOr<std::vector<v1::PutResponse>> PutVersions(
     Store& store, std::span<const v1::PutRequest* const> requests);
+
+struct StagedPut;
+
+// Implements the API's Put. Small puts to one namespace that arrive together go
+// in as one batch, though each succeeds or fails alone. Thread-safe.
+class PutQueue {
+ public:
+  explicit PutQueue(Store& store) : store_(store) {}
+
+  absl::StatusOr<v1::PutResponse> Put(const v1::PutRequest& request);
+
+ private:
+  struct Job {
+    StagedPut& put;
+    absl::Status status;
+  };
+
+  size_t RunSome(std::span<Job* const> jobs);
+
+  Store& store_;
+  Turns<Job> turns_{/*max_jobs=*/256};
+};
 
 }  // namespace tensorkeep
 

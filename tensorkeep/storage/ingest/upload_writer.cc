@@ -22,6 +22,11 @@ constexpr uint64_t kOwnBytes = 4 * kMiB;
 constexpr absl::Duration kFlushInterval = absl::Seconds(30);
 constexpr size_t kMaxPendingPieces = 4096;
 
+// A stream mostly writes parts in the order of their declaration. Where a
+// look-up takes a round trip, it brings this many more.
+constexpr int64_t kPartsReadAhead = 512;
+constexpr size_t kMaxPendingCitations = 1024;
+
 bool LacksMemory(const absl::Status& status) {
   return ReasonOf(status) == Reason::kOverloaded ||
          ReasonOf(status) == Reason::kLimitExceeded;
@@ -32,15 +37,7 @@ bool LacksMemory(const absl::Status& status) {
 absl::StatusOr<std::unique_ptr<UploadWriter>> UploadWriter::Open(
     Store& store, const std::string& upload_id, Planner planner,
     TryToReserve reserve) {
-  TK_ASSIGN_OR_RETURN(UploadRow upload,
-                      store.catalog().Update(
-                          Lock::All(),
-                          [&](Transaction& txn) -> absl::StatusOr<UploadRow> {
-                            TK_RETURN_IF_ERROR(RenewUpload(
-                                txn, upload_id, store.options().upload_lease));
-                            return FindUpload(txn, upload_id);
-                          },
-                          Catalog::Sync::kLazy));
+  TK_ASSIGN_OR_RETURN(UploadRow upload, UseUpload(store, upload_id));
   return std::make_unique<UploadWriter>(store, std::move(upload),
                                         std::move(planner), std::move(reserve));
 }
@@ -122,63 +119,95 @@ absl::Status UploadWriter::Select(const v1::Piece& piece) {
                                                  piece.tile_start().end()});
   if (key == key_) return absl::OkStatus();
   TK_RETURN_IF_ERROR(EndRun());
-  TK_ASSIGN_OR_RETURN(std::optional<Part> part,
-                      store_.catalog().Query(FindPart, upload_.id, key));
-  if (!part) {
-    TK_ASSIGN_OR_RETURN(const UploadRow upload,
-                        LookUpUpload(store_, upload_.token));
-    if (upload.result) return AlreadyCommitted(upload.token);
-    return Error(
-        Reason::kInvalidRequest, "the upload did not declare {} {}",
-        piece.has_file()
-            ? "file"
-            : (piece.tile_start().empty() ? "blob" : "that tile of blob"),
-        Quote(piece.has_file() ? piece.file() : piece.blob()));
-  }
+  TK_ASSIGN_OR_RETURN(part_, FindPart(key, piece));
   key_ = std::move(key);
-  part_ = *std::move(part);
   offset_ = 0;
   ReserveForCuts();
   return absl::OkStatus();
 }
 
+absl::StatusOr<Part> UploadWriter::FindPart(const std::string& key,
+                                            const v1::Piece& piece) {
+  if (auto next = next_parts_.extract(key)) return std::move(next.mapped());
+  Catalog& catalog = store_.catalog();
+  std::optional<Part> wanted;
+  next_parts_.clear();
+  TK_RETURN_IF_ERROR(catalog.Read([&](Transaction& txn) {
+    return ForEachPartFrom(
+        txn, upload_.id, key, catalog.shared() ? kPartsReadAhead : 0,
+        [&](Part part) {
+          // Another stream may yet save the cuts of a large file.
+          const bool settled =
+              !part.file || part.has_saved_cuts || part.size <= kMaxChunkBytes;
+          if (std::string own = part.Key(); own == key) {
+            wanted = std::move(part);
+          } else if (settled) {
+            next_parts_[std::move(own)] = std::move(part);
+          }
+        });
+  }));
+  if (wanted) return *std::move(wanted);
+
+  TK_ASSIGN_OR_RETURN(const UploadRow upload,
+                      LookUpUpload(store_, upload_.token));
+  if (upload.result) return AlreadyCommitted(upload.token);
+  return Error(
+      Reason::kInvalidRequest, "the upload did not declare {} {}",
+      piece.has_file()
+          ? "file"
+          : (piece.tile_start().empty() ? "blob" : "that tile of blob"),
+      Quote(piece.has_file() ? piece.file() : piece.blob()));
+}
+
 absl::Status UploadWriter::Cite(const v1::Piece& piece) {
   const std::optional<Digest> hash = Digest::FromBytes(piece.chunk_sha256());
-  if (!hash) {
+  if (!hash)
     return Error(Reason::kInvalidRequest, "a chunk's SHA-256 has {} bytes",
                  Digest::kBytes);
-  }
-  const auto hold = [&](Transaction& txn) -> absl::StatusOr<ChunkRow> {
-    TK_RETURN_IF_ERROR(
-        RenewUpload(txn, upload_.token, store_.options().upload_lease));
-    const std::optional<ChunkRow> held =
-        HoldChunk(txn, upload_.id, upload_.space(), *hash);
-    if (!held) {
-      return Error(Reason::kChunkNotFound,
-                   "{}: the namespace has no chunk {}; send its bytes",
-                   part_.Label(), hash->ToString());
-    }
-    if (held->ref.size <= part_.size - piece.offset()) return *held;
-    return Error(Reason::kInvalidRequest,
-                 "{} has {} bytes, but a chunk of {} was cited at offset {}",
-                 part_.Label(), part_.size, held->ref.size, piece.offset());
-  };
-  Catalog& catalog = store_.catalog();
+  citations_.push_back(
+      {*hash, part_.number, part_.size, part_.Label(), piece.offset()});
+  return citations_.size() < kMaxPendingCitations ? absl::OkStatus()
+                                                  : ResolveCitations();
+}
+
+// It goes on past a chunk that is missing, so that the sender has to send again
+// only what the upload then lacks.
+absl::Status UploadWriter::ResolveCitations() {
+  const std::vector<Citation> citations = std::exchange(citations_, {});
+  if (citations.empty()) return absl::OkStatus();
+  std::vector<Digest> hashes(citations.size());
+  std::ranges::transform(citations, hashes.begin(), &Citation::hash);
   TK_ASSIGN_OR_RETURN(
-      const ChunkRow row,
-      catalog.Update(Lock::All(), hold, catalog.SyncToRelyOn()));
+      const FoundChunks held,
+      HoldForUpload(store_, upload_, hashes, store_.catalog().SyncToRelyOn()));
   // The sender may delete its own copy once it has the answer.
-  const absl::Status stored = cited_.Confirm(upload_.space(), row);
-  if (ReasonOf(stored) == Reason::kDamagedData) {
-    return Error(Reason::kChunkNotFound,
-                 "{}: the namespace's chunk {} is damaged; send its bytes",
-                 part_.Label(), hash->ToString());
+  FoundChunks sound = held;
+  TK_RETURN_IF_ERROR(cited_.Confirm(upload_.space(), sound));
+
+  absl::Status refusal;
+  for (size_t i = 0; i < citations.size(); ++i) {
+    const auto& [hash, part, size, label, offset] = citations[i];
+    if (!held[i]) {
+      refusal.Update(Error(Reason::kChunkNotFound,
+                           "{}: the namespace has no chunk {}; send its bytes",
+                           label, hash.ToString()));
+    } else if (held[i]->ref.size > size - offset) {
+      refusal.Update(
+          Error(Reason::kInvalidRequest,
+                "{} has {} bytes, but a chunk of {} was cited at offset {}",
+                label, size, held[i]->ref.size, offset));
+    } else if (!sound[i]) {
+      refusal.Update(
+          Error(Reason::kChunkNotFound,
+                "{}: the namespace's chunk {} is damaged; send its bytes",
+                label, hash.ToString()));
+    } else {
+      const PartPiece cited{part, {offset, held[i]->ref}};
+      TK_RETURN_IF_ERROR(behind_.Add(
+          0, [this, cited] { return Record(cited.part, cited.piece); }));
+    }
   }
-  TK_RETURN_IF_ERROR(stored);
-  return behind_.Add(
-      0, [this, part = part_.number, cited = Piece{piece.offset(), row.ref}] {
-        return Record(part, cited);
-      });
+  return refusal;
 }
 
 absl::StatusOr<HeadPlan> UploadWriter::PlanSelected(std::string_view head) {
@@ -200,7 +229,7 @@ absl::Status UploadWriter::SavePlan() {
   TK_RETURN_IF_ERROR(store_.catalog_disk().Admit(0));
   part_.has_saved_cuts = true;
   return store_.catalog().Write(
-      Lock::All(),
+      Lock::Of(upload_.space()),
       [&](Transaction& txn) {
         const QuotaGuard quota(txn, store_.options(), upload_.space());
         ChargeUpload(txn, upload_.space(), upload_.id,
@@ -311,12 +340,14 @@ absl::Status UploadWriter::EndRun() {
 
 absl::Status UploadWriter::Flush() {
   flushed_ = absl::Now();
+  const absl::Status cited = ResolveCitations();
   TK_RETURN_IF_ERROR(behind_.Drain());
-  return CommitBatch();
+  TK_RETURN_IF_ERROR(CommitBatch());
+  return cited;
 }
 
 absl::Status UploadWriter::Record(int64_t part, const Piece& piece) {
-  pieces_.emplace_back(part, piece);
+  pieces_.push_back({part, piece});
   return batch_.full() || pieces_.size() >= kMaxPendingPieces
              ? CommitBatch()
              : absl::OkStatus();
@@ -325,11 +356,8 @@ absl::Status UploadWriter::Record(int64_t part, const Piece& piece) {
 absl::Status UploadWriter::CommitBatch() {
   return batch_.Commit(
       [this, pieces = std::exchange(pieces_, {})](Transaction& txn) {
-        int64_t records = 0;
-        for (const auto& [part, piece] : pieces) {
-          records += AddPiece(txn, upload_.id, part, piece);
-        }
-        ChargeUpload(txn, upload_.space(), upload_.id, records);
+        ChargeUpload(txn, upload_.space(), upload_.id,
+                     AddPieces(txn, upload_.id, pieces));
         return absl::OkStatus();
       });
 }

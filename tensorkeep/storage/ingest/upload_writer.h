@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "tensorkeep/storage/catalog/tables/part_table.h"
 #include "tensorkeep/storage/ingest/chunk_batch.h"
 #include "tensorkeep/storage/ingest/write_behind.h"
@@ -53,7 +54,8 @@ class UploadWriter {
         batch_(store, upload_) {}
 
   // Takes the piece's bytes as `data`, and checks its checksum, if it has one.
-  // A failure to store them may be reported by a later Write, or by Finish.
+  // A failure to store them, or to find a chunk that it cites, may be reported
+  // by a later Write, or by Finish.
   absl::Status Write(const v1::Piece& piece,
                      std::span<const std::string_view> data);
 
@@ -67,7 +69,9 @@ class UploadWriter {
 
  private:
   absl::Status Select(const v1::Piece& piece);
+  absl::StatusOr<Part> FindPart(const std::string& key, const v1::Piece& piece);
   absl::Status Cite(const v1::Piece& piece);
+  absl::Status ResolveCitations();
   absl::StatusOr<HeadPlan> PlanSelected(std::string_view head);
   void PlanEarly();
   absl::Status SavePlan();
@@ -95,6 +99,8 @@ class UploadWriter {
   std::string key_;
   Part part_;
   uint64_t offset_ = 0;
+  // By key: parts that were declared just after one that was asked for.
+  absl::flat_hash_map<std::string, Part> next_parts_;
 
   // A file's first bytes wait here until they show where its cuts fall.
   std::string head_;
@@ -104,12 +110,22 @@ class UploadWriter {
   size_t filled_ = 0;
   std::optional<uint64_t> chunk_checksum_;
 
+  // Chunks that were cited by their hash, and are not held yet.
+  struct Citation {
+    Digest hash;
+    int64_t part = 0;
+    uint64_t part_size = 0;
+    std::string part_label;
+    uint64_t offset = 0;
+  };
+  std::vector<Citation> citations_;
   ChunkReader cited_{store_};
+
   absl::Time flushed_ = absl::Now();
 
   // These two belong to the steps of `behind_` until it is drained.
   ChunkBatch batch_;
-  std::vector<std::pair<int64_t, Piece>> pieces_;  // Not yet durable, by part.
+  std::vector<PartPiece> pieces_;  // Not yet durable.
   WriteBehind behind_;
 };
 

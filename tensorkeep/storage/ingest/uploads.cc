@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <vector>
 
+#include <utility>
+#include "absl/container/flat_hash_map.h"
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/rpc/convert.h"
+#include "tensorkeep/storage/catalog/tables/chunk_changes.h"
 #include "tensorkeep/storage/catalog/tables/part_table.h"
 #include "tensorkeep/storage/catalog/tables/version_table.h"
 #include "tensorkeep/storage/disk/disk.h"
@@ -17,6 +20,7 @@ namespace tensorkeep {
 namespace {
 
 constexpr size_t kTokenBytes = 16;
+constexpr int64_t kPartsPerListingStep = 256;
 
 template <typename Request>
 absl::StatusOr<std::vector<Part>> PartsOf(const Request& request) {
@@ -35,15 +39,11 @@ absl::StatusOr<std::vector<Part>> PartsOf(const Request& request) {
 
 // `records` is what the caller has added for this upload already.
 absl::Status Declare(Transaction& txn, const StoreOptions& options,
-                     const std::string& token, const std::vector<Part>& parts,
+                     UploadRow upload, const std::vector<Part>& parts,
                      int64_t records) {
-  TK_ASSIGN_OR_RETURN(UploadRow upload, FindUpload(txn, token));
   const QuotaGuard quota(txn, options, upload.space());
-  for (const Part& part : parts) {
-    TK_ASSIGN_OR_RETURN(const int64_t added, AddPart(txn, upload, part));
-    records += added;
-  }
-  ChargeUpload(txn, upload.space(), upload.id, records);
+  TK_ASSIGN_OR_RETURN(const int64_t added, AddParts(txn, upload, parts));
+  ChargeUpload(txn, upload.space(), upload.id, records + added);
   SaveUploadSize(txn, upload);
   return quota.Check();
 }
@@ -102,23 +102,34 @@ void AddMissing(const Part& part, uint64_t start, uint64_t end,
   range.set_size(end - start);
 }
 
+void ListGaps(const Part& part, const std::vector<Piece>& pieces,
+              const Cursor& cursor, v1::GetUploadResponse& out) {
+  const uint64_t offset =
+      std::cmp_equal(part.number, cursor.part) ? cursor.offset : 0;
+  ForEachGap(pieces, part.size, [&](uint64_t start, uint64_t end) {
+    if (end <= offset || !out.next_page_token().empty()) return;
+    if (out.missing_size() < kMaxPageSize)
+      return AddMissing(part, start, end, out);
+    out.set_next_page_token(
+        fmt::format("{}.{}.{}", part.number, start, cursor.durable_size));
+  });
+}
+
 absl::Status ListMissing(Transaction& txn, const UploadRow& upload,
-                         Cursor cursor, v1::GetUploadResponse& out) {
-  for (; cursor.part < upload.part_count && out.next_page_token().empty();
-       ++cursor.part, cursor.offset = 0) {
-    TK_ASSIGN_OR_RETURN(const Part part,
-                        PartWithNumber(txn, upload.id, cursor.part));
-    ForEachGap(PiecesOf(txn, upload.id, part.number), part.size,
-               [&](uint64_t start, uint64_t end) {
-                 if (end <= cursor.offset || !out.next_page_token().empty()) {
-                   return;
-                 }
-                 if (out.missing_size() < kMaxPageSize) {
-                   return AddMissing(part, start, end, out);
-                 }
-                 out.set_next_page_token(fmt::format(
-                     "{}.{}.{}", cursor.part, start, cursor.durable_size));
-               });
+                         const Cursor& cursor, v1::GetUploadResponse& out) {
+  auto first = static_cast<int64_t>(std::min(cursor.part, upload.part_count));
+  for (;
+       std::cmp_less(first, upload.part_count) && out.next_page_token().empty();
+       first += kPartsPerListingStep) {
+    const int64_t end = first + kPartsPerListingStep;
+    absl::flat_hash_map<int64_t, std::vector<Piece>> pieces;
+    ForEachPiece(txn, upload.id, first, end, [&](const PartPiece& one) {
+      pieces[one.part].push_back(one.piece);
+    });
+    TK_RETURN_IF_ERROR(
+        ForEachPart(txn, upload.id, first, end, [&](const Part& part) {
+          ListGaps(part, pieces[part.number], cursor, out);
+        }));
   }
   return absl::OkStatus();
 }
@@ -138,9 +149,9 @@ absl::StatusOr<v1::BeginUploadResponse> BeginUpload(
         TK_RETURN_IF_ERROR(room);  // A repeat gets its answer all the same.
         TK_RETURN_IF_ERROR(CheckTagCanExpire(txn, target));
         out.set_upload_id(ToHex(RandomBytes(kTokenBytes)));
-        InsertUpload(txn, out.upload_id(), target.ref, options,
-                     store.options().upload_lease);
-        return Declare(txn, store.options(), out.upload_id(), parts,
+        UploadRow upload = InsertUpload(txn, out.upload_id(), target.ref,
+                                        options, store.options().upload_lease);
+        return Declare(txn, store.options(), std::move(upload), parts,
                        kUploadRecordBytes + std::ssize(options));
       });
 }
@@ -149,16 +160,50 @@ absl::Status ExtendUpload(Store& store,
                           const v1::ExtendUploadRequest& request) {
   TK_ASSIGN_OR_RETURN(const std::vector<Part> parts, PartsOf(request));
   TK_RETURN_IF_ERROR(store.catalog_disk().Admit(request.ByteSizeLong()));
-  return store.catalog().Write(Lock::All(), [&](Transaction& txn) {
+  TK_ASSIGN_OR_RETURN(const UploadRow found,
+                      LookUpUpload(store, request.upload_id()));
+  return store.catalog().Write(Lock::Of(found.space()), [&](Transaction& txn) {
     TK_RETURN_IF_ERROR(
         RenewUpload(txn, request.upload_id(), store.options().upload_lease));
-    return Declare(txn, store.options(), request.upload_id(), parts, 0);
+    TK_ASSIGN_OR_RETURN(UploadRow upload, FindUpload(txn, request.upload_id()));
+    return Declare(txn, store.options(), std::move(upload), parts, 0);
   });
 }
 
 absl::StatusOr<UploadRow> LookUpUpload(Store& store,
                                        const std::string& upload_id) {
   return store.catalog().Query(FindUpload, upload_id);
+}
+
+absl::StatusOr<UploadRow> UseUpload(Store& store,
+                                    const std::string& upload_id) {
+  const absl::Duration lease = store.options().upload_lease;
+  Micros now = 0;
+  TK_ASSIGN_OR_RETURN(
+      UploadRow upload, store.catalog().Query([&](Transaction& txn) {
+        absl::StatusOr<UploadRow> found = FindUpload(txn, upload_id);
+        now = txn.now();
+        return found;
+      }));
+  if (upload.result) return AlreadyCommitted(upload_id);
+  if (upload.expires >= After(now, lease * 0.99)) return upload;
+  TK_RETURN_IF_ERROR(store.catalog().Write(
+      Lock::Of(upload.space()),
+      [&](Transaction& txn) { return RenewUpload(txn, upload_id, lease); },
+      Catalog::Sync::kLazy));
+  return upload;
+}
+
+absl::StatusOr<FoundChunks> HoldForUpload(Store& store, const UploadRow& upload,
+                                          std::span<const Digest> hashes,
+                                          Catalog::Sync sync) {
+  const auto hold = [&](Transaction& txn) -> absl::StatusOr<FoundChunks> {
+    FoundChunks held = HoldSoundChunks(txn, upload.id, upload.space(), hashes);
+    TK_RETURN_IF_ERROR(
+        RenewUpload(txn, upload.token, store.options().upload_lease));
+    return held;
+  };
+  return store.catalog().Update(Lock::Of(upload.space()), hold, sync);
 }
 
 absl::StatusOr<v1::GetUploadResponse> GetUpload(
@@ -208,7 +253,7 @@ absl::StatusOr<v1::ListUploadsResponse> ListUploads(
 
 absl::StatusOr<v1::AbortUploadResponse> AbortUpload(
     Store& store, const v1::AbortUploadRequest& request) {
-  TK_RETURN_IF_ERROR(store.catalog().Write(Lock::All(), [&](Transaction& txn) {
+  TK_RETURN_IF_ERROR(store.catalog().Write(Lock::None(), [&](Transaction& txn) {
     absl::Status open =
         RenewUpload(txn, request.upload_id(), absl::ZeroDuration());
     if (ReasonOf(open) == Reason::kUploadNotFound) return absl::OkStatus();

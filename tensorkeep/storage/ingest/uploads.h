@@ -9,6 +9,8 @@
 
 #include <string>
 
+#include <span>
+#include "tensorkeep/storage/catalog/tables/chunk_table.h"
 #include "tensorkeep/storage/catalog/tables/upload_table.h"
 #include "tensorkeep/storage/model/scope.h"
 #include "tensorkeep/storage/store/store.h"
@@ -24,6 +26,16 @@ absl::Status ExtendUpload(Store& store, const v1::ExtendUploadRequest& request);
 
 absl::StatusOr<UploadRow> LookUpUpload(Store& store,
                                        const std::string& upload_id);
+
+// As LookUpUpload, for one that is about to be used: it renews a lease that has
+// run down. kUploadClosed if it is committed.
+absl::StatusOr<UploadRow> UseUpload(Store& store, const std::string& upload_id);
+
+// Renews the upload, and holds those chunks that its namespace has and does not
+// know to be damaged. Returns their rows.
+absl::StatusOr<FoundChunks> HoldForUpload(Store& store, const UploadRow& upload,
+                                          std::span<const Digest> hashes,
+                                          Catalog::Sync sync);
 absl::StatusOr<v1::GetUploadResponse> GetUpload(
     Store& store, const v1::GetUploadRequest& request);
 absl::StatusOr<v1::ListUploadsResponse> ListUploads(

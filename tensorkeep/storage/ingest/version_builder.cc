@@ -8,6 +8,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "tensorkeep/base/error.h"
+#include "tensorkeep/storage/ingest/uploads.h"
 #include "tensorkeep/storage/model/tiling.h"
 #include "tensorkeep/tensor/device.h"
 #include "tensorkeep/tensor/strings.h"
@@ -17,6 +18,7 @@ namespace {
 
 constexpr uint64_t kMemoryPerPart = 2 * kKiB;
 constexpr uint64_t kMemoryPerPiece = 256;
+constexpr size_t kFilesReadAhead = 64;
 
 absl::StatusOr<Bytes> CopyRange(Source& source, uint64_t offset, size_t size) {
   TK_ASSIGN_OR_RETURN(const Buffer buffer, HostDevice().Allocate(size));
@@ -64,12 +66,7 @@ VersionBuilder::VersionBuilder(Store& store, UploadRow upload,
       batch_(store, upload_, ChunkBatch::Intake::kDecoded) {}
 
 absl::Status VersionBuilder::Load() {
-  TK_RETURN_IF_ERROR(store_.catalog().Write(
-      Lock::All(),
-      [&](Transaction& txn) {
-        return RenewUpload(txn, upload_.token, store_.options().upload_lease);
-      },
-      Catalog::Sync::kLazy));
+  TK_RETURN_IF_ERROR(UseUpload(store_, upload_.token).status());
   TK_RETURN_IF_ERROR(
       store_.catalog().Read([&](Transaction& txn) { return ReadParts(txn); }));
   if (parts_.empty()) {
@@ -103,7 +100,17 @@ absl::Status VersionBuilder::Load() {
 }
 
 Source& VersionBuilder::BeginFile() {
-  current_ = OpenFile(manifest_.files.size());
+  const size_t file = manifest_.files.size();
+  // A decoder reads at least the start of each file.
+  if (file % kFilesReadAhead == 0 && chunks_.is_remote()) {
+    std::vector<ChunkRef> starts;
+    for (const Staged* next : std::span(files_).subspan(
+             file, std::min(kFilesReadAhead, files_.size() - file))) {
+      if (!next->pieces.empty()) starts.push_back(next->pieces.front().chunk);
+    }
+    chunks_.Expect(upload_.space(), starts);
+  }
+  current_ = OpenFile(file);
   return *current_;
 }
 
@@ -201,12 +208,15 @@ absl::Status VersionBuilder::ReadParts(Transaction& txn) {
   if (now.result) return AlreadyCommitted(upload_.token);
   parts_.clear();
   parts_.reserve(upload_.part_count);
-  absl::Status status = ForEachPart(
-      txn, upload_.id, [&](Part part) { parts_.push_back({std::move(part)}); });
-  for (Staged& staged : parts_) {
-    staged.pieces = PiecesOf(txn, upload_.id, staged.part.number);
-  }
-  return status;
+  TK_RETURN_IF_ERROR(ForEachPart(txn, upload_.id, 0, kNever, [&](Part part) {
+    parts_.push_back({std::move(part)});
+  }));
+  // Parts are numbered from 0, with no gap.
+  ForEachPiece(txn, upload_.id, 0, std::ssize(parts_),
+               [&](const PartPiece& one) {
+                 parts_[one.part].pieces.push_back(one.piece);
+               });
+  return absl::OkStatus();
 }
 
 absl::Status VersionBuilder::AddDirectBlobs() {
@@ -288,12 +298,8 @@ absl::StatusOr<ChunkRef> VersionBuilder::Keep(Bytes chunk) {
   TK_RETURN_IF_ERROR(cancel_check_());
   TK_ASSIGN_OR_RETURN(const ChunkRef ref,
                       batch_.Add(upload_.space(), std::move(chunk)));
-  if (batch_.full()) TK_RETURN_IF_ERROR(Flush());
+  if (batch_.full()) TK_RETURN_IF_ERROR(batch_.Commit());
   return ref;
-}
-
-absl::Status VersionBuilder::Flush() {
-  return batch_.Commit([](Transaction&) { return absl::OkStatus(); });
 }
 
 absl::Status VersionBuilder::AddBlob(BlobSpec spec,

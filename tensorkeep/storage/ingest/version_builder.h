@@ -11,6 +11,7 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/container/flat_hash_set.h"
 #include "tensorkeep/base/cancel_check.h"
 #include "tensorkeep/storage/catalog/tables/part_table.h"
 #include "tensorkeep/storage/ingest/chunk_batch.h"
@@ -100,7 +101,7 @@ class VersionBuilder {
   std::unique_ptr<StagedPart> Open(const Staged& staged);
   absl::Status CutFiles();
   absl::Status CutFile(size_t file);
-  absl::Status Flush();
+
   absl::StatusOr<v1::CommitUploadResponse> Insert(
       const std::vector<std::string>& notices, bool cites_others);
   absl::Status ReadParts(Transaction& txn);
@@ -116,7 +117,8 @@ class VersionBuilder {
   absl::StatusOr<ChunkRef> Keep(Bytes chunk);
   absl::Status AddBlob(BlobSpec spec, std::vector<ChunkRef> chunks);
   absl::Status HoldCited();
-  absl::Status SettleHolds(Transaction& txn, bool cites_others) const;
+  absl::Status CheckHolds(absl::flat_hash_set<Digest> needed,
+                          bool cites_others);
 
   Store& store_;
   UploadRow upload_;

@@ -9,15 +9,17 @@
 #include "tensorkeep/storage/catalog/tables/account_table.h"
 #include "tensorkeep/storage/catalog/tables/version_table.h"
 #include "tensorkeep/storage/disk/disk.h"
+#include "tensorkeep/storage/ingest/uploads.h"
 #include "tensorkeep/storage/ingest/version_builder.h"
 #include "tensorkeep/storage/versions/expiry.h"
 #include "tensorkeep/storage/versions/receipts.h"
+#include "tensorkeep/storage/versions/upload_tidier.h"
 
 namespace tensorkeep {
 namespace {
 
 constexpr size_t kMaxFilesInAnswer = 1000;
-constexpr size_t kHoldsPerTransaction = 256;
+constexpr size_t kHoldsPerTransaction = 2048;
 
 // "blob 'a'" or "file 'b'".
 std::string LabelOfChunk(const Manifest& manifest, const Digest& hash) {
@@ -45,7 +47,7 @@ absl::StatusOr<v1::CommitUploadResponse> VersionBuilder::Commit(
 
 absl::StatusOr<Manifest> VersionBuilder::TakeManifest() {
   TK_RETURN_IF_ERROR(CutFiles());
-  TK_RETURN_IF_ERROR(Flush());
+  TK_RETURN_IF_ERROR(batch_.Commit());
   return std::move(manifest_);
 }
 
@@ -122,8 +124,13 @@ absl::StatusOr<v1::CommitUploadResponse> VersionBuilder::Insert(
     info.set_size(file.size);
     info.set_format(file.format);
   }
+  const UploadTidier tidier(upload_.id, &manifest_);
+  TK_RETURN_IF_ERROR(CheckHolds(tidier.needed(), cites_others));
+
+  UploadTidier::Progress tidied;
   v1::CommitUploadResponse response;
   TK_RETURN_IF_ERROR(batch_.Commit([&](Transaction& txn) {
+    VersionInserter inserter(txn, store_, {version.row.model});
     TK_ASSIGN_OR_RETURN(const UploadRow upload, FindUpload(txn, upload_.token));
     if (upload.part_count != parts_.size()) {
       return Error(
@@ -131,22 +138,23 @@ absl::StatusOr<v1::CommitUploadResponse> VersionBuilder::Insert(
           "the upload was extended during its commit; commit it again");
     }
     TK_RETURN_IF_ERROR(CheckTagCanExpire(txn, target));
-    TK_RETURN_IF_ERROR(SettleHolds(txn, cites_others));
+
     response = decoded;  // The transaction may have run before.
-    version.Commit(txn, upload.id, store_, response);
-    ChargeVersion(txn, upload.space(), std::ssize(version.manifest));
-    DropParts(txn, upload.id);
+    inserter.Add(version, upload.id, response);
+    inserter.Flush();
     SaveUploadResult(
         txn, upload.id, response,
         std::max(upload.expires, After(txn.now(), kReceiptLifetime)));
+    tidied = tidier.Step(txn, {});
     return absl::OkStatus();
   }));
+  // The version is made. What this leaves undone, the collector does.
+  tidier.Finish(store_, upload_.space(), tidied, cancel_check_).IgnoreError();
   return response;
 }
 
 // Takes holds on the chunks that the manifest cites. It uses short
-// transactions, since one long one would block every other write. The commit
-// checks them again.
+// transactions, since one long one would block every other write.
 absl::Status VersionBuilder::HoldCited() {
   absl::flat_hash_set<Digest> cited;
   manifest_.ForEachChunk(
@@ -159,52 +167,35 @@ absl::Status VersionBuilder::HoldCited() {
   const std::vector<Digest> hashes(cited.begin(), cited.end());
   for (size_t at = 0; at < hashes.size(); at += kHoldsPerTransaction) {
     TK_RETURN_IF_ERROR(cancel_check_());
-    const auto hold = [&](Transaction& txn) {
-      TK_RETURN_IF_ERROR(
-          RenewUpload(txn, upload_.token, store_.options().upload_lease));
-      for (size_t i = at;
-           i < std::min(hashes.size(), at + kHoldsPerTransaction); ++i) {
-        HoldChunk(txn, upload_.id, upload_.space(), hashes[i]);
-      }
-      return absl::OkStatus();
-    };
+    const auto some = std::span(hashes).subspan(
+        at, std::min(kHoldsPerTransaction, hashes.size() - at));
     TK_RETURN_IF_ERROR(
-        store_.catalog().Write(Lock::All(), hold, Catalog::Sync::kLazy));
+        HoldForUpload(store_, upload_, some, store_.catalog().SyncToRelyOn())
+            .status());
   }
   return absl::OkStatus();
 }
 
-// Leaves the upload holding exactly the version's chunks, all of them sound.
-absl::Status VersionBuilder::SettleHolds(Transaction& txn,
-                                         bool cites_others) const {
-  absl::flat_hash_set<Digest> needed;
-  manifest_.ForEachChunk(
-      [&](const ChunkRef& chunk) { needed.insert(chunk.hash); });
-  std::vector<int64_t> spare;
-  ForEachHeldChunk(txn, upload_.id,
-                   [&](int64_t id, const Digest& hash, bool damaged) {
-                     if (!needed.contains(hash)) {
-                       spare.push_back(id);
-                     } else if (!damaged) {
-                       needed.erase(hash);
-                     }
-                   });
-  if (cites_others) {
-    for (const Digest& hash : std::exchange(needed, {})) {
-      if (HoldChunk(txn, upload_.id, upload_.space(), hash)) continue;
-      return Error(Reason::kDamagedData,
-                   "{} is damaged, or the version that had it was purged",
-                   LabelOfChunk(manifest_, hash));
-    }
-  }
-  if (!needed.empty()) {
-    return Error(Reason::kDamagedData,
-                 "{} was damaged after it was uploaded; send the data again",
-                 LabelOfChunk(manifest_, *needed.begin()));
-  }
-  ChunkTotals removed;
-  for (const int64_t chunk : spare) {
-    ReleaseChunk(txn, upload_.id, chunk, removed);
+// Checks that the upload holds all the version's chunks, and that they are
+// sound. An open upload loses no hold, so the commit need not check again.
+absl::Status VersionBuilder::CheckHolds(absl::flat_hash_set<Digest> needed,
+                                        bool cites_others) {
+  TK_RETURN_IF_ERROR(store_.catalog().Read([&](Transaction& txn) {
+    // Its holds may be gone because it is.
+    TK_RETURN_IF_ERROR(FindUpload(txn, upload_.token).status());
+    ForEachHeldChunk(txn, upload_.id,
+                     [&](int64_t, const Digest& hash, bool damaged) {
+                       if (!damaged) needed.erase(hash);
+                     });
+    return absl::OkStatus();
+  }));
+  for (const Digest& hash : needed) {
+    if (batch_.Has(upload_.space(), hash)) continue;
+    return Error(
+        Reason::kDamagedData, "{} {}", LabelOfChunk(manifest_, hash),
+        cites_others
+            ? "is damaged, or the version that had it was purged"
+            : "was damaged after it was uploaded; send the data again");
   }
   return absl::OkStatus();
 }

@@ -25,33 +25,28 @@ absl::Status ChunkMover::Add(const std::string& space, const ChunkRow& row,
   to.base = copy.base;
   TK_ASSIGN_OR_RETURN(
       to.place, pack_.Append(space, row.ref, copy.bytes.view(), copy.codec));
-  moves_.push_back({space, row, to});
-  const bool full = pack_.chunk_size() >= kPackTargetBytes ||
-                    moves_.size() >= kMaxMovesPerPack;
+  moves_[space].push_back({row, to});
+  ++move_count_;
+  const bool full =
+      pack_.chunk_size() >= kPackTargetBytes || move_count_ >= kMaxMovesPerPack;
   return full ? Commit() : absl::OkStatus();
 }
 
 absl::StatusOr<bool> ChunkMover::Evacuate(int64_t pack) {
-  std::vector<Move> live;
+  std::vector<ListedChunk> live;
   std::string name;
-  TK_RETURN_IF_ERROR(store_.catalog().Read([&](Transaction& txn) {
+  TK_RETURN_IF_ERROR(store_.catalog().Inspect([&](Transaction& txn) {
     name = NameOfPack(txn, pack);
-    live.clear();
-    for (const ListedChunk& chunk : ChunksOfPack(txn, pack)) {
-      if (chunk.damaged) continue;
-      TK_ASSIGN_OR_RETURN(const ChunkRow row,
-                          FindReadableChunk(txn, chunk.space, chunk.ref.hash));
-      live.push_back({chunk.space, row});
-    }
-    return absl::OkStatus();
+    live = ChunksOfPack(txn, pack);
   }));
-  for (std::span<const Move> rest = live; !rest.empty();) {
-    const uint64_t start = rest.front().from.place.offset;
+  std::erase_if(live, [](const ListedChunk& chunk) { return chunk.damaged; });
+  for (ListedChunk& chunk : live) TK_RETURN_IF_ERROR(MakeReadable(chunk));
+  for (std::span<const ListedChunk> rest = live; !rest.empty();) {
+    const uint64_t start = rest.front().place.offset;
     size_t count = 1;
     while (count < rest.size() &&
-           rest[count].from.place.offset >=
-               rest[count - 1].from.range().end() &&
-           rest[count].from.range().end() - start <= kMaxRunBytes) {
+           rest[count].place.offset >= rest[count - 1].range().end() &&
+           rest[count].range().end() - start <= kMaxRunBytes) {
       ++count;
     }
     TK_RETURN_IF_ERROR(AddRun(name, rest.first(count)));
@@ -61,10 +56,10 @@ absl::StatusOr<bool> ChunkMover::Evacuate(int64_t pack) {
 }
 
 absl::Status ChunkMover::AddRun(const std::string& pack,
-                                std::span<const Move> run) {
+                                std::span<const ListedChunk> run) {
   std::vector<PackRange> ranges;
   ranges.reserve(run.size());
-  for (const Move& move : run) ranges.push_back(move.from.range());
+  for (const ListedChunk& chunk : run) ranges.push_back(chunk.range());
   std::vector<Bytes> read(run.size());
   const absl::Status status = store_.packs().ReadRanges(
       pack, ranges,
@@ -72,23 +67,27 @@ absl::Status ChunkMover::AddRun(const std::string& pack,
   if (ReasonOf(status) != Reason::kDamagedData) TK_RETURN_IF_ERROR(status);
 
   for (size_t i = 0; i < run.size(); ++i) {
-    const auto& [space, row, unused] = run[i];
+    const ListedChunk& row = run[i];
     absl::StatusOr<StoredChunk> copy =
         StoredChunk{row.codec, std::move(read[i]), row.base};
     if (!copy->IsSound(row.ref)) {
-      copy = ChunkReader(store_).ReadStored(space, row.ref);
+      copy = ChunkReader(store_).ReadStored(row.space, row.ref);
     }
     if (IsLost(copy.status())) continue;
     TK_RETURN_IF_ERROR(copy.status());
-    TK_RETURN_IF_ERROR(Add(space, row, *copy));
+    TK_RETURN_IF_ERROR(Add(row.space, row, *copy));
   }
   return absl::OkStatus();
 }
 
 absl::Status ChunkMover::Commit() {
   if (moves_.empty()) return absl::OkStatus();
-  return pack_.Commit([moves = std::exchange(moves_, {})](Transaction& txn) {
-    for (const auto& [space, from, to] : moves) MoveChunk(txn, space, from, to);
+  const auto all = std::exchange(moves_, {});
+  move_count_ = 0;
+  Lock lock;
+  for (const auto& [space, moves] : all) lock.names.insert(space);
+  return pack_.Commit(lock, [&](Transaction& txn) {
+    for (const auto& [space, moves] : all) MoveChunks(txn, space, moves);
     return absl::OkStatus();
   });
 }

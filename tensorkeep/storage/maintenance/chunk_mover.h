@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include <map>
+#include "tensorkeep/storage/catalog/tables/chunk_changes.h"
 #include "tensorkeep/storage/chunks/pack_builder.h"
 
 namespace tensorkeep {
@@ -30,18 +32,14 @@ class ChunkMover {
   absl::Status Commit();
 
  private:
-  struct Move {
-    std::string space;
-    ChunkRow from;
-    ChunkRow to;
-  };
-
   // Neighbours in the pack of that name.
-  absl::Status AddRun(const std::string& pack, std::span<const Move> run);
+  absl::Status AddRun(const std::string& pack,
+                      std::span<const ListedChunk> run);
 
   Store& store_;
   PackBuilder pack_;
-  std::vector<Move> moves_;
+  std::map<std::string, std::vector<ChunkMove>> moves_;  // By namespace.
+  size_t move_count_ = 0;
 };
 
 }  // namespace tensorkeep

@@ -19,26 +19,17 @@
 #include <vector>
 
 #include "tensorkeep/base/error.h"
-#include "tensorkeep/storage/catalog/tables/account_table.h"
 #include "tensorkeep/storage/catalog/tables/pack_table.h"
-#include "tensorkeep/storage/catalog/tables/part_table.h"
-#include "tensorkeep/storage/catalog/tables/pin_table.h"
-#include "tensorkeep/storage/catalog/tables/receipt_table.h"
-#include "tensorkeep/storage/catalog/tables/tag_history.h"
 #include "tensorkeep/storage/catalog/tables/variable_table.h"
-#include "tensorkeep/storage/catalog/tables/version_flags.h"
-#include "tensorkeep/storage/catalog/tables/version_table.h"
 #include "tensorkeep/storage/disk/disk.h"
 #include "tensorkeep/storage/maintenance/chunk_mover.h"
 #include "tensorkeep/storage/maintenance/collection_forecast.h"
+#include "tensorkeep/storage/maintenance/purger.h"
 #include "tensorkeep/storage/maintenance/recoder.h"
 #include "tensorkeep/storage/maintenance/unknown_packs.h"
 
 namespace tensorkeep {
 namespace {
-
-constexpr int kRowsPerTransaction = 2048;
-constexpr int kRowsOnLowDisk = 256;
 
 constexpr int kMaxCollectionNotices = 20;
 
@@ -66,9 +57,11 @@ class Collector {
     // been made or removed since.
     TK_RETURN_IF_ERROR(AdvanceGeneration());
     TK_RETURN_IF_ERROR(store_.horizon().Advance(catalog()));
-    TK_RETURN_IF_ERROR(Repeat(&Collector::PurgeVersions));
-    TK_RETURN_IF_ERROR(Repeat(&Collector::DropUploads));
-    TK_RETURN_IF_ERROR(Repeat(&Collector::ForgetExpiries));
+    TK_ASSIGN_OR_RETURN(const Purged purged,
+                        PurgeEnded(store_, options_.cancel_check));
+    report_.set_purged_version_count(purged.version_count);
+    report_.set_expired_upload_count(purged.upload_count);
+    removed_ = purged.chunks;
     TK_RETURN_IF_ERROR(Review());
     TK_RETURN_IF_ERROR(ShrinkCatalog());
     // Before repacking too, which needs space, and may fail for want of it.
@@ -88,8 +81,6 @@ class Collector {
 
  private:
   Catalog& catalog() { return store_.catalog(); }
-
-  Micros HorizonOf(Transaction& txn) { return store_.horizon().At(txn); }
 
   CollectionRules RulesAt(Transaction& txn) {
     return CollectionRules::Now(txn, store_, options_.dead_percent);
@@ -113,67 +104,6 @@ class Collector {
     TK_ASSIGN_OR_RETURN(const std::string suspension,
                         catalog().Query(CollectionSuspension));
     return suspension.empty() ? absl::OkStatus() : Suspended(suspension);
-  }
-
-  // Runs `step` in transactions of its own for as long as it uses up its rows.
-  absl::Status Repeat(void (Collector::*step)(Transaction&)) {
-    do {
-      TK_RETURN_IF_ERROR(options_.cancel_check());
-      const int rows =
-          store_.catalog_disk().IsLow() ? kRowsOnLowDisk : kRowsPerTransaction;
-      const auto before = std::pair(report_, removed_);
-      TK_RETURN_IF_ERROR(catalog().Apply(Lock::All(), [&](Transaction& txn) {
-        std::tie(report_, removed_) = before;
-        rows_left_ = rows;
-        (this->*step)(txn);
-      }));
-    } while (rows_left_ <= 0);
-    return absl::OkStatus();
-  }
-
-  // Whether the holder has no chunk left.
-  bool Release(Transaction& txn, int64_t holder) {
-    const std::vector<int64_t> chunks = SomeChunksOf(txn, holder, rows_left_);
-    for (const int64_t chunk : chunks) {
-      ReleaseChunk(txn, holder, chunk, removed_);
-    }
-    rows_left_ -= std::ssize(chunks);
-    return rows_left_ > 0;
-  }
-
-  void PurgeVersions(Transaction& txn) {
-    const Micros horizon = HorizonOf(txn);
-    for (; rows_left_ > 0; --rows_left_) {
-      const std::optional<VersionRow> version = TakeEndedVersion(txn, horizon);
-      if (!version || !Release(txn, version->id)) return;
-      const auto number = static_cast<int64_t>(version->number);
-      RemovePinsIn(txn, version->model, {number, number});
-      ClearVersionFlags(txn, *version);
-      RefundVersion(txn, NamespaceOf(version->model), version->id);
-      RemoveVersion(txn, *version);
-      EndTagsOf(txn, *version);
-      report_.set_purged_version_count(report_.purged_version_count() + 1);
-    }
-  }
-
-  void DropUploads(Transaction& txn) {
-    const Micros horizon = HorizonOf(txn);
-    RemoveCommittedUploads(txn, horizon);
-    rows_left_ -= RemoveExpiredReceipts(txn, horizon, rows_left_);
-    for (; rows_left_ > 0; --rows_left_) {
-      const std::optional<int64_t> id = TakeExpiredUpload(txn, horizon);
-      if (!id) return;
-      EndExcuse(txn, *id);
-      if (!Release(txn, *id)) return;
-      DropParts(txn, *id);
-      RemoveUpload(txn, *id);
-      report_.set_expired_upload_count(report_.expired_upload_count() + 1);
-    }
-  }
-
-  void ForgetExpiries(Transaction& txn) {
-    rows_left_ -= ForgetOldExpiries(txn, HorizonOf(txn),
-                                    store_.options().tag_grace, rows_left_);
   }
 
   // Reports what is in doubt, and corrects the rows of packs where that is
@@ -260,7 +190,7 @@ class Collector {
 
   absl::Status RemoveDeadPacks() {
     std::vector<PackRow> due;
-    TK_RETURN_IF_ERROR(catalog().Apply(Lock::All(), [&](Transaction& txn) {
+    TK_RETURN_IF_ERROR(catalog().Apply(Lock::OfUpkeep(), [&](Transaction& txn) {
       const CollectionRules rules = RulesAt(txn);
       due.clear();
       report_.clear_retired_size();
@@ -281,7 +211,7 @@ class Collector {
       TK_ASSIGN_OR_RETURN(
           const int64_t size,
           catalog().Update(
-              Lock::All(),
+              Lock::None(),
               [&](Transaction& txn) { return RemovePackRow(txn, pack.id); },
               Catalog::Sync::kLazy));
       report_.set_freed_size(report_.freed_size() + size);
@@ -305,7 +235,7 @@ class Collector {
   const CollectOptions& options_;
   v1::CollectResponse report_;
   ChunkTotals removed_;
-  int64_t rows_left_ = 0;
+
   ChunkMover mover_;
 };
 
@@ -316,7 +246,7 @@ absl::StatusOr<bool> TakeCollectionTurn(Store& store, absl::Duration interval) {
   // Each replica measures time for itself, whether or not it gets the turn.
   TK_RETURN_IF_ERROR(store.horizon().Advance(store.catalog()));
   return store.catalog().Update(
-      Lock::All(),
+      Lock::OfUpkeep(),
       [&](Transaction& txn) {
         const Micros last =
             GetVariable(txn, Variable::kCollectionBegan).value_or(0);

@@ -73,13 +73,16 @@ absl::Status Recoder::FreeBases(ChunkTotals& removed) {
 
     // One that a delta still needs comes back to the collector.
     const ChunkTotals before = removed;
-    TK_RETURN_IF_ERROR(
-        store_.catalog().Apply(Lock::All(), [&](Transaction& txn) {
-          removed = before;
-          for (const DeltaFamily& family : families) {
-            ReleaseChunk(txn, kCollectorHolder, family.base, removed);
-          }
-        }));
+    Lock lock;
+    std::vector<Hold> holds;
+    for (const DeltaFamily& family : families) {
+      lock.names.insert(family.space);
+      holds.push_back({kCollectorHolder, family.base});
+    }
+    TK_RETURN_IF_ERROR(store_.catalog().Apply(lock, [&](Transaction& txn) {
+      removed = before;
+      ReleaseHolds(txn, holds, removed);
+    }));
   }
 }
 
@@ -151,7 +154,7 @@ absl::StatusOr<bool> Recoder::RecodeVersion(const VersionRow& version) {
   TK_RETURN_IF_ERROR(mover_.Commit());
   const bool finished = done >= plan.size();
   TK_RETURN_IF_ERROR(store_.catalog().Apply(
-      Lock::All(),
+      finished ? Lock::Of(space) : Lock::OfUpkeep(),
       [&](Transaction& txn) {
         if (finished) {
           DequeueFromRecoding(txn, version);
@@ -166,32 +169,43 @@ absl::StatusOr<bool> Recoder::RecodeVersion(const VersionRow& version) {
 
 absl::Status Recoder::RecodePage(const std::string& space,
                                  std::span<const Recoding> page) {
+  std::vector<Digest> hashes;
+  std::vector<Digest> earlier_hashes;
+  for (const Recoding& item : page) {
+    hashes.push_back(item.hash);
+    earlier_hashes.push_back(item.earlier.value_or(Digest()));
+  }
   std::vector<std::tuple<const Recoding*, ChunkRow, std::optional<ChunkRow>>>
       due;
-  std::vector<ChunkRef> reads;
   TK_RETURN_IF_ERROR(store_.catalog().Inspect([&](Transaction& txn) {
+    const Pending<FoundChunks> rows = AskForChunks(txn, space, hashes);
+    const Pending<FoundChunks> earlier =
+        AskForChunks(txn, space, earlier_hashes);
     due.clear();
-    reads.clear();
-    for (const Recoding& item : page) {
-      const std::optional<ChunkRow> row = FindChunk(txn, space, item.hash);
+    std::vector<int64_t> ids;
+    for (size_t i = 0; i < page.size(); ++i) {
+      const std::optional<ChunkRow>& row = (*rows)[i];
       if (!row || row->codec != kPlainCodec || row->place.pack == 0 ||
-          row->damaged) {
+          row->damaged)
         continue;
-      }
-      std::optional<ChunkRow> earlier;
-      if (item.earlier && !IsBase(txn, row->id)) {
-        earlier = FindChunk(txn, space, *item.earlier);
-      }
-      if (earlier && earlier->damaged) earlier.reset();
-      due.emplace_back(&item, *row, earlier);
-      reads.push_back(row->ref);
-      if (earlier) reads.push_back(earlier->ref);
+      due.emplace_back(&page[i], *row, (*earlier)[i]);
+      ids.push_back(row->id);
+    }
+    const auto deltas = AskForADeltaOf(txn, ids);
+    for (size_t i = 0; i < due.size(); ++i) {
+      std::optional<ChunkRow>& against = std::get<2>(due[i]);
+      if ((*deltas)[i] || (against && against->damaged)) against.reset();
     }
   }));
+  std::vector<ChunkRef> reads;
+  for (const auto& [item, row, earlier] : due) {
+    reads.push_back(row.ref);
+    if (earlier) reads.push_back(earlier->ref);
+  }
   reader_.Expect(space, reads);
   for (auto& [item, row, earlier] : due) {
     TK_RETURN_IF_ERROR(cancel_check_());
-    if (earlier && reader_.is_remote()) {
+    if (earlier && store_.fetcher() != nullptr) {
       // A cache may still have what the bucket has lost.
       const absl::Status there = reader_.Confirm(space, *earlier);
       if (!IsLost(there)) TK_RETURN_IF_ERROR(there);

@@ -15,6 +15,7 @@
 
 #include "absl/time/time.h"
 #include "tensorkeep/base/cancel_check.h"
+#include "tensorkeep/storage/catalog/tables/chunk_changes.h"
 #include "tensorkeep/storage/chunks/chunk_reader.h"
 #include "tensorkeep/storage/maintenance/chunk_mover.h"
 #include "tensorkeep/storage/maintenance/recoding_plan.h"

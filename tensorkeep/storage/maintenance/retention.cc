@@ -18,6 +18,8 @@ namespace tensorkeep {
 namespace {
 
 constexpr int kMaxDeletedListed = 1000;
+// In versions judged. Each model takes several round trips of its own.
+constexpr int64_t kCostOfAModel = 20;
 
 // A request, once checked.
 struct RuleChange {
@@ -57,7 +59,7 @@ bool IsNamespaceInUse(Transaction& txn, const std::string& space) {
   const Scope::Range range = {space + '/', PastNamespace(space)};
   return FirstModelFrom(txn, range.first).value_or(range.second) <
              range.second ||
-         !RulesIn(txn, range, 1).empty() || OwnQuotaOf(txn, space);
+         !RulesIn(txn, range, 1).empty() || *AskForOwnQuota(txn, space);
 }
 
 // A bare name is a model of the namespace "default". Whoever gives the name of
@@ -97,13 +99,14 @@ class RuleSweep {
       // Mostly there is nothing to delete, and then no writer has to wait.
       TK_ASSIGN_OR_RETURN(Batch batch,
                           store_.catalog().Query([&](Transaction& txn) {
-                            return Step(txn, /*apply=*/false);
+                            return Step(txn, std::nullopt);
                           }));
       if (!dry_run_ && !batch.doomed.empty()) {
-        TK_ASSIGN_OR_RETURN(
-            batch, store_.catalog().Update(Lock::All(), [&](Transaction& txn) {
-              return Step(txn, /*apply=*/true);
-            }));
+        const std::string space(NamespaceOf(batch.doomed.front().first));
+        TK_ASSIGN_OR_RETURN(batch, store_.catalog().Update(
+                                       Lock::Of(space), [&](Transaction& txn) {
+                                         return Step(txn, space);
+                                       }));
       }
       for (auto& [model, numbers] : batch.doomed) {
         std::ranges::reverse(numbers);
@@ -136,16 +139,26 @@ class RuleSweep {
     }
   }
 
-  Batch Step(Transaction& txn, bool apply) const {
+  // It deletes only within the namespace `locked`, and stops at its end.
+  Batch Step(Transaction& txn, const std::optional<std::string>& locked) const {
     // A catalog in doubt may have rules that are old, and lack newer tags.
     if (!CollectionSuspension(txn).empty()) return {.next = {end_}};
     Batch batch{.next = at_};
     Position& at = batch.next;
-    for (int64_t budget = kPruneBatch; budget > 1 && at.model < end_;) {
-      --budget;
+    std::string end = end_;
+    if (locked) {
+      if (at.model < *locked + '/') at = {*locked + '/'};
+      end = std::min(end, PastNamespace(*locked));
+    }
+    for (int64_t budget = kPruneBatch;
+         budget > kCostOfAModel && at.model < end;) {
+      budget -= kCostOfAModel;
       const std::string model = FirstModelFrom(txn, at.model).value_or(end_);
-      const std::optional<KeepRule> keep =
-          model < end_ ? RuleFor(txn, model) : std::nullopt;
+      if (model >= end) {
+        at = {end};
+        break;
+      }
+      const std::optional<KeepRule> keep = RuleFor(txn, model);
       if (!keep) {
         const auto next = RulesIn(txn, {PastModel(model), end_}, 1);
         at = {next.empty() ? end_ : next.front().target};
@@ -155,7 +168,7 @@ class RuleSweep {
       if (!keep->keeps_all()) {
         Pruner pruner(txn, store_, model, *keep);
         below = pruner.Judge(at.below, budget);
-        if (apply) pruner.Delete();
+        if (locked) pruner.Delete();
         if (!pruner.doomed().empty()) {
           batch.doomed.emplace_back(model, pruner.doomed());
         }
@@ -211,8 +224,8 @@ absl::StatusOr<v1::SetRetentionResponse> SetRetention(
       WriteOnce<Response>(store, change.space(), request, save).status());
   TK_ASSIGN_OR_RETURN(Response report, sweep.Run(hooks));
   if (request.idempotency_key().empty()) return report;
-  // The answer is known only now, so it has a second receipt, under a name
-  // that no namespace can have.
+  // The answer is known only now, so it has a second receipt, under a name that
+  // no namespace can have.
   return WriteOnce<Response>(store, change.space() + "@applied", request,
                              [&](Transaction&, Response& out) {
                                out = report;

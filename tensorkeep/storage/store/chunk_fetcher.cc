@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include <algorithm>
+#include <iterator>
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/base/limits.h"
 #include "tensorkeep/storage/catalog/tables/chunk_table.h"
@@ -27,56 +29,6 @@ uint64_t CostOf(const ChunkRef& ref) { return ref.size + kKiB; }
 absl::Status LookCloser() {
   return MakeError(Reason::kDamagedData, "the chunk is not as it was listed");
 }
-
-// Looks up all the chunks of a pack at once, since a reader usually wants a
-// chunk's neighbours too.
-class ChunkLocator {
- public:
-  struct Place {
-    int64_t pack = 0;
-    PackRange range;
-    StoredChunk form;  // With its bytes only if it lies in the catalog.
-  };
-
-  ChunkLocator(Transaction& txn, bool list_packs)
-      : txn_(txn), list_packs_(list_packs) {}
-
-  std::optional<Place> Find(const ChunkKey& key) {
-    if (const auto found = listed_.find(key.second); found != listed_.end()) {
-      return found->second;
-    }
-    const absl::StatusOr<ChunkRow> row =
-        FindReadableChunk(txn_, key.first, key.second);
-    if (!row.ok()) return std::nullopt;
-    Place place{row->place.pack, row->range(), {row->codec, {}, row->base}};
-    if (place.pack == 0) {
-      place.form.bytes = Bytes(ReadInlineChunk(txn_, row->id));
-    } else if (!pack_names.contains(place.pack)) {
-      pack_names[place.pack] = NameOfPack(txn_, place.pack);
-      if (list_packs_) List(key.first, place.pack);
-    }
-    return place;
-  }
-
-  absl::flat_hash_map<int64_t, std::string> pack_names;
-
- private:
-  void List(const std::string& space, int64_t pack) {
-    listed_.clear();
-    for (const ListedChunk& chunk : ChunksOfPack(txn_, pack)) {
-      if (chunk.space != space || !IsKnownCodec(chunk.codec) ||
-          chunk.stored_size == 0 || chunk.stored_size > kMaxChunkBytes) {
-        continue;
-      }
-      listed_[chunk.ref.hash] = {
-          pack, chunk.range(), {chunk.codec, {}, chunk.base}};
-    }
-  }
-
-  Transaction& txn_;
-  const bool list_packs_;
-  absl::flat_hash_map<Digest, Place> listed_;
-};
 
 }  // namespace
 
@@ -178,49 +130,58 @@ std::shared_ptr<ChunkFetcher::Flight> ChunkFetcher::LaunchIfAbsent(
   return Launch(key, ref);
 }
 
-std::vector<ChunkFetcher::Request> ChunkFetcher::Plan(Flights flights) {
-  std::vector<std::optional<ChunkLocator::Place>> places(flights.size());
-  absl::flat_hash_map<int64_t, std::string> pack_names;
-  const absl::Status status = catalog_.Inspect([&](Transaction& txn) {
-    ChunkLocator locator(txn, /*list_packs=*/flights.size() > 2);
-    for (size_t i = 0, wanted = flights.size(); i < flights.size(); ++i) {
-      places[i] = locator.Find(flights[i]->key);
-      if (i >= wanted || !places[i] || !places[i]->form.base) continue;
-      const ChunkRef base = *places[i]->form.base;
-      const absl::MutexLock lock(&mutex_);
-      if (auto flight =
-              LaunchIfAbsent({flights[i]->key.first, base.hash}, base)) {
-        flights.push_back(std::move(flight));
-        places.emplace_back();
-      }
-    }
-    pack_names = std::move(locator.pack_names);
+std::vector<Location> ChunkFetcher::Locate(const Flights& flights) {
+  if (flights.empty()) return {};
+  std::vector<Digest> hashes;
+  for (const auto& flight : flights) hashes.push_back(flight->ref.hash);
+  auto places = catalog_.Query([&](Transaction& txn) {
+    return LocateChunks(txn, flights.front()->key.first, hashes);
   });
+  if (!places.ok())
+    return std::vector<Location>(flights.size(), places.status());
+  for (Location& place : *places) {
+    if (!place.ok()) place = LookCloser();
+  }
+  return *std::move(places);
+}
+
+std::vector<ChunkFetcher::Request> ChunkFetcher::Plan(Flights flights) {
+  std::vector<Location> places = Locate(flights);
+  Flights bases;
+  for (size_t i = 0; i < flights.size(); ++i) {
+    if (!places[i].ok() || !places[i]->row.base) continue;
+    const ChunkRef& base = *places[i]->row.base;
+    const absl::MutexLock lock(&mutex_);
+    if (auto flight = LaunchIfAbsent({flights[i]->key.first, base.hash}, base))
+      bases.push_back(std::move(flight));
+  }
+  std::ranges::move(Locate(bases), std::back_inserter(places));
+  std::ranges::move(bases, std::back_inserter(flights));
 
   std::vector<Request> requests;
   absl::flat_hash_map<int64_t, size_t> newest;  // For each pack.
   for (size_t i = 0; i < flights.size(); ++i) {
     Flight& flight = *flights[i];
-    std::optional<ChunkLocator::Place>& place = places[i];
-    if (!status.ok() || !place) {
-      Land(flight, status.ok() ? LookCloser() : status);
+    if (!places[i].ok()) {
+      Land(flight, places[i].status());
       continue;
     }
-    flight.form = place->form;
-    if (place->pack == 0) {
-      Land(flight, place->form.bytes);
+    auto& [row, pack_name, inline_bytes] = *places[i];
+    flight.form = {row.codec, {}, row.base};
+    if (row.place.pack == 0) {
+      Land(flight, Bytes(std::move(inline_bytes)));
       continue;
     }
-    const PackRange range = place->range;
+    const PackRange range = row.range();
     const auto continues = [&](const Request& request) {
       const uint64_t end = request.ranges.back().end();
       return range.offset >= end && range.offset - end <= kMaxGapBytes &&
              range.end() - request.ranges.front().offset <= kMaxRequestBytes;
     };
-    const auto [last, first] = newest.try_emplace(place->pack);
+    const auto [last, first] = newest.try_emplace(row.place.pack);
     if (first || !continues(requests[last->second])) {
       last->second = requests.size();
-      requests.push_back({pack_names[place->pack]});
+      requests.push_back({pack_name});
     }
     requests[last->second].ranges.push_back(range);
     requests[last->second].flights.push_back(flights[i]);

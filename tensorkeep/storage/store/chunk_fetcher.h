@@ -17,6 +17,7 @@
 #include "tensorkeep/base/executor.h"
 #include "tensorkeep/base/lru.h"
 #include "tensorkeep/storage/catalog/catalog.h"
+#include "tensorkeep/storage/catalog/tables/chunk_table.h"
 #include "tensorkeep/storage/model/engine_counters.h"
 #include "tensorkeep/storage/model/stored_chunk.h"
 #include "tensorkeep/storage/packs/pack_store.h"
@@ -72,6 +73,8 @@ class ChunkFetcher {
 
   absl::StatusOr<StoredChunk> Await(const ChunkKey& key, const ChunkRef& ref);
 
+  // The flights are of one namespace.
+  std::vector<Location> Locate(const Flights& flights);
   // Adds the bases of deltas, and completes the fetches that need no request.
   std::vector<Request> Plan(Flights flights);
   void Fetch(const Request& request);

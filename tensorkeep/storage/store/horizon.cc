@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
+#include <map>
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/storage/catalog/tables/backup_table.h"
 #include "tensorkeep/storage/catalog/tables/variable_table.h"
+#include "tensorkeep/storage/model/paging.h"
 
 namespace tensorkeep {
 namespace {
@@ -45,13 +47,19 @@ struct ClockJump {
 
 Horizon::Reading Horizon::Measure(Transaction& txn) const {
   const Uptime uptime = uptime_();
-  const std::optional<Micros> saved = GetVariable(txn, Variable::kHorizon);
+  // In one statement, since a write of another lock may change them meanwhile.
+  const auto found = VariablesUnder(txn, Variable::kHorizon, kMaxPageSize);
+  const std::map<std::string_view, int64_t> values(found.begin(), found.end());
+  const auto value = [&](std::string_view name) {
+    return values.contains(name) ? std::optional(values.at(name))
+                                 : std::nullopt;
+  };
+  const std::optional<Micros> saved = value(Variable::kHorizon);
   if (!saved) return {txn.now(), uptime};
 
   std::optional<Reading> start;
-  if (GetVariable(txn, Variable::kHorizonBoot) == uptime.boot) {
-    const Micros micros =
-        GetVariable(txn, Variable::kHorizonUptime).value_or(0);
+  if (value(Variable::kHorizonBoot) == uptime.boot) {
+    const Micros micros = value(Variable::kHorizonUptime).value_or(0);
     start = {*saved, {uptime.boot, micros}};
   } else {
     const absl::MutexLock lock(&mutex_);
@@ -91,7 +99,7 @@ absl::Status Horizon::Advance(Catalog& catalog) {
   // If the write is lost, the earlier reading is still true.
   TK_ASSIGN_OR_RETURN(
       const Reading reading,
-      catalog.Update(Lock::All(), advance, Catalog::Sync::kLazy));
+      catalog.Update(Lock::OfUpkeep(), advance, Catalog::Sync::kLazy));
   const absl::MutexLock lock(&mutex_);
   own_ = reading;
   return absl::OkStatus();

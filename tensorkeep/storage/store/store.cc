@@ -82,14 +82,16 @@ absl::StatusOr<std::unique_ptr<Store>> Store::Open(
   TK_ASSIGN_OR_RETURN(const SeenPacks seen,
                       LookAtPacks(*catalog, *packs, options));
   StoreRow row;
-  TK_RETURN_IF_ERROR(catalog->Write(Lock::All(), [&](Transaction& txn) {
-    // Another server came first, and may have written since the listing.
-    const bool late =
-        HasReplicas(*catalog, options) && !ReadStoreRow(txn).id.empty();
-    TK_RETURN_IF_ERROR(Reconcile(txn, late ? SeenPacks{seen.marker} : seen));
-    row = ReadStoreRow(txn);
-    return absl::OkStatus();
-  }));
+  TK_RETURN_IF_ERROR(catalog->Write(
+      seen.names ? Lock::All() : Lock::OfUpkeep(), [&](Transaction& txn) {
+        // Another server came first, and may have written since the listing.
+        const bool late =
+            HasReplicas(*catalog, options) && !ReadStoreRow(txn).id.empty();
+        TK_RETURN_IF_ERROR(
+            Reconcile(txn, late ? SeenPacks{seen.marker} : seen));
+        row = ReadStoreRow(txn);
+        return absl::OkStatus();
+      }));
   if (!seen.marker) {
     // Written while the generation is 0, so that a crash here is harmless.
     TK_RETURN_IF_ERROR(
@@ -110,7 +112,7 @@ absl::Status Store::AdvanceGeneration() {
     TK_ASSIGN_OR_RETURN(seen.marker, ReadMarker(*packs_, options_.format()));
   }
   StoreRow row;
-  TK_RETURN_IF_ERROR(catalog_->Write(Lock::All(), [&](Transaction& txn) {
+  TK_RETURN_IF_ERROR(catalog_->Write(Lock::OfUpkeep(), [&](Transaction& txn) {
     if (seen.marker) TK_RETURN_IF_ERROR(Reconcile(txn, seen));
     row = ReadStoreRow(txn);
     ++row.generation;

@@ -116,8 +116,8 @@ absl::StatusOr<v1::WatchResponse> EventsSince(Store& store,
   if (!expired) return events;
   // A cursor can pass only a move that is recorded. If that fails now, the
   // event comes with a later answer.
-  absl::StatusOr<v1::WatchResponse> with_expiry =
-      store.catalog().Update(Lock::All(), [&](Transaction& txn) {
+  absl::StatusOr<v1::WatchResponse> with_expiry = store.catalog().Update(
+      Lock::Of(NamespaceOf(ref.model)), [&](Transaction& txn) {
         RecordExpiry(txn, ref, store.horizon().At(txn));
         return ReadEvents(txn, ref, given);
       });

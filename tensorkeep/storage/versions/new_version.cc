@@ -5,6 +5,7 @@
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/base/limits.h"
 #include "tensorkeep/rpc/convert.h"
+#include "tensorkeep/storage/catalog/tables/account_table.h"
 #include "tensorkeep/storage/catalog/tables/version_flags.h"
 #include "tensorkeep/storage/versions/tags.h"
 
@@ -60,26 +61,58 @@ absl::StatusOr<NewVersion> NewVersion::Prepare(const WriteTarget& target,
   return version;
 }
 
-VersionRow NewVersion::Insert(Transaction& txn, int64_t id) const {
-  VersionRow made = row;
+VersionInserter::VersionInserter(Transaction& txn, Store& store,
+                                 std::vector<std::string> models)
+    : txn_(txn),
+      store_(store),
+      models_(std::move(models)),
+      stored_numbers_(AskForLastNumbers(txn, models_)) {}
+
+void VersionInserter::Flush() {
+  if (waiting_.empty()) return;
+  InsertVersions(txn_, waiting_);
+  int64_t manifest_bytes = 0;
+  for (const VersionWithManifest& version : waiting_)
+    manifest_bytes += std::ssize(version.manifest);
+  ChargeVersions(txn_, NamespaceOf(waiting_.front().row.model),
+                 std::ssize(waiting_), manifest_bytes);
+  waiting_.clear();
+}
+
+VersionRow VersionInserter::Insert(const NewVersion& version, int64_t id) {
+  VersionRow made = version.row;
+  uint64_t& last_number = LastNumber(made.model);
   made.id = id;
-  made.created = txn.now();
-  made.expires = made.ends = After(txn.now(), ttl);
-  made.number = LastNumberOf(txn, made.model).value_or(0) + 1;
-  if (provenance) {
+  made.created = txn_.now();
+  made.expires = made.ends = After(txn_.now(), version.ttl);
+  made.number = last_number + 1;
+  if (const std::optional<Provenance>& provenance = version.provenance) {
     made.number = std::max(made.number, provenance->number);
     made.created = provenance->created;
     made.expires = made.ends = provenance->expires;
   }
+  last_number = made.number;
+
   // Found first, since the base may be "the newest" of this very model.
   std::optional<VersionRow> named;
-  if (base) {
-    if (const auto found = FindVersion(txn, *base); found.ok()) named = *found;
+  if (version.base) {
+    Flush();
+    if (const auto found = FindVersion(txn_, *version.base); found.ok())
+      named = *found;
   }
-  InsertVersion(txn, made, manifest);
-  QueueForRecoding(txn, made, named);
-  if (!tag.empty()) MoveTag(txn, made.model, tag, made.number);
+  waiting_.push_back({made, version.manifest});
+  if (IsWorthRecoding(made) || !version.tag.empty()) Flush();
+  QueueForRecoding(txn_, made, named);
+  if (!version.tag.empty()) MoveTag(txn_, made.model, version.tag, made.number);
   return made;
+}
+
+uint64_t& VersionInserter::LastNumber(const std::string& model) {
+  if (last_numbers_.empty()) {
+    for (size_t i = 0; i < models_.size(); ++i)
+      last_numbers_[models_[i]] = (*stored_numbers_)[i].value_or(0);
+  }
+  return last_numbers_[model];
 }
 
 }  // namespace tensorkeep

@@ -6,6 +6,8 @@
 #include <optional>
 #include <string>
 
+#include <vector>
+#include "absl/container/flat_hash_map.h"
 #include "tensorkeep/storage/catalog/tables/version_table.h"
 #include "tensorkeep/storage/model/manifest.h"
 #include "tensorkeep/storage/store/store.h"
@@ -39,19 +41,6 @@ struct NewVersion {
   static absl::StatusOr<NewVersion> Prepare(const WriteTarget& target,
                                             const Manifest& manifest);
 
-  // Numbers it, moves its tag and applies keep_last; and adds that to the
-  // answer to a put or a commit. `id` must hold all its chunks.
-  template <typename Response>
-  void Commit(Transaction& txn, int64_t id, Store& store,
-              Response& response) const {
-    *response.mutable_version() = Insert(txn, id).ToProto();
-    if (keep_last == 0) return;
-    const KeptLast kept = KeepLast(txn, store, row.model, keep_last, id);
-    response.mutable_deleted_versions()->Add(kept.deleted.begin(),
-                                             kept.deleted.end());
-    if (kept.notice) response.add_notices(*kept.notice);
-  }
-
   VersionRow row;
   std::string tag;
   absl::Duration ttl;
@@ -59,9 +48,45 @@ struct NewVersion {
   std::optional<Ref> base;
   std::string manifest;
   std::optional<Provenance> provenance;
+};
+
+// Adds versions to one namespace, in order. Those with no tag, base or
+// keep_last go in together. It must not outlive its arguments.
+class VersionInserter {
+ public:
+  // `models` are those that may get a version.
+  VersionInserter(Transaction& txn, Store& store,
+                  std::vector<std::string> models);
+
+  // Numbers the version, moves its tag and applies keep_last; and adds that to
+  // the answer to a put or a commit. `id` must hold all its chunks. `version`
+  // must live until the next Flush.
+  template <typename Response>
+  void Add(const NewVersion& version, int64_t id, Response& response) {
+    *response.mutable_version() = Insert(version, id).ToProto();
+    if (version.keep_last == 0) return;
+    Flush();
+    const KeptLast kept =
+        KeepLast(txn_, store_, version.row.model, version.keep_last, id);
+    response.mutable_deleted_versions()->Add(kept.deleted.begin(),
+                                             kept.deleted.end());
+    if (kept.notice) response.add_notices(*kept.notice);
+  }
+
+  // Inserts and charges what was added. Call it last, and before any query that
+  // should see those versions.
+  void Flush();
 
  private:
-  VersionRow Insert(Transaction& txn, int64_t id) const;
+  VersionRow Insert(const NewVersion& version, int64_t id);
+  uint64_t& LastNumber(const std::string& model);
+
+  Transaction& txn_;
+  Store& store_;
+  const std::vector<std::string> models_;
+  const Pending<std::vector<std::optional<int64_t>>> stored_numbers_;
+  absl::flat_hash_map<std::string, uint64_t> last_numbers_;
+  std::vector<VersionWithManifest> waiting_;
 };
 
 }  // namespace tensorkeep

@@ -75,21 +75,32 @@ int64_t Pruner::Judge(int64_t below, int64_t& budget) {
   const std::vector<VersionAge> versions =
       AgesBelow(txn_, model_, below, budget);
   budget -= std::ssize(versions);
+  std::vector<int64_t> old;
   for (const auto& [number, created, ends] : versions) {
     below = number;
     if (ends <= txn_.now()) continue;
     if (keep_.age > 0 && horizon() - created < keep_.age) continue;
     if (ends == kNever && IsAmongLastDurable(number)) continue;
-    if (!IsSpared(number)) doomed_.push_back(number);
+    old.push_back(number);
+  }
+  if (!old.empty()) {
+    // A following pin holds the newest version or a tagged one, so it needs no
+    // check.
+    const std::vector<bool> cared_for = AreCaredFor(
+        txn_, model_, old, After(horizon(), -store_.options().tag_grace));
+    for (size_t i = 0; i < old.size(); ++i) {
+      if (!cared_for[i] && !IsNeeded(old[i])) doomed_.push_back(old[i]);
+    }
   }
   return budget > 0 ? 0 : below;
 }
 
 void Pruner::Delete() {
-  for (const int64_t number : doomed_) {
-    HideVersions(txn_, model_, {number, number}, store_.options().grace,
-                 txn_.now(), /*again=*/false);
-  }
+  std::vector<NumberRange> ranges;
+  ranges.reserve(doomed_.size());
+  for (const int64_t number : doomed_) ranges.push_back({number, number});
+  HideVersions(txn_, model_, ranges, store_.options().grace, txn_.now(),
+               /*again=*/false);
 }
 
 int64_t Pruner::OldestKept(Micros time) {
@@ -108,14 +119,8 @@ bool Pruner::IsAmongLastDurable(int64_t number) {
   return number >= *oldest_durable_kept_;
 }
 
-// A following pin holds the newest version or a tagged one, so it needs no
-// check.
-bool Pruner::IsSpared(int64_t number) {
-  if (IsTaggedOrPinned(txn_, model_, number,
-                       After(horizon(), -store_.options().tag_grace)) ||
-      HasVersionFlag(txn_, model_, number, VersionFlag::kRestored)) {
-    return true;
-  }
+// As a fall-back for a damaged version, or as the base of an upload.
+bool Pruner::IsNeeded(int64_t number) {
   if (!newest_damaged_) newest_damaged_ = NewestDamagedVersion(txn_, model_);
   if (number < *newest_damaged_) return true;
   if (!bases_) bases_ = BasesOfUploads();

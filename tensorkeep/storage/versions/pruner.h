@@ -53,7 +53,7 @@ class Pruner {
   int64_t OldestKept(Micros time);
   Micros horizon();
   bool IsAmongLastDurable(int64_t number);
-  bool IsSpared(int64_t number);
+  bool IsNeeded(int64_t number);
   absl::flat_hash_set<uint64_t> BasesOfUploads();
 
   Transaction& txn_;

@@ -15,6 +15,14 @@ namespace {
 // So that a namespace that is full can still take data that it already has.
 int64_t RecordAllowance(int64_t quota) { return int64_t{kMiB} + quota / 16; }
 
+std::optional<int64_t> LimitOf(std::optional<int64_t> own,
+                               const StoreOptions& options) {
+  const uint64_t quota =
+      own ? *own : options.default_quota.value_or(kUnlimitedQuota);
+  if (quota >= uint64_t{kUnlimitedQuota}) return std::nullopt;
+  return static_cast<int64_t>(quota);
+}
+
 }  // namespace
 
 absl::StatusOr<v1::SetQuotaResponse> SetQuota(
@@ -42,10 +50,7 @@ absl::StatusOr<v1::SetQuotaResponse> SetQuota(
 
 std::optional<int64_t> QuotaOf(Transaction& txn, const StoreOptions& options,
                                std::string_view space) {
-  uint64_t quota = options.default_quota.value_or(kUnlimitedQuota);
-  if (const auto own = OwnQuotaOf(txn, space)) quota = *own;
-  if (quota >= uint64_t{kUnlimitedQuota}) return std::nullopt;
-  return static_cast<int64_t>(quota);
+  return LimitOf(*AskForOwnQuota(txn, space), options);
 }
 
 int64_t UsedOf(const Account& account, std::optional<int64_t> quota) {
@@ -57,33 +62,38 @@ int64_t UsedOf(const Account& account, std::optional<int64_t> quota) {
 QuotaGuard::QuotaGuard(Transaction& txn, const StoreOptions& options,
                        std::string_view space)
     : txn_(txn),
+      options_(options),
       space_(space),
-      quota_(QuotaOf(txn, options, space)),
-      before_(quota_ ? AccountOf(txn, space) : Account()) {}
+      own_quota_(AskForOwnQuota(txn, space)),
+      before_(AskForAccount(txn, space)) {}
+
+std::optional<int64_t> QuotaGuard::quota() const {
+  return LimitOf(*own_quota_, options_);
+}
 
 bool QuotaGuard::WouldRefuse(int64_t bytes) const {
-  return quota_ && bytes > 0 && bytes > *quota_ - UsedOf(before_, quota_);
+  return quota() && bytes > 0 && bytes > *quota() - UsedOf(before(), quota());
 }
 
 void QuotaGuard::ExcuseNewChunks(int64_t upload, int64_t size) {
   // A namespace that is above its quota gets no excuse, or it could go on
   // growing by one upload after another.
-  if (!quota_ || UsedOf(before_, quota_) > *quota_) return;
+  if (!quota() || UsedOf(before(), quota()) > *quota()) return;
   Excuse(txn_, space_, upload,
-         AccountOf(txn_, space_).chunks - before_.chunks - healed_, size);
+         AccountOf(txn_, space_).chunks - before().chunks - healed_, size);
 }
 
 absl::Status QuotaGuard::Check() const {
-  if (!quota_) return absl::OkStatus();
-  const int64_t used = UsedOf(before_, quota_);
-  const int64_t wanted = UsedOf(AccountOf(txn_, space_), quota_) - healed_;
-  if (wanted <= std::max(used, *quota_)) return absl::OkStatus();
+  if (!quota()) return absl::OkStatus();
+  const int64_t used = UsedOf(before(), quota());
+  const int64_t wanted = UsedOf(AccountOf(txn_, space_), quota()) - healed_;
+  if (wanted <= std::max(used, *quota())) return absl::OkStatus();
   return Error(
       Reason::kQuotaExceeded,
       "namespace {} uses {} of its quota of {}, and this write needs at least "
       "{} more. To make room, purge versions (rm --purge) or abort open "
       "uploads, and wait for the next collection; or have the quota raised",
-      Quote(space_), FormatBytes(used), FormatBytes(*quota_),
+      Quote(space_), FormatBytes(used), FormatBytes(*quota()),
       FormatBytes(wanted - used));
 }
 

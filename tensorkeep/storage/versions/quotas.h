@@ -25,7 +25,7 @@ std::optional<int64_t> QuotaOf(Transaction& txn, const StoreOptions& options,
 int64_t UsedOf(const Account& account, std::optional<int64_t> quota);
 
 // Checks that the changes between its construction and Check keep a namespace
-// within its quota. The transaction and the name must outlive it.
+// within its quota. Its arguments must outlive it.
 class QuotaGuard {
  public:
   QuotaGuard(Transaction& txn, const StoreOptions& options,
@@ -48,10 +48,14 @@ class QuotaGuard {
   absl::Status Check() const;
 
  private:
+  std::optional<int64_t> quota() const;
+  Account before() const { return before_->value_or(Account()); }
+
   Transaction& txn_;
+  const StoreOptions& options_;
   const std::string_view space_;
-  const std::optional<int64_t> quota_;
-  const Account before_;
+  const Pending<std::optional<int64_t>> own_quota_;
+  const Pending<std::optional<Account>> before_;
   int64_t healed_ = 0;
 };
 

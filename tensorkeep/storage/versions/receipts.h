@@ -6,7 +6,10 @@
 
 #include <string>
 
+#include <vector>
 #include "google/protobuf/message_lite.h"
+#include "tensorkeep/base/error.h"
+#include "tensorkeep/storage/catalog/tables/receipt_table.h"
 #include "tensorkeep/storage/store/store.h"
 
 namespace tensorkeep {
@@ -16,14 +19,33 @@ inline constexpr absl::Duration kReceiptLifetime = absl::Hours(1);
 // Equal for equal messages of one type, within one build.
 std::string CanonicalBytes(const google::protobuf::MessageLite& message);
 
-// Runs `body`, which fills `response`, unless `key` has a receipt; then that
-// fills it. `fingerprint` stands for the request: kKeyReused if it differs. An
-// empty key leaves no receipt. Each namespace has keys of its own.
-absl::Status Once(Transaction& txn, std::string_view space,
-                  const std::string& key, const Digest& fingerprint,
-                  google::protobuf::MessageLite& response,
-                  absl::FunctionRef<absl::Status()> body,
-                  absl::Duration lifetime = kReceiptLifetime);
+// The receipts of some requests in one namespace, which has keys of its own.
+// It must not outlive the transaction.
+class Receipts {
+ public:
+  // `keys` has one for each request. They differ, unless they are empty, which
+  // leaves no receipt.
+  Receipts(Transaction& txn, std::string_view space,
+           std::vector<std::string> keys);
+
+  // If the request has a receipt, fills `response` from it and returns true.
+  // `fingerprint` stands for the request: kKeyReused if it differs.
+  absl::StatusOr<bool> Replay(size_t request, const Digest& fingerprint,
+                              google::protobuf::MessageLite& response) const;
+
+  // Call Save after the last.
+  void Add(size_t request, const Digest& fingerprint,
+           const google::protobuf::MessageLite& response,
+           absl::Duration lifetime = kReceiptLifetime);
+  void Save();
+
+ private:
+  Transaction& txn_;
+  const std::string prefix_;
+  const std::vector<std::string> keys_;
+  const Pending<std::vector<std::optional<Receipt>>> found_;
+  std::vector<Receipt> added_;
+};
 
 // One durable transaction for a request with an idempotency key.
 template <typename Response, typename Request>
@@ -33,9 +55,16 @@ absl::StatusOr<Response> WriteOnce(
   const Digest fingerprint = Digest::Of(CanonicalBytes(request));
   Response response;
   absl::Status status =
-      store.catalog().Write(Lock::All(), [&](Transaction& txn) {
-        return Once(txn, space, request.idempotency_key(), fingerprint,
-                    response, [&] { return body(txn, response); });
+      store.catalog().Write(Lock::Of(space), [&](Transaction& txn) {
+        Receipts receipts(txn, space, {request.idempotency_key()});
+        TK_ASSIGN_OR_RETURN(const bool repeat,
+                            receipts.Replay(0, fingerprint, response));
+        if (repeat) return absl::OkStatus();
+        response.Clear();  // The transaction may have run before.
+        TK_RETURN_IF_ERROR(body(txn, response));
+        receipts.Add(0, fingerprint, response);
+        receipts.Save();
+        return absl::OkStatus();
       });
   if (!status.ok()) return status;
   return response;

@@ -122,8 +122,9 @@ absl::StatusOr<v1::DeleteResponse> DeleteVersions(
         }
         const Micros ended_by =
             request.purge() ? store.horizon().At(txn) : txn.now();
-        const std::vector<Micros> ends = HideVersions(
-            txn, ref.model, range, grace, ended_by, /*again=*/request.purge());
+        const std::vector<Micros> ends =
+            HideVersions(txn, ref.model, {&range, 1}, grace, ended_by,
+                         /*again=*/request.purge());
         out.set_deleted_count(ends.size());
         const bool followed =
             request.all() && RemoveFollowingPinsOf(txn, ref.model);

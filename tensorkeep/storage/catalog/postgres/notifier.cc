@@ -54,8 +54,7 @@ void PostgresNotifier::Converse(PostgresConnection& db) {
       models.assign(unsent_.begin(), unsent_.end());
       unsent_.clear();
     }
-    db.RunForEach("SELECT pg_notify('tensorkeep', ?1)", models,
-                  [](const std::string& model) { return std::tie(model); });
+    db.RunForEach("SELECT pg_notify('tensorkeep', ?1)", models, OneArg());
     db.Wait();
     counters_.catalog_statements += std::exchange(db.round_trips, 0);
     for (const std::string& model : db.TakeNotifications())

@@ -226,9 +226,12 @@ CREATE TABLE IF NOT EXISTS upkeep (
 ) STRICT, WITHOUT ROWID;
 )sql";
 
+// The "+ 0" in parts_by_key keeps a planner from taking either index of that
+// table for the other, as it may when both begin with the same column.
+//
 // Restoring an older dump over a PostgreSQL database leaves its newer tables in
-// place, with rows that are then wrong. The two indexes have the names under
-// which PostgreSQL had them in format 2.
+// place, with rows that are then wrong. The last two indexes have the names
+// under which PostgreSQL had them in format 2.
 inline constexpr std::string_view kFormat3Tables = R"sql(
 DROP TABLE IF EXISTS deltas;
 CREATE TABLE deltas (
@@ -246,7 +249,39 @@ CREATE INDEX deltas_by_base ON deltas (base, delta);
     PRIMARY KEY (version, bucket)
   ) STRICT;
 
-CREATE INDEX IF NOT EXISTS packs_state_deadline_idx ON packs (state, deadline);
+DROP TABLE IF EXISTS changes;
+  CREATE TABLE changes (
+    id INTEGER PRIMARY KEY,
+    time INTEGER NOT NULL,
+    kind INTEGER NOT NULL,
+    name TEXT NOT NULL,
+    tag TEXT NOT NULL,
+    number INTEGER NOT NULL,
+    page INTEGER NOT NULL
+  ) STRICT;
+
+  DROP TABLE IF EXISTS journal;
+  CREATE TABLE journal (
+    sequence INTEGER PRIMARY KEY,
+    state BLOB NOT NULL
+  ) STRICT;
+
+  ALTER TABLE parts RENAME TO old_parts;
+  CREATE TABLE parts (
+    upload INTEGER NOT NULL,
+    number INTEGER NOT NULL,
+    key BLOB NOT NULL,
+    size INTEGER NOT NULL,
+    declaration BLOB NOT NULL,
+    plan BLOB NOT NULL,
+    PRIMARY KEY (upload, number)
+  ) STRICT;
+  INSERT INTO parts SELECT * FROM old_parts;
+  DROP TABLE old_parts;
+  CREATE UNIQUE INDEX parts_by_key ON parts ((upload + 0), key);
+
+  CREATE INDEX untidy_uploads ON uploads (id) WHERE committed = 2;
+  CREATE INDEX IF NOT EXISTS packs_state_deadline_idx ON packs (state, deadline);
 CREATE INDEX IF NOT EXISTS packs_id_idx ON packs (id)
   WHERE state = 'sealed' AND live_size = 0;
 )sql";

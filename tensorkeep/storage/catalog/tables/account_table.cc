@@ -7,6 +7,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "tensorkeep/base/names.h"
+#include "tensorkeep/storage/catalog/tables/change_table.h"
 #include "tensorkeep/storage/catalog/tables/version_table.h"
 
 namespace tensorkeep {
@@ -41,14 +42,16 @@ void AddToUpload(Transaction& txn, std::string_view space, int64_t upload,
 
 }  // namespace
 
+Pending<std::optional<Account>> AskForAccount(Transaction& txn,
+                                              std::string_view space) {
+  return txn.Ask<Account>(
+      "SELECT chunk_size, record_size, excused_size FROM accounts WHERE "
+      "namespace = ?1",
+      {space});
+}
+
 Account AccountOf(Transaction& txn, std::string_view space) {
-  Account account;
-  txn.Each(
-      "SELECT chunk_size, record_size, excused_size FROM accounts "
-      "WHERE namespace = ?1",
-      {space},
-      [&](const Row& row) { account = {row.Int(0), row.Int(1), row.Int(2)}; });
-  return account;
+  return AskForAccount(txn, space)->value_or(Account());
 }
 
 std::vector<std::pair<std::string, Account>> AllAccounts(Transaction& txn) {
@@ -73,14 +76,17 @@ std::string NextNamespace(Transaction& txn, std::string_view space) {
   return storing.value_or(limited.value_or(""));
 }
 
-std::optional<int64_t> OwnQuotaOf(Transaction& txn, std::string_view space) {
-  return txn.Int("SELECT size FROM quotas WHERE namespace = ?1", {space});
+Pending<std::optional<int64_t>> AskForOwnQuota(Transaction& txn,
+                                               std::string_view space) {
+  return txn.Ask<int64_t>("SELECT size FROM quotas WHERE namespace = ?1",
+                          {space});
 }
 
 void SaveQuota(Transaction& txn, std::string_view space,
                std::optional<int64_t> size) {
   txn.Run("DELETE FROM quotas WHERE namespace = ?1", {space});
   if (size) txn.Run("INSERT INTO quotas VALUES (?1, ?2)", {space, *size});
+  NoteChange(txn, {Subject::Kind::kQuota, std::string(space)});
 }
 
 void Charge(Transaction& txn, std::string_view space, const Account& change) {
@@ -89,20 +95,22 @@ void Charge(Transaction& txn, std::string_view space, const Account& change) {
       "ON CONFLICT (namespace) DO UPDATE SET chunk_size = a.chunk_size + ?2, "
       "record_size = a.record_size + ?3, excused_size = a.excused_size + ?4",
       {space, change.chunks, change.records, change.excused});
-  if (change.records < 0) {
+  if (change.records <= 0) {
     txn.Run("DELETE FROM accounts WHERE namespace = ?1 AND record_size = 0",
             {space});
   }
 }
 
-void ChargeVersion(Transaction& txn, std::string_view space,
-                   int64_t manifest_size) {
-  Charge(txn, space, {.records = kVersionRecordBytes + manifest_size});
+void ChargeVersions(Transaction& txn, std::string_view space, int64_t count,
+                    int64_t manifest_bytes) {
+  if (count == 0) return;
+  Charge(txn, space, {.records = count * kVersionRecordBytes + manifest_bytes});
 }
 
-void RefundVersion(Transaction& txn, std::string_view space, int64_t version) {
-  Charge(txn, space,
-         {.records = -kVersionRecordBytes - ManifestSize(txn, version)});
+void RefundVersions(Transaction& txn, std::string_view space,
+                    std::span<const int64_t> versions) {
+  ChargeVersions(txn, space, -std::ssize(versions),
+                 -SizeOfManifests(txn, versions));
 }
 
 void ChargeUpload(Transaction& txn, std::string_view space, int64_t upload,
@@ -112,11 +120,15 @@ void ChargeUpload(Transaction& txn, std::string_view space, int64_t upload,
 
 void RefundUpload(Transaction& txn, int64_t upload) {
   const auto [space, account] = ChargeOfUpload(txn, upload);
-  if (txn.Change("DELETE FROM upload_charges WHERE upload = ?1", {upload}) ==
-      1) {
-    Charge(txn, space,
-           {.records = -account.records, .excused = -account.excused});
-  }
+  if (space.empty()) return;
+  txn.Run("DELETE FROM upload_charges WHERE upload = ?1", {upload});
+  Charge(txn, space,
+         {.records = -account.records, .excused = -account.excused});
+}
+
+void RefundUploadRecords(Transaction& txn, int64_t upload) {
+  const auto [space, account] = ChargeOfUpload(txn, upload);
+  AddToUpload(txn, space, upload, {.records = -account.records});
 }
 
 void Excuse(Transaction& txn, std::string_view space, int64_t upload,

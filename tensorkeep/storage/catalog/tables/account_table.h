@@ -13,6 +13,7 @@
 #include <utility>
 #include <vector>
 
+#include <span>
 #include "tensorkeep/storage/catalog/catalog.h"
 
 namespace tensorkeep {
@@ -30,8 +31,14 @@ struct Account {
   int64_t chunks = 0;
   int64_t records = 0;  // Manifests, and all else that describes the chunks.
   int64_t excused = 0;  // Of `chunks`, those that commits in progress made.
+
+  static Account From(const Row& row) {
+    return {row.Int(0), row.Int(1), row.Int(2)};
+  }
 };
 
+Pending<std::optional<Account>> AskForAccount(Transaction& txn,
+                                              std::string_view space);
 Account AccountOf(Transaction& txn, std::string_view space);
 std::vector<std::pair<std::string, Account>> AllAccounts(Transaction& txn);
 
@@ -40,22 +47,26 @@ std::string NextNamespace(Transaction& txn, std::string_view space);
 
 // nullopt stands for a namespace that has no quota of its own.
 inline constexpr int64_t kUnlimitedQuota = std::numeric_limits<int64_t>::max();
-std::optional<int64_t> OwnQuotaOf(Transaction& txn, std::string_view space);
+Pending<std::optional<int64_t>> AskForOwnQuota(Transaction& txn,
+                                               std::string_view space);
 void SaveQuota(Transaction& txn, std::string_view space,
                std::optional<int64_t> size);
 
 void Charge(Transaction& txn, std::string_view space, const Account& change);
 
-void ChargeVersion(Transaction& txn, std::string_view space,
-                   int64_t manifest_size);
-
-// Call it while the version still has its manifest.
-void RefundVersion(Transaction& txn, std::string_view space, int64_t version);
+// `manifest_bytes` is the sum for all `count` of them.
+void ChargeVersions(Transaction& txn, std::string_view space, int64_t count,
+                    int64_t manifest_bytes);
+// Call it while the versions, given by id, still have their manifests.
+void RefundVersions(Transaction& txn, std::string_view space,
+                    std::span<const int64_t> versions);
 
 // These are remembered with the upload, until RefundUpload takes them back.
 void ChargeUpload(Transaction& txn, std::string_view space, int64_t upload,
                   int64_t records);
 void RefundUpload(Transaction& txn, int64_t upload);
+// As RefundUpload, but what is excused stays so.
+void RefundUploadRecords(Transaction& txn, int64_t upload);
 
 // Excuses `bytes` more, but no more than `most` for this upload in all.
 void Excuse(Transaction& txn, std::string_view space, int64_t upload,

@@ -4,18 +4,11 @@
 
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/base/limits.h"
-#include "tensorkeep/storage/catalog/tables/account_table.h"
-#include "tensorkeep/storage/catalog/tables/pack_table.h"
+
 #include "tensorkeep/storage/model/paging.h"
 
 namespace tensorkeep {
 namespace {
-
-void DropCopy(Transaction& txn, int64_t chunk, int64_t pack,
-              int64_t stored_size) {
-  if (pack == 0) txn.Run("DELETE FROM inline_chunks WHERE chunk = ?1", {chunk});
-  AddLiveSize(txn, pack, -stored_size);
-}
 
 ChunkRef RefAt(const Row& row, int column) {
   return {row.Hash(column), static_cast<uint32_t>(row.Int(column + 1)),
@@ -32,69 +25,85 @@ ChunkRow ChunkFrom(const Row& row) {
           .damaged = row.Int(9) != 0};
 }
 
-void RemoveIfUnheld(Transaction& txn, int64_t chunk, ChunkTotals& removed);
-
-void ReleaseBase(Transaction& txn, int64_t delta, ChunkTotals& removed) {
-  if (const std::optional<int64_t> base = ClearBase(txn, delta)) {
-    RemoveIfUnheld(txn, *base, removed);
-  }
-}
-
-void RemoveIfUnheld(Transaction& txn, int64_t chunk, ChunkTotals& removed) {
-  if (LastHolder(txn, chunk)) return;
-  if (IsBase(txn, chunk)) return InsertHold(txn, kCollectorHolder, chunk);
-  const std::optional<ListedChunk> gone = txn.One<ListedChunk>(
-      "DELETE FROM chunks WHERE id = ?1 RETURNING *", {chunk});
-  if (!gone) return;
-  const auto size = static_cast<int64_t>(gone->stored_size);
-  ++removed.count;
-  removed.size += size;
-  DropCopy(txn, chunk, gone->place.pack, size);
-  Charge(txn, gone->space, {-size, -kChunkRecordBytes});
-  if (gone->codec == kDeltaCodec) ReleaseBase(txn, chunk, removed);
-}
-
 }  // namespace
 
 ListedChunk ListedChunk::From(const Row& row) {
   return {ChunkFrom(row), row.Text(1)};
 }
 
-std::optional<ChunkRow> FindChunk(Transaction& txn, std::string_view space,
-                                  const Digest& hash) {
-  std::optional<ChunkRow> found;
-  txn.Each("SELECT * FROM chunks WHERE namespace = ?1 AND hash = ?2",
-           {space, hash}, [&](const Row& row) { found = ChunkFrom(row); });
-  if (!found) return found;
-  found->ref.hash = hash;  // Even if the row is damaged.
-  if (found->codec != kDeltaCodec) return found;
-  txn.Each(
-      "SELECT hash, size, checksum, damaged "
-      "FROM deltas JOIN chunks ON id = base WHERE delta = ?1",
-      {found->id}, [&](const Row& row) {
-        found->base = RefAt(row, 0);
-        found->damaged = found->damaged || row.Int(3) != 0;
-      });
-  return found;
+ChunkRow ChunkRow::From(const Row& row) {
+  ChunkRow chunk = ChunkFrom(row);
+  if (chunk.codec == kDeltaCodec && row.Int(11) != 0) {
+    chunk.base = RefAt(row, 10);
+    chunk.damaged = chunk.damaged || row.Int(13) != 0;
+  }
+  return chunk;
 }
 
-absl::StatusOr<ChunkRow> FindReadableChunk(Transaction& txn,
-                                           std::string_view space,
-                                           const Digest& hash) {
-  std::optional<ChunkRow> row = FindChunk(txn, space, hash);
-  if (!row) {
-    return Error(Reason::kChunkNotFound, "chunk {} is not in the catalog",
-                 hash.ToString());
-  }
-  if (!IsKnownCodec(row->codec)) {
+std::optional<ChunkRow> FindChunk(Transaction& txn, std::string_view space,
+                                  const Digest& hash) {
+  return AskForChunks(txn, space, {&hash, 1})->front();
+}
+
+Pending<FoundChunks> AskForChunks(Transaction& txn, std::string_view space,
+                                  std::span<const Digest> hashes) {
+  return txn.AskForEach<ChunkRow>(
+      "SELECT c.*, b.hash, b.size, b.checksum, b.damaged FROM chunks c "
+      "LEFT JOIN chunks b ON b.id = (SELECT base FROM deltas WHERE c.codec = 2 "
+      "AND delta = c.id LIMIT 1) "
+      "WHERE c.namespace = ?1 AND c.hash = ?2",
+      hashes, [&](const Digest& hash) { return std::tie(space, hash); });
+}
+
+std::vector<Location> LocateChunks(Transaction& txn, std::string_view space,
+                                   std::span<const Digest> hashes,
+                                   size_t max_inline_bytes) {
+  std::vector<std::optional<LocatedChunk>> found(hashes.size());
+  txn.RunForEach(
+      "SELECT c.*, b.hash, b.size, b.checksum, b.damaged, (SELECT name FROM "
+      "packs WHERE c.pack <> 0 AND id = c.pack), "
+      "(SELECT bytes FROM inline_chunks WHERE c.pack = 0 AND c.size <= ?3 AND "
+      "chunk = c.id) FROM chunks c "
+      "LEFT JOIN chunks b ON b.id = (SELECT base FROM deltas WHERE c.codec = 2 "
+      "AND delta = c.id LIMIT 1) "
+      "WHERE c.namespace = ?1 AND c.hash = ?2",
+      hashes,
+      [&](const Digest& hash) {
+        return std::tie(space, hash, max_inline_bytes);
+      },
+      {[&](size_t run, const Row& row) {
+        found[run] = {ChunkRow::From(row), row.Text(14), row.Text(15)};
+      }});
+  txn.Wait();
+
+  const auto check = [&](size_t i) -> Location {
+    if (!found[i])
+      return Error(Reason::kChunkNotFound, "chunk {} is not in the catalog",
+                   hashes[i].ToString());
+    ChunkRow& row = found[i]->row;
+    TK_RETURN_IF_ERROR(MakeReadable(row));
+    if (row.place.pack == 0 &&
+        std::min<size_t>(row.ref.size, kMaxChunkBytes) > max_inline_bytes) {
+      return MakeError(Reason::kLimitExceeded, "the chunk is too large");
+    }
+    return *std::move(found[i]);
+  };
+  std::vector<Location> locations;
+  locations.reserve(hashes.size());
+  for (size_t i = 0; i < hashes.size(); ++i) locations.push_back(check(i));
+  return locations;
+}
+
+absl::Status MakeReadable(ChunkRow& row) {
+  if (!IsKnownCodec(row.codec)) {
     return Error(
         Reason::kNewerFormat,
         "chunk {} has codec {}, which this server does not know; upgrade it",
-        hash.ToString(), row->codec);
+        row.ref.hash.ToString(), row.codec);
   }
   // No form is larger than the plain one. A flipped bit must not claim a GiB.
-  row->stored_size = std::clamp<uint64_t>(row->stored_size, 1, kMaxChunkBytes);
-  return *row;
+  row.stored_size = std::clamp<uint64_t>(row.stored_size, 1, kMaxChunkBytes);
+  return absl::OkStatus();
 }
 
 std::vector<ChunkRow> DeltasThatAloneNeed(Transaction& txn,
@@ -102,8 +111,9 @@ std::vector<ChunkRow> DeltasThatAloneNeed(Transaction& txn,
                                           int64_t base) {
   std::vector<ChunkRow> deltas;
   if (LastHolder(txn, base) > kCollectorHolder) return deltas;
-  for (const Digest& hash : DeltasOf(txn, base)) {
-    const std::optional<ChunkRow> row = FindChunk(txn, space, hash);
+  const Pending<FoundChunks> rows =
+      AskForChunks(txn, space, DeltasOf(txn, base));
+  for (const std::optional<ChunkRow>& row : *rows) {
     if (row && !row->damaged) deltas.push_back(*row);
   }
   return deltas;
@@ -146,67 +156,6 @@ std::vector<CodecTotals> TotalsByCodec(Transaction& txn) {
       "GROUP BY codec");
 }
 
-std::optional<ChunkRow> HoldChunk(Transaction& txn, int64_t holder,
-                                  std::string_view space, const Digest& hash) {
-  std::optional<ChunkRow> row = FindChunk(txn, space, hash);
-  if (!row || row->damaged) return std::nullopt;
-  InsertHold(txn, holder, row->id);
-  return row;
-}
-
-int64_t AddChunk(Transaction& txn, int64_t holder, std::string_view space,
-                 const ChunkRef& ref, ChunkPlace place,
-                 std::string_view bytes) {
-  const std::optional<ChunkRow> old = FindChunk(txn, space, ref.hash);
-  const int64_t id = old ? old->id : txn.NextId();
-  InsertHold(txn, holder, id);
-  if (old && !old->damaged) return 0;
-  if (old) {
-    // The id stays, so that the new copy heals every holder.
-    DropCopy(txn, id, old->place.pack, old->stored_size);
-    txn.Run("DELETE FROM chunks WHERE id = ?1", {id});
-    ChunkTotals removed;
-    if (old->base) ReleaseBase(txn, id, removed);
-  }
-  txn.Run("INSERT INTO chunks VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?4, 0)",
-          {id, space, ref.hash, ref.size, ref.checksum, kPlainCodec, place.pack,
-           place.offset});
-  if (place.pack == 0) {
-    txn.Run("INSERT INTO inline_chunks VALUES (?1, ?2)", {id, Binary{bytes}});
-  }
-  AddLiveSize(txn, place.pack, ref.size);
-  const int64_t replaced = old ? static_cast<int64_t>(old->stored_size) : 0;
-  Charge(txn, space, {ref.size - replaced, old ? 0 : kChunkRecordBytes});
-  return old ? ref.size - replaced : 0;
-}
-
-void MoveChunk(Transaction& txn, std::string_view space, const ChunkRow& row,
-               const ChunkRow& to) {
-  const bool same_base = row.base && to.base && row.base->hash == to.base->hash;
-  std::optional<ChunkRow> base;
-  if (to.base && !same_base) {
-    base = FindChunk(txn, space, to.base->hash);
-    if (!base || base->damaged || base->codec == kDeltaCodec ||
-        base->id == row.id || IsBase(txn, row.id)) {
-      return;
-    }
-  }
-  if (txn.Change("UPDATE chunks SET pack = ?3, pack_offset = ?4, codec = ?5, "
-                 "stored_size = ?6 WHERE id = ?1 AND pack = ?2",
-                 {row.id, row.place.pack, to.place.pack, to.place.offset,
-                  to.codec, to.stored_size}) != 1) {
-    return;
-  }
-  const auto before = static_cast<int64_t>(row.stored_size);
-  const auto after = static_cast<int64_t>(to.stored_size);
-  DropCopy(txn, row.id, row.place.pack, before);
-  AddLiveSize(txn, to.place.pack, after);
-  if (after != before) Charge(txn, space, {after - before});
-  ChunkTotals removed;
-  if (row.base && !same_base) ReleaseBase(txn, row.id, removed);
-  if (base) SetBase(txn, row.id, base->id);
-}
-
 void SetDamaged(Transaction& txn, const ChunkRow& row, bool damaged) {
   txn.Run("UPDATE chunks SET damaged = ?3 WHERE id = ?1 AND pack = ?2",
           {row.id, row.place.pack, damaged});
@@ -215,12 +164,6 @@ void SetDamaged(Transaction& txn, const ChunkRow& row, bool damaged) {
 void MarkPackDamaged(Transaction& txn, int64_t pack) {
   txn.Run("UPDATE chunks SET damaged = 1 WHERE pack = ?1 AND pack <> 0",
           {pack});
-}
-
-void ReleaseChunk(Transaction& txn, int64_t holder, int64_t chunk,
-                  ChunkTotals& removed) {
-  RemoveHold(txn, holder, chunk);
-  RemoveIfUnheld(txn, chunk, removed);
 }
 
 }  // namespace tensorkeep

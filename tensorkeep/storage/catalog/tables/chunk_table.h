@@ -1,5 +1,5 @@
-// The tables `chunks` and `inline_chunks`: where each chunk lies. The changes
-// here also keep the chunk's holds, its pack's count and its account right.
+// The tables `chunks` and `inline_chunks`: where each chunk lies.
+// chunk_changes.h adds, moves and removes them.
 
 #ifndef TENSORKEEP_STORAGE_CATALOG_TABLES_CHUNK_TABLE_H_
 #define TENSORKEEP_STORAGE_CATALOG_TABLES_CHUNK_TABLE_H_
@@ -10,6 +10,8 @@
 #include <string_view>
 #include <vector>
 
+#include <span>
+#include "tensorkeep/base/limits.h"
 #include "tensorkeep/storage/catalog/catalog.h"
 #include "tensorkeep/storage/catalog/tables/hold_table.h"
 #include "tensorkeep/storage/model/stored_chunk.h"
@@ -34,20 +36,35 @@ struct ChunkRow {
   std::optional<ChunkRef> base;  // Of a delta.
 
   PackRange range() const { return {place.offset, stored_size}; }
-};
 
-struct ChunkTotals {
-  uint64_t count = 0;
-  uint64_t size = 0;
+  // From all the columns of the table, and then the hash, size, checksum and
+  // damage mark of its base.
+  static ChunkRow From(const Row& row);
 };
 
 std::optional<ChunkRow> FindChunk(Transaction& txn, std::string_view space,
                                   const Digest& hash);
+using FoundChunks = std::vector<std::optional<ChunkRow>>;
+Pending<FoundChunks> AskForChunks(Transaction& txn, std::string_view space,
+                                  std::span<const Digest> hashes);
+
+// All that it takes to read a chunk.
+struct LocatedChunk {
+  ChunkRow row;
+  std::string pack_name;
+  std::string inline_bytes;
+};
 
 // kChunkNotFound, or kNewerFormat for an unknown codec.
-absl::StatusOr<ChunkRow> FindReadableChunk(Transaction& txn,
-                                           std::string_view space,
-                                           const Digest& hash);
+using Location = absl::StatusOr<LocatedChunk>;
+// One for each hash. A chunk in the catalog of more than `max_inline_bytes` is
+// kLimitExceeded.
+std::vector<Location> LocateChunks(Transaction& txn, std::string_view space,
+                                   std::span<const Digest> hashes,
+                                   size_t max_inline_bytes = kMaxChunkBytes);
+
+// kNewerFormat for an unknown codec. It also bounds a damaged size.
+absl::Status MakeReadable(ChunkRow& row);
 
 // The sound deltas of `base`, newest first; none if a version or upload has it.
 std::vector<ChunkRow> DeltasThatAloneNeed(Transaction& txn,
@@ -87,28 +104,10 @@ struct CodecTotals {
 // It scans the table.
 std::vector<CodecTotals> TotalsByCodec(Transaction& txn);
 
-// Holds the chunk, if the namespace has a sound copy of it.
-std::optional<ChunkRow> HoldChunk(Transaction& txn, int64_t holder,
-                                  std::string_view space, const Digest& hash);
-
-// Holds the chunk. Unless the namespace has a sound copy, it is recorded as
-// lying at `place`; `bytes` is needed only if that is the catalog. Returns
-// how much larger the new copy is than a damaged one that it replaces.
-int64_t AddChunk(Transaction& txn, int64_t holder, std::string_view space,
-                 const ChunkRef& ref, ChunkPlace place, std::string_view bytes);
-
-// These two do nothing if the chunk has moved or gone since `row` was read. Nor
-// does a move that would give it a base that is lost, or make a chain of
-// deltas.
-void MoveChunk(Transaction& txn, std::string_view space, const ChunkRow& row,
-               const ChunkRow& to);
+// Does nothing if the chunk has moved or gone since `row` was read.
 void SetDamaged(Transaction& txn, const ChunkRow& row, bool damaged);
 
 void MarkPackDamaged(Transaction& txn, int64_t pack);
-
-// Ends one hold. If it was the last, the chunk goes, and is added to `removed`.
-void ReleaseChunk(Transaction& txn, int64_t holder, int64_t chunk,
-                  ChunkTotals& removed);
 
 }  // namespace tensorkeep
 

@@ -2,14 +2,22 @@
 
 namespace tensorkeep {
 
-void InsertHold(Transaction& txn, int64_t holder, int64_t chunk) {
-  txn.Run("INSERT INTO holds VALUES (?1, ?2) ON CONFLICT DO NOTHING",
-          {holder, chunk});
+namespace {
+
+auto ColumnsOfHold(const Hold& hold) {
+  return std::tie(hold.holder, hold.chunk);
 }
 
-void RemoveHold(Transaction& txn, int64_t holder, int64_t chunk) {
-  txn.Run("DELETE FROM holds WHERE held_by = ?1 AND chunk = ?2",
-          {holder, chunk});
+}  // namespace
+
+void InsertHolds(Transaction& txn, std::span<const Hold> holds) {
+  txn.RunForEach("INSERT INTO holds VALUES (?1, ?2) ON CONFLICT DO NOTHING",
+                 holds, ColumnsOfHold);
+}
+
+void RemoveHolds(Transaction& txn, std::span<const Hold> holds) {
+  txn.RunForEach("DELETE FROM holds WHERE held_by = ?1 AND chunk = ?2", holds,
+                 ColumnsOfHold);
 }
 
 std::optional<int64_t> LastHolder(Transaction& txn, int64_t chunk) {
@@ -23,19 +31,34 @@ std::vector<int64_t> HoldersOf(Transaction& txn, int64_t chunk) {
   return txn.Ints("SELECT held_by FROM holds WHERE chunk = ?1", {chunk});
 }
 
-std::vector<int64_t> SomeChunksOf(Transaction& txn, int64_t holder,
-                                  int64_t limit) {
-  return txn.Ints("SELECT chunk FROM holds WHERE held_by = ?1 LIMIT ?2",
-                  {holder, limit});
+std::vector<Hold> SomeHoldsOf(Transaction& txn,
+                              std::span<const int64_t> holders, int64_t limit) {
+  std::vector<Hold> holds;
+  txn.RunForEach(
+      "SELECT chunk FROM holds WHERE held_by = ?1 ORDER BY chunk LIMIT ?2",
+      holders, [&](int64_t holder) { return std::tuple(holder, limit); },
+      {[&](size_t run, const Row& row) {
+        holds.push_back({holders[run], row.Int(0)});
+      }});
+  txn.Wait();
+  return holds;
+}
+
+std::vector<HeldChunk> HeldChunksAfter(Transaction& txn, int64_t holder,
+                                       int64_t id, int64_t limit) {
+  return txn.All<HeldChunk>(
+      "SELECT chunk, (SELECT hash FROM chunks WHERE id = chunk) FROM holds "
+      "WHERE held_by = ?1 AND chunk > ?2 ORDER BY chunk LIMIT ?3",
+      {holder, id, limit});
 }
 
 void ForEachHeldChunk(
     Transaction& txn, int64_t holder,
     absl::FunctionRef<void(int64_t, const Digest&, bool)> visit) {
   txn.Each(
-      "SELECT id, hash, damaged + (SELECT count(*) FROM deltas "
-      "JOIN chunks b ON b.id = base WHERE delta = c.id AND b.damaged <> 0) "
-      "FROM holds JOIN chunks c ON c.id = chunk WHERE held_by = ?1",
+      "SELECT c.id, c.hash, c.damaged + coalesce(b.damaged, 0) FROM holds LEFT "
+      "JOIN chunks c ON c.id = chunk LEFT JOIN deltas ON delta = c.id LEFT "
+      "JOIN chunks b ON b.id = base WHERE held_by = ?1",
       {holder},
       [&](const Row& row) { visit(row.Int(0), row.Hash(1), row.Int(2) != 0); });
 }
@@ -48,17 +71,21 @@ bool IsPackNeeded(Transaction& txn, int64_t pack, Micros time) {
       {pack, time});
 }
 
-void SetBase(Transaction& txn, int64_t delta, int64_t base) {
-  txn.Run("INSERT INTO deltas VALUES (?1, ?2) ON CONFLICT DO NOTHING",
-          {delta, base});
+void SetBases(Transaction& txn, std::span<const DeltaBase> bases) {
+  txn.RunForEach(
+      "INSERT INTO deltas VALUES (?1, ?2) ON CONFLICT DO NOTHING", bases,
+      [](const DeltaBase& one) { return std::tie(one.delta, one.base); });
 }
 
-std::optional<int64_t> ClearBase(Transaction& txn, int64_t delta) {
-  return txn.Int("DELETE FROM deltas WHERE delta = ?1 RETURNING base", {delta});
+void ClearBases(Transaction& txn, std::span<const int64_t> deltas) {
+  txn.RunForEach("DELETE FROM deltas WHERE delta = ?1", deltas, OneArg());
 }
 
-bool IsBase(Transaction& txn, int64_t chunk) {
-  return txn.Exists("SELECT 1 FROM deltas WHERE base = ?1 LIMIT 1", {chunk});
+Pending<std::vector<std::optional<int64_t>>> AskForADeltaOf(
+    Transaction& txn, std::span<const int64_t> chunks) {
+  return txn.AskForEach<int64_t>(
+      "SELECT delta FROM deltas WHERE base = ?1 ORDER BY delta LIMIT 1", chunks,
+      OneArg());
 }
 
 std::vector<Digest> DeltasOf(Transaction& txn, int64_t base) {

@@ -13,6 +13,7 @@
 #include <string>
 #include <vector>
 
+#include <span>
 #include "tensorkeep/storage/catalog/catalog.h"
 #include "tensorkeep/storage/model/manifest.h"
 
@@ -20,15 +21,32 @@ namespace tensorkeep {
 
 inline constexpr int64_t kCollectorHolder = 0;
 
+struct Hold {
+  int64_t holder = 0;
+  int64_t chunk = 0;
+};
+
 // Repeating either does nothing.
-void InsertHold(Transaction& txn, int64_t holder, int64_t chunk);
-void RemoveHold(Transaction& txn, int64_t holder, int64_t chunk);
+void InsertHolds(Transaction& txn, std::span<const Hold> holds);
+void RemoveHolds(Transaction& txn, std::span<const Hold> holds);
 
 // The highest, so it is a version or an upload if there is any.
 std::optional<int64_t> LastHolder(Transaction& txn, int64_t chunk);
 std::vector<int64_t> HoldersOf(Transaction& txn, int64_t chunk);
-std::vector<int64_t> SomeChunksOf(Transaction& txn, int64_t holder,
-                                  int64_t limit);
+// Up to `limit` of each holder's.
+std::vector<Hold> SomeHoldsOf(Transaction& txn,
+                              std::span<const int64_t> holders, int64_t limit);
+
+struct HeldChunk {
+  int64_t id = 0;
+  Digest hash;
+
+  static HeldChunk From(const Row& row) { return {row.Int(0), row.Hash(1)}; }
+};
+
+// In order of id.
+std::vector<HeldChunk> HeldChunksAfter(Transaction& txn, int64_t holder,
+                                       int64_t id, int64_t limit);
 
 // `damaged` is also true if the chunk's base is.
 void ForEachHeldChunk(
@@ -39,11 +57,16 @@ void ForEachHeldChunk(
 // Whether a version that ends after `time` holds a chunk of the pack.
 bool IsPackNeeded(Transaction& txn, int64_t pack, Micros time);
 
-void SetBase(Transaction& txn, int64_t delta, int64_t base);
+struct DeltaBase {
+  int64_t delta = 0;
+  int64_t base = 0;
+};
 
-// Returns the base that it had.
-std::optional<int64_t> ClearBase(Transaction& txn, int64_t delta);
-bool IsBase(Transaction& txn, int64_t chunk);
+void SetBases(Transaction& txn, std::span<const DeltaBase> bases);
+void ClearBases(Transaction& txn, std::span<const int64_t> deltas);
+// For each chunk, one of its deltas, if it is a base.
+Pending<std::vector<std::optional<int64_t>>> AskForADeltaOf(
+    Transaction& txn, std::span<const int64_t> chunks);
 
 // The deltas that are stored against `base`, newest first.
 std::vector<Digest> DeltasOf(Transaction& txn, int64_t base);

@@ -64,19 +64,20 @@ std::pair<uint64_t, uint64_t> TotalsOfPacks(Transaction& txn) {
   return totals;
 }
 
-int64_t InsertPack(Transaction& txn, const PackRow& pack) {
-  const int64_t id = txn.NextId();
-  txn.Run("INSERT INTO packs VALUES (?1, ?2, ?3, ?4, ?5, 0, 0)",
-          {id, pack.name, pack.state, pack.deadline, pack.size});
-  return id;
+Pending<std::optional<int64_t>> InsertPack(Transaction& txn,
+                                           const PackRow& pack) {
+  return txn.Ask<int64_t>(
+      "INSERT INTO packs VALUES (next_id(), ?1, ?2, ?3, ?4, ?5, 0) RETURNING "
+      "id",
+      {pack.name, pack.state, pack.deadline, pack.size, pack.chunk_size});
 }
 
-bool SealPack(Transaction& txn, int64_t id, uint64_t size,
-              uint64_t chunk_size) {
-  return txn.Change(
-             "UPDATE packs SET state = 'sealed', size = ?2, chunk_size = ?3 "
-             "WHERE id = ?1 AND state = 'pending'",
-             {id, size, chunk_size}) == 1;
+Pending<int64_t> AskToSealPack(Transaction& txn, int64_t id, uint64_t size,
+                               uint64_t chunk_size) {
+  return txn.AskToChange(
+      "UPDATE packs SET state = 'sealed', size = ?2, chunk_size = ?3 WHERE id "
+      "= ?1 AND state = 'pending'",
+      {id, size, chunk_size});
 }
 
 bool RetireAbandonedPack(Transaction& txn, int64_t id) {
@@ -88,7 +89,7 @@ bool RetireAbandonedPack(Transaction& txn, int64_t id) {
 }
 
 void AddLiveSize(Transaction& txn, int64_t pack, int64_t bytes) {
-  if (pack == 0) return;
+  if (pack == 0 || bytes == 0) return;
   txn.Run("UPDATE packs SET live_size = live_size + ?2 WHERE id = ?1",
           {pack, bytes});
 }

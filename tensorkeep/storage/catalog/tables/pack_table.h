@@ -1,8 +1,9 @@
 // The table `packs`. A pack is pending while it is written, sealed while it may
 // have live chunks, and retired until it is removed.
 //
-// Rows have no checksum, so no single field may condemn a pack. One is deleted
-// only if its row counts no live bytes and no chunk names it.
+// A row in PostgreSQL may have no checksum, so no single field may condemn a
+// pack. One is deleted only if its row counts no live bytes and no chunk names
+// it.
 
 #ifndef TENSORKEEP_STORAGE_CATALOG_TABLES_PACK_TABLE_H_
 #define TENSORKEEP_STORAGE_CATALOG_TABLES_PACK_TABLE_H_
@@ -48,10 +49,12 @@ bool HasChunks(Transaction& txn, int64_t pack);
 std::pair<uint64_t, uint64_t> TotalsOfPacks(Transaction& txn);
 
 // Gives it an id, and returns that.
-int64_t InsertPack(Transaction& txn, const PackRow& pack);
+Pending<std::optional<int64_t>> InsertPack(Transaction& txn,
+                                           const PackRow& pack);
 
-// These two return false, and do nothing, unless the pack is pending.
-bool SealPack(Transaction& txn, int64_t id, uint64_t size, uint64_t chunk_size);
+// These two do nothing unless the pack is pending. The first gives 1 if it was.
+Pending<int64_t> AskToSealPack(Transaction& txn, int64_t id, uint64_t size,
+                               uint64_t chunk_size);
 bool RetireAbandonedPack(Transaction& txn, int64_t id);
 
 // Does nothing for pack 0, which stands for the catalog.

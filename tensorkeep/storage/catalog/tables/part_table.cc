@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/rpc/convert.h"
 #include "tensorkeep/storage/catalog/tables/account_table.h"
@@ -12,6 +14,7 @@ namespace tensorkeep {
 namespace {
 
 constexpr size_t kMaxFormatOptionBytes = 16 * kKiB;
+constexpr size_t kSmallPartBytes = kKiB;
 
 std::string DeclarationOf(const Part& part) {
   RecordWriter out;
@@ -41,25 +44,64 @@ v1::FileSpec ReadFileSpec(RecordReader& in) {
 }
 
 // No folder could hold both "a" and "a/b".
-absl::Status RefuseFolderClash(Transaction& txn, int64_t upload,
-                               const std::string& path) {
-  const auto any_between = [&](const std::string& first,
-                               const std::string& end) {
-    return txn.Exists(
-        "SELECT 1 FROM parts WHERE upload = ?1 AND key >= ?2 AND key < ?3 "
-        "LIMIT 1",
-        {upload, Binary{FileKey(first)}, Binary{FileKey(end)}});
+absl::Status RefuseFolderClashes(Transaction& txn, int64_t upload,
+                                 std::span<const std::string> paths) {
+  struct Probe {
+    const std::string* path;
+    std::string first;
+    std::string end;
   };
-  bool clash = any_between(path + '/', path + static_cast<char>('/' + 1));
-  for (size_t slash = path.find('/'); slash != std::string::npos;
-       slash = path.find('/', slash + 1)) {
-    clash = clash ||
-            any_between(path.substr(0, slash), path.substr(0, slash) + '\x01');
+  std::vector<Probe> probes;
+  absl::flat_hash_set<std::string> folders;
+  for (const std::string& path : paths) {
+    probes.push_back({&path, FileKey(path + '/'),
+                      FileKey(path + static_cast<char>('/' + 1))});
+    for (size_t slash = path.find('/'); slash != std::string::npos;
+         slash = path.find('/', slash + 1)) {
+      const std::string folder = FileKey(path.substr(0, slash));
+      if (folders.insert(folder).second)
+        probes.push_back({&path, folder, folder + '\x01'});
+    }
   }
-  if (!clash) return absl::OkStatus();
-  return Error(Reason::kInvalidName,
-               "file path {} makes one name both a file and a folder",
-               Quote(path));
+  const auto found = txn.AskForEach<int64_t>(
+      "SELECT 1 FROM parts WHERE upload + 0 = ?1 AND key >= ?2 AND key < ?3 "
+      "LIMIT 1",
+      probes, [&](const Probe& probe) {
+        return std::tuple(upload, Binary{probe.first}, Binary{probe.end});
+      });
+  for (size_t i = 0; i < probes.size(); ++i) {
+    if (!(*found)[i]) continue;
+    return Error(Reason::kInvalidName,
+                 "file path {} makes one name both a file and a folder",
+                 Quote(*probes[i].path));
+  }
+  return absl::OkStatus();
+}
+
+// Returns how much longer the declaration has become.
+absl::StatusOr<int64_t> Redeclare(const Part& part, std::string& declared) {
+  std::string declaration = DeclarationOf(part);
+  if (declaration == declared) return 0;
+  // A stream that broke between a blob and its LoD left the blob without it.
+  Part bare = part;
+  bare.blob.lod.clear();
+  if (DeclarationOf(bare) != declared) {
+    return Error(Reason::kInvalidRequest, "{} is declared twice, differently",
+                 part.Label());
+  }
+  declared.swap(declaration);
+  return std::ssize(declared) - std::ssize(declaration);
+}
+
+absl::Status VisitParts(Transaction& txn, const char* sql, SqlArgs args,
+                        PartVisitor visit) {
+  absl::Status status;
+  txn.Each(sql, args, [&](const Row& row) {
+    absl::StatusOr<Part> part = Part::From(row);
+    status.Update(part.status());
+    if (part.ok()) visit(*std::move(part));
+  });
+  return status;
 }
 
 }  // namespace
@@ -136,73 +178,91 @@ std::string BlobKey(std::string_view name, const Shape& tile_start) {
   return std::move(key).Take();
 }
 
-absl::StatusOr<int64_t> AddPart(Transaction& txn, UploadRow& upload,
-                                const Part& part) {
-  const std::string key = part.Key();
-  const std::string declaration = DeclarationOf(part);
-  if (txn.Change(
-          "INSERT INTO parts VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT "
-          "DO NOTHING",
-          {upload.id, upload.part_count, Binary{key}, part.size,
-           Binary{declaration}, Binary{}}) == 0) {
-    if (txn.Int("SELECT 1 FROM parts WHERE upload = ?1 AND key = ?2 AND "
-                "declaration = ?3",
-                {upload.id, Binary{key}, Binary{declaration}})) {
-      return 0;
-    }
-    // A stream that broke between a blob and its LoD left the blob without it.
-    Part bare = part;
-    bare.blob.lod.clear();
-    const std::string earlier = DeclarationOf(bare);
-    if (txn.Change(
-            "UPDATE parts SET declaration = ?4 WHERE upload = ?1 AND key = "
-            "?2 AND declaration = ?3",
-            {upload.id, Binary{key}, Binary{earlier}, Binary{declaration}}) ==
-        1) {
-      return std::ssize(declaration) - std::ssize(earlier);
-    }
-    return Error(Reason::kInvalidRequest, "{} is declared twice, differently",
-                 part.Label());
+absl::StatusOr<int64_t> AddParts(Transaction& txn, UploadRow& upload,
+                                 std::span<const Part> parts) {
+  std::vector<std::string> keys(parts.size());
+  std::ranges::transform(parts, keys.begin(), &Part::Key);
+  absl::flat_hash_map<std::string_view, std::string> declared;
+  if (upload.part_count > 0) {
+    txn.RunForEach(
+        "SELECT declaration FROM parts WHERE upload + 0 = ?1 AND key = ?2",
+        keys,
+        [&](const std::string& key) {
+          return std::tuple(upload.id, Binary{key});
+        },
+        {[&](size_t run, const Row& row) {
+          declared[keys[run]] = row.Text(0);
+        }});
+    txn.Wait();
   }
-  if (++upload.part_count > kMaxPartsPerVersion) {
+
+  std::vector<std::pair<size_t, uint64_t>> added;  // Each with its number.
+  std::vector<size_t> changed;
+  std::vector<std::string> paths;
+  int64_t records = 0;
+  for (size_t i = 0; i < parts.size(); ++i) {
+    const auto [entry, fresh] = declared.try_emplace(keys[i]);
+    if (!fresh) {
+      TK_ASSIGN_OR_RETURN(const int64_t growth,
+                          Redeclare(parts[i], entry->second));
+      if (growth != 0) changed.push_back(i);
+      records += growth;
+      continue;
+    }
+    entry->second = DeclarationOf(parts[i]);
+    added.emplace_back(i, upload.part_count++);
+    upload.size += parts[i].size;
+    if (parts[i].file) paths.push_back(parts[i].file->path());
+    records +=
+        kPartRecordBytes + std::ssize(keys[i]) + std::ssize(entry->second);
+  }
+  if (upload.part_count > kMaxPartsPerVersion) {
     return Error(Reason::kLimitExceeded,
                  "a version has at most {} files, blobs and tiles",
                  kMaxPartsPerVersion);
   }
-  upload.size += part.size;
-  if (part.file) {
-    TK_RETURN_IF_ERROR(RefuseFolderClash(txn, upload.id, part.file->path()));
-  }
-  return kPartRecordBytes + std::ssize(key) + std::ssize(declaration);
+
+  txn.RunForEach("INSERT INTO parts VALUES (?1, ?2, ?3, ?4, ?5, ?6)", added,
+                 [&](const auto& one) {
+                   const auto& [i, number] = one;
+                   return std::tuple(upload.id, number, Binary{keys[i]},
+                                     parts[i].size, Binary{declared[keys[i]]},
+                                     Binary{});
+                 });
+  txn.RunForEach(
+      "UPDATE parts SET declaration = ?3 WHERE upload + 0 = ?1 AND key = ?2",
+      changed, [&](size_t i) {
+        return std::tuple(upload.id, Binary{keys[i]},
+                          Binary{declared[keys[i]]});
+      });
+  TK_RETURN_IF_ERROR(RefuseFolderClashes(txn, upload.id, paths));
+  return records;
 }
 
-absl::StatusOr<std::optional<Part>> FindPart(Transaction& txn, int64_t upload,
-                                             const std::string& key) {
-  absl::StatusOr<std::optional<Part>> part = std::nullopt;
-  txn.Each("SELECT * FROM parts WHERE upload = ?1 AND key = ?2",
-           {upload, Binary{key}},
-           [&](const Row& row) { part = Part::From(row); });
-  return part;
+absl::Status ForEachPart(Transaction& txn, int64_t upload, int64_t first,
+                         int64_t end, PartVisitor visit) {
+  return VisitParts(txn,
+                    "SELECT * FROM parts WHERE upload = ?1 AND number >= ?2 "
+                    "AND number < ?3 ORDER BY number",
+                    {upload, first, end}, visit);
 }
 
-absl::StatusOr<Part> PartWithNumber(Transaction& txn, int64_t upload,
-                                    uint64_t number) {
-  absl::StatusOr<Part> part = Part();
-  txn.Each("SELECT * FROM parts WHERE upload = ?1 AND number = ?2",
-           {upload, number}, [&](const Row& row) { part = Part::From(row); });
-  return part;
-}
-
-absl::Status ForEachPart(Transaction& txn, int64_t upload,
-                         absl::FunctionRef<void(Part)> visit) {
-  absl::Status status;
-  txn.Each("SELECT * FROM parts WHERE upload = ?1 ORDER BY number", {upload},
-           [&](const Row& row) {
-             absl::StatusOr<Part> part = Part::From(row);
-             status.Update(part.status());
-             if (part.ok()) visit(*std::move(part));
-           });
-  return status;
+absl::Status ForEachPartFrom(Transaction& txn, int64_t upload,
+                             const std::string& key, int64_t more,
+                             PartVisitor visit) {
+  if (more == 0)
+    return VisitParts(txn,
+                      "SELECT * FROM parts WHERE upload + 0 = ?1 AND key = ?2",
+                      {upload, Binary{key}}, visit);
+  return VisitParts(txn,
+                    "SELECT * FROM parts WHERE upload = ?1 "
+                    "AND number >= (SELECT number FROM parts WHERE upload + 0 "
+                    "= ?1 AND key = ?2) "
+                    "AND number <= (SELECT number + ?3 FROM parts WHERE upload "
+                    "+ 0 = ?1 AND key = ?2) "
+                    "AND (length(declaration) + length(plan) <= ?4 OR key = "
+                    "?2) ORDER BY number",
+                    {upload, Binary{key}, more, kSmallPartBytes}, visit);
 }
 
 int64_t SizeOfDeclarations(Transaction& txn, int64_t upload) {
@@ -228,27 +288,30 @@ int64_t SaveCuts(Transaction& txn, int64_t upload, int64_t part,
   return std::ssize(plan.bytes()) - *earlier;
 }
 
-int64_t AddPiece(Transaction& txn, int64_t upload, int64_t part,
-                 const Piece& piece) {
-  const int64_t added = txn.Change(
-      "INSERT INTO pieces VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT DO "
-      "NOTHING",
-      {upload, part, piece.offset, piece.chunk.hash, piece.chunk.size,
-       piece.chunk.checksum});
-  return added * kPieceRecordBytes;
+int64_t AddPieces(Transaction& txn, int64_t upload,
+                  std::span<const PartPiece> pieces) {
+  return kPieceRecordBytes * *txn.AskToChangeEach(
+                                 "INSERT INTO pieces VALUES (?1, ?2, ?3, ?4, "
+                                 "?5, ?6) ON CONFLICT DO NOTHING",
+                                 pieces, [&](const PartPiece& one) {
+                                   const ChunkRef& chunk = one.piece.chunk;
+                                   return std::tie(upload, one.part,
+                                                   one.piece.offset, chunk.hash,
+                                                   chunk.size, chunk.checksum);
+                                 });
 }
 
-std::vector<Piece> PiecesOf(Transaction& txn, int64_t upload, int64_t part) {
-  std::vector<Piece> pieces;
+void ForEachPiece(Transaction& txn, int64_t upload, int64_t first, int64_t end,
+                  absl::FunctionRef<void(const PartPiece&)> visit) {
   txn.Each(
-      "SELECT part_offset, hash, size, checksum FROM pieces WHERE upload = ?1 "
-      "AND part = ?2 ORDER BY part_offset",
-      {upload, part}, [&](const Row& row) {
-        pieces.push_back(
-            {row.Uint(0),
-             {row.Hash(1), static_cast<uint32_t>(row.Int(2)), row.Uint(3)}});
+      "SELECT part, part_offset, hash, size, checksum FROM pieces WHERE upload "
+      "= ?1 AND part >= ?2 AND part < ?3 ORDER BY part, part_offset",
+      {upload, first, end}, [&](const Row& row) {
+        visit(
+            {row.Int(0),
+             {row.Uint(1),
+              {row.Hash(2), static_cast<uint32_t>(row.Int(3)), row.Uint(4)}}});
       });
-  return pieces;
 }
 
 int64_t CountPieces(Transaction& txn, int64_t upload) {
@@ -282,10 +345,32 @@ void ForEachGap(const std::vector<Piece>& pieces, uint64_t size,
   if (covered < size) visit(covered, size);
 }
 
-void DropParts(Transaction& txn, int64_t upload) {
-  txn.Run("DELETE FROM parts WHERE upload = ?1", {upload});
-  txn.Run("DELETE FROM pieces WHERE upload = ?1", {upload});
-  RefundUpload(txn, upload);
+bool DropSomeParts(Transaction& txn, int64_t upload, int64_t limit) {
+  struct Place {
+    static Place From(const Row& row) { return {row.Int(0), row.Int(1)}; }
+
+    int64_t part = kNever;
+    int64_t offset = 0;
+  };
+  const auto last_part = txn.Ask<int64_t>(
+      "SELECT number FROM parts WHERE upload = ?1 ORDER BY number LIMIT 1 "
+      "OFFSET ?2",
+      {upload, limit});
+  const auto last_piece = txn.Ask<Place>(
+      "SELECT part, part_offset FROM pieces WHERE upload = ?1 ORDER BY part, "
+      "part_offset LIMIT 1 OFFSET ?2",
+      {upload, limit});
+  txn.Run("DELETE FROM parts WHERE upload = ?1 AND number <= ?2",
+          {upload, last_part->value_or(kNever)});
+  const Place last = last_piece->value_or(Place());
+  txn.Run("DELETE FROM pieces WHERE upload = ?1 AND part < ?2",
+          {upload, last.part});
+  if (*last_piece)
+    txn.Run(
+        "DELETE FROM pieces WHERE upload = ?1 AND part = ?2 AND part_offset <= "
+        "?3",
+        {upload, last.part, last.offset});
+  return !*last_part && !*last_piece;
 }
 
 }  // namespace tensorkeep

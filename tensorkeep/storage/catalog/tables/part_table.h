@@ -9,6 +9,7 @@
 #include <string>
 #include <string_view>
 
+#include <span>
 #include "tensorkeep/base/names.h"
 #include "tensorkeep/storage/catalog/catalog.h"
 #include "tensorkeep/storage/catalog/tables/upload_table.h"
@@ -44,24 +45,25 @@ struct Part {
 std::string FileKey(std::string_view path);
 std::string BlobKey(std::string_view name, const Shape& tile_start);
 
-// AddPart, SaveCuts and AddPiece return how much the upload's records grew, for
-// the caller to charge.
+// AddParts, SaveCuts and AddPieces return how much the upload's records grew,
+// for the caller to charge.
 
-// Counts it into `upload`. Repeating a declaration does nothing, and changing
+// Counts them into `upload`. Repeating a declaration does nothing, and changing
 // one, other than to give it a LoD, is kInvalidRequest.
-absl::StatusOr<int64_t> AddPart(Transaction& txn, UploadRow& upload,
-                                const Part& part);
+absl::StatusOr<int64_t> AddParts(Transaction& txn, UploadRow& upload,
+                                 std::span<const Part> parts);
 
-// nullopt if it was not declared.
-absl::StatusOr<std::optional<Part>> FindPart(Transaction& txn, int64_t upload,
-                                             const std::string& key);
-
-absl::StatusOr<Part> PartWithNumber(Transaction& txn, int64_t upload,
-                                    uint64_t number);
-
-// Visits them in the order of their declaration. `visit` must not use `txn`.
-absl::Status ForEachPart(Transaction& txn, int64_t upload,
-                         absl::FunctionRef<void(Part)> visit);
+// These two visit parts in the order of their declaration. `visit` must not use
+// `txn`.
+using PartVisitor = absl::FunctionRef<void(Part)>;
+// Those with the numbers from `first` and below `end`.
+absl::Status ForEachPart(Transaction& txn, int64_t upload, int64_t first,
+                         int64_t end, PartVisitor visit);
+// The part with `key`, if it was declared, and those of the next `more` whose
+// records are small.
+absl::Status ForEachPartFrom(Transaction& txn, int64_t upload,
+                             const std::string& key, int64_t more,
+                             PartVisitor visit);
 
 // The bytes that its declarations and cuts take in the catalog.
 int64_t SizeOfDeclarations(Transaction& txn, int64_t upload);
@@ -77,12 +79,18 @@ struct Piece {
   uint64_t end() const { return offset + chunk.size; }
 };
 
-int64_t AddPiece(Transaction& txn, int64_t upload, int64_t part,
-                 const Piece& piece);
+struct PartPiece {
+  int64_t part = 0;
+  Piece piece;
+};
 
-// In order of offset. They may overlap, and leave gaps.
-std::vector<Piece> PiecesOf(Transaction& txn, int64_t upload, int64_t part);
+int64_t AddPieces(Transaction& txn, int64_t upload,
+                  std::span<const PartPiece> pieces);
 
+// Those of the parts from `first` and below `end`, in order of part and offset.
+// They may overlap, and leave gaps. `visit` must not use `txn`.
+void ForEachPiece(Transaction& txn, int64_t upload, int64_t first, int64_t end,
+                  absl::FunctionRef<void(const PartPiece&)> visit);
 int64_t CountPieces(Transaction& txn, int64_t upload);
 
 // How many bytes of its parts the upload's pieces cover.
@@ -92,8 +100,9 @@ uint64_t CoveredSize(Transaction& txn, int64_t upload);
 void ForEachGap(const std::vector<Piece>& pieces, uint64_t size,
                 absl::FunctionRef<void(uint64_t start, uint64_t end)> visit);
 
-// Removes its parts and pieces, and refunds its records. Its holds stay.
-void DropParts(Transaction& txn, int64_t upload);
+// Removes about `limit` of its parts, and as many pieces. Returns whether none
+// is left. It refunds nothing, and the holds stay.
+bool DropSomeParts(Transaction& txn, int64_t upload, int64_t limit);
 
 }  // namespace tensorkeep
 

@@ -35,6 +35,7 @@ std::vector<v1::PinInfo> ReadPins(Transaction& txn,
 void InsertPin(Transaction& txn, const Ref& version, const v1::PinInfo& pin) {
   txn.Run("INSERT INTO pins VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO NOTHING",
           {version.model, version.number, pin.set(), pin.device(), pin.size()});
+  NoteChange(txn, {Subject::Kind::kPins, version.model});
 }
 
 void InsertFollowingPin(Transaction& txn, const Ref& followed,
@@ -43,6 +44,7 @@ void InsertFollowingPin(Transaction& txn, const Ref& followed,
       "INSERT INTO following_pins VALUES (?1, ?2, ?3, ?4) "
       "ON CONFLICT DO NOTHING",
       {followed.model, followed.tag, pin.set(), pin.device()});
+  NoteChange(txn, {Subject::Kind::kFollowingPins, followed.model});
 }
 
 std::vector<v1::PinInfo> LivePins(Transaction& txn) {
@@ -62,6 +64,7 @@ std::vector<v1::PinInfo> RemovePinsOn(Transaction& txn,
                                       const VersionRow& version,
                                       std::string_view device,
                                       std::string_view alias) {
+  NoteChange(txn, {Subject::Kind::kPins, version.model});
   return ReadPins(txn, PinFrom,
                   "DELETE FROM pins WHERE model = ?1 AND number = ?2 "
                   "AND (?3 = '' OR device IN (?3, ?4)) RETURNING *",
@@ -72,6 +75,7 @@ std::vector<v1::PinInfo> RemoveFollowingPinsOn(Transaction& txn,
                                                const Ref& followed,
                                                std::string_view device,
                                                std::string_view alias) {
+  NoteChange(txn, {Subject::Kind::kFollowingPins, followed.model});
   return ReadPins(txn, FollowerFrom,
                   "DELETE FROM following_pins WHERE model = ?1 AND tag = ?2 "
                   "AND (?3 = '' OR device IN (?3, ?4)) RETURNING *",
@@ -79,12 +83,33 @@ std::vector<v1::PinInfo> RemoveFollowingPinsOn(Transaction& txn,
 }
 
 void RemovePinsIn(Transaction& txn, std::string_view model, NumberRange range) {
-  txn.Run("DELETE FROM pins WHERE model = ?1 AND number BETWEEN ?2 AND ?3",
-          {model, range.first, range.last});
+  if (txn.Change(
+          "DELETE FROM pins WHERE model = ?1 AND number BETWEEN ?2 AND ?3",
+          {model, range.first, range.last}) > 0) {
+    NoteChange(txn, {Subject::Kind::kPins, std::string(model)});
+  }
+}
+
+void RemovePinsOf(Transaction& txn, std::span<const VersionRow> versions) {
+  std::vector<Subject> changed;
+  txn.RunForEach(
+      "DELETE FROM pins WHERE model = ?1 AND number = ?2 RETURNING model",
+      versions,
+      [](const VersionRow& version) {
+        return std::tie(version.model, version.number);
+      },
+      {[&](size_t, const Row& row) {
+        changed.push_back({Subject::Kind::kPins, row.Text(0)});
+      }});
+  txn.Wait();
+  NoteChanges(txn, changed);
 }
 
 bool RemoveFollowingPinsOf(Transaction& txn, std::string_view model) {
-  return txn.Change("DELETE FROM following_pins WHERE model = ?1", {model}) > 0;
+  if (txn.Change("DELETE FROM following_pins WHERE model = ?1", {model}) == 0)
+    return false;
+  NoteChange(txn, {Subject::Kind::kFollowingPins, std::string(model)});
+  return true;
 }
 
 }  // namespace tensorkeep

@@ -36,6 +36,7 @@ std::vector<v1::PinInfo> RemoveFollowingPinsOn(Transaction& txn,
 
 void RemovePinsIn(Transaction& txn, std::string_view model, NumberRange range);
 
+void RemovePinsOf(Transaction& txn, std::span<const VersionRow> versions);
 // Returns whether there were any.
 bool RemoveFollowingPinsOf(Transaction& txn, std::string_view model);
 

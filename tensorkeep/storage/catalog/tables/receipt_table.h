@@ -7,27 +7,36 @@
 #include <string>
 #include <string_view>
 
+#include <span>
+#include <vector>
 #include "tensorkeep/storage/catalog/catalog.h"
 
 namespace tensorkeep {
 
 struct Receipt {
+  std::string key;
   Digest fingerprint;  // Of the request.
   std::string response;
+  Micros expires = 0;
 
-  static Receipt From(const Row& row) { return {row.Hash(0), row.Text(1)}; }
+  static Receipt From(const Row& row) {
+    return {row.Text(0), row.Hash(1), row.Text(2), row.Int(3)};
+  }
 };
 
-inline std::optional<Receipt> FindReceipt(Transaction& txn,
-                                          std::string_view key) {
-  return txn.One<Receipt>(
-      "SELECT fingerprint, response FROM receipts WHERE key = ?1", {key});
+inline Pending<std::vector<std::optional<Receipt>>> AskForReceipts(
+    Transaction& txn, std::span<const std::string> keys) {
+  return txn.AskForEach<Receipt>("SELECT * FROM receipts WHERE key = ?1", keys,
+                                 OneArg());
 }
 
-inline void InsertReceipt(Transaction& txn, std::string_view key,
-                          const Receipt& receipt, Micros expires) {
-  txn.Run("INSERT INTO receipts VALUES (?1, ?2, ?3, ?4)",
-          {key, receipt.fingerprint, Binary{receipt.response}, expires});
+inline void InsertReceipts(Transaction& txn,
+                           std::span<const Receipt> receipts) {
+  txn.RunForEach("INSERT INTO receipts VALUES (?1, ?2, ?3, ?4)", receipts,
+                 [](const Receipt& one) {
+                   return std::tuple(std::string_view{one.key}, one.fingerprint,
+                                     Binary{one.response}, one.expires);
+                 });
 }
 
 // Returns how many it removed, up to `limit`.

@@ -10,6 +10,7 @@
 
 #include "tensorkeep/base/names.h"
 #include "tensorkeep/storage/catalog/catalog.h"
+#include "tensorkeep/storage/catalog/tables/change_table.h"
 #include "tensorkeep/storage/model/scope.h"
 
 namespace tensorkeep {
@@ -57,6 +58,7 @@ inline std::vector<TargetedRule> RulesIn(Transaction& txn,
 inline void SaveRule(Transaction& txn, const std::string& target,
                      const std::optional<KeepRule>& keep) {
   txn.Run("DELETE FROM retentions WHERE target = ?1", {target});
+  NoteChange(txn, {Subject::Kind::kRule, target});
   if (!keep) return;
   txn.Run("INSERT INTO retentions VALUES (?1, ?2, ?3)",
           {target, keep->last, keep->age});

@@ -8,7 +8,8 @@
 #include <utility>
 #include <vector>
 
-#include <array>
+#include <algorithm>
+#include <iterator>
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/rpc/convert.h"
 #include "tensorkeep/storage/catalog/tables/tag_table.h"
@@ -33,6 +34,7 @@ std::string ExpiryVariable(const Ref& tag, int64_t id) {
 void ForgetMove(Transaction& txn, const Ref& tag, int64_t id) {
   txn.Run("DELETE FROM tag_moves WHERE model = ?1 AND name = ?2 AND id = ?3",
           {tag.model, tag.tag, id});
+  NoteChange(txn, {Subject::Kind::kMove, tag.model, "", id});
 }
 
 void ForgetSurplusExpiries(Transaction& txn, const Ref& tag) {
@@ -60,8 +62,7 @@ MoveRow ExpiryOf(Ref tag, uint64_t number, Micros time) {
 }
 
 void AddExpiry(Transaction& txn, const MoveRow& expiry) {
-  SetVariable(txn, ExpiryVariable(expiry.tag, RecordMove(txn, expiry)),
-              txn.now());
+  RecordMove(txn, expiry);
   ForgetSurplusExpiries(txn, expiry.tag);
 }
 
@@ -88,14 +89,26 @@ v1::TagMove MoveRow::ToProto() const {
 }
 
 int64_t RecordMove(Transaction& txn, const MoveRow& move) {
-  // Moves of one model conflict on its row, so their ids rise in the order of
-  // their commits, and a watcher misses none.
-  TouchModel(txn, move.tag.model);
-  const int64_t id = txn.NextId();
-  txn.Run("INSERT INTO tag_moves VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)",
-          {move.tag.model, move.tag.tag, id, move.from, move.to, move.time,
-           static_cast<int>(move.kind)});
-  return id;
+  // The id is taken under the namespace's lock, so a model's ids rise in the
+  // order of their commits, and a watcher misses none.
+  MoveRow recorded = move;
+  recorded.id = txn.NextId();
+  InsertMoveRows(txn, {&recorded, 1});
+  NoteChange(txn, {Subject::Kind::kMove, move.tag.model, "", recorded.id});
+  return recorded.id;
+}
+
+void InsertMoveRows(Transaction& txn, std::span<const MoveRow> moves) {
+  txn.RunForEach("INSERT INTO tag_moves VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)",
+                 moves, [](const MoveRow& move) {
+                   return std::tuple(move.tag.model, move.tag.tag, move.id,
+                                     move.from, move.to, move.time,
+                                     static_cast<int>(move.kind));
+                 });
+  for (const MoveRow& move : moves) {
+    if (move.kind == MoveRow::Kind::kExpiry)
+      SetVariable(txn, ExpiryVariable(move.tag, move.id), txn.now());
+  }
 }
 
 int64_t LastMoveId(Transaction& txn, std::string_view model) {
@@ -144,54 +157,74 @@ void RecordExpiry(Transaction& txn, const Ref& tag, Micros time) {
 }
 
 std::optional<uint64_t> TakeUndoableMove(Transaction& txn, const Ref& tag) {
-  return txn.Int(
+  const std::optional<MoveRow> undone = txn.One<MoveRow>(
       "UPDATE tag_moves SET undoable = 0 WHERE model = ?1 AND name = ?2 AND "
       "id = (SELECT id FROM tag_moves m WHERE model = ?1 AND name = ?2 AND "
       "undoable = 1 AND coalesce((SELECT max(expires) FROM versions "
       "WHERE model = ?1 AND number IN (m.from_number, m.to_number)), ?4) > ?3 "
-      "ORDER BY id DESC LIMIT 1) RETURNING from_number",
+      "ORDER BY id DESC LIMIT 1) RETURNING *",
       {tag.model, tag.tag, txn.now(), kNever});
+  if (!undone) return std::nullopt;
+  NoteChange(txn, {Subject::Kind::kMove, tag.model, "", undone->id});
+  return undone->from;
 }
 
-void EndTagsOf(Transaction& txn, const VersionRow& gone) {
-  const std::array<SqlValue, 2> key = {gone.model, gone.number};
-  const std::vector<TagRow> tags = RemoveTagsOf(txn, gone);
-  if (gone.expires == kNever) return;
-  txn.Run(
-      "DELETE FROM tag_moves WHERE model = ?1 AND to_number = ?2 "
-      "AND NOT EXISTS (SELECT 1 FROM versions "
-      "WHERE model = ?1 AND number = from_number)",
-      key);
-  txn.Run(
-      "DELETE FROM tag_moves WHERE model = ?1 AND from_number = ?2 "
-      "AND undoable <> 2 AND NOT EXISTS (SELECT 1 FROM versions "
-      "WHERE model = ?1 AND number = to_number)",
-      key);
-  if (gone.deleted) return;  // Its tags went with the deletion.
-  for (const TagRow& tag : tags) {
-    AddExpiry(txn, ExpiryOf({.model = gone.model, .tag = tag.name}, gone.number,
-                            gone.expires));
+void EndTagsOf(Transaction& txn, std::span<const VersionRow> gone) {
+  std::vector<VersionRow> expired;
+  std::ranges::copy_if(
+      gone, std::back_inserter(expired),
+      [](const VersionRow& version) { return version.expires != kNever; });
+  std::vector<Subject> forgotten;
+  for (const char* sql :
+       {"DELETE FROM tag_moves WHERE model = ?1 AND to_number = ?2 "
+        "AND (SELECT 1 FROM versions WHERE model = ?1 AND number = "
+        "from_number) IS NULL RETURNING model, id",
+        "DELETE FROM tag_moves WHERE model = ?1 AND from_number = ?2 AND "
+        "undoable <> 2 "
+        "AND (SELECT 1 FROM versions WHERE model = ?1 AND number = to_number) "
+        "IS NULL RETURNING model, id"}) {
+    txn.RunForEach(sql, expired,
+                   [](const VersionRow& version) {
+                     return std::tie(version.model, version.number);
+                   },
+                   {[&](size_t, const Row& row) {
+                     forgotten.push_back(
+                         {Subject::Kind::kMove, row.Text(0), "", row.Int(1)});
+                   }});
+  }
+  txn.Wait();
+  NoteChanges(txn, forgotten);
+
+  const std::vector<std::vector<Ref>> tags = RemoveTagsOf(txn, gone);
+  for (size_t i = 0; i < gone.size(); ++i) {
+    // The tags of a deleted version went with the deletion.
+    if (gone[i].expires == kNever || gone[i].deleted) continue;
+    for (const Ref& tag : tags[i])
+      AddExpiry(txn, ExpiryOf(tag, gone[i].number, gone[i].expires));
   }
 }
 
-int64_t ForgetOldExpiries(Transaction& txn, Micros time, absl::Duration age,
-                          int64_t limit) {
-  int64_t count = 0;
+std::vector<MoveRow> OldExpiries(Transaction& txn, Micros time,
+                                 absl::Duration age, int64_t limit) {
+  std::vector<MoveRow> old;
   for (const auto& [name, recorded] :
        VariablesUnder(txn, Variable::kExpiry, limit)) {
     // One from the future was recorded by a wrong clock, and goes too.
-    if (recorded >= After(time, -age) && recorded <= After(txn.now(), age)) {
+    if (recorded >= After(time, -age) && recorded <= After(txn.now(), age))
       continue;
-    }
-    ++count;
-    ClearVariable(txn, name);
     const std::string rest = name.substr(Variable::kExpiry.size());
     const std::string digits = rest.substr(0, kMoveIdDigits);
-    const auto id = static_cast<int64_t>(ParseUint(digits).value_or(0));
-    const absl::StatusOr<Ref> tag = Ref::Parse(rest.substr(digits.size()));
-    if (tag.ok() && !FollowsAMove(txn, *tag, id)) ForgetMove(txn, *tag, id);
+    const MoveRow expiry{Ref::Parse(rest.substr(digits.size())).value_or(Ref()),
+                         static_cast<int64_t>(ParseUint(digits).value_or(0))};
+    if (ExpiryVariable(expiry.tag, expiry.id) == name) old.push_back(expiry);
   }
-  return count;
+  return old;
+}
+
+void ForgetExpiry(Transaction& txn, const MoveRow& expiry) {
+  ClearVariable(txn, ExpiryVariable(expiry.tag, expiry.id));
+  if (!FollowsAMove(txn, expiry.tag, expiry.id))
+    ForgetMove(txn, expiry.tag, expiry.id);
 }
 
 }  // namespace tensorkeep

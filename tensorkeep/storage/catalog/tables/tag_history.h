@@ -62,13 +62,18 @@ void RecordExpiry(Transaction& txn, const Ref& tag, Micros time);
 // neither of their versions, as collection will forget those.
 std::optional<uint64_t> TakeUndoableMove(Transaction& txn, const Ref& tag);
 
-// Removes the tags of a version that collection has just removed.
-void EndTagsOf(Transaction& txn, const VersionRow& gone);
+// Removes the tags of versions that collection has just removed.
+void EndTagsOf(Transaction& txn, std::span<const VersionRow> gone);
 
-// Forgets the expiries that were recorded longer than `age` before `time` and
-// follow no other move. Returns how many were that old, up to `limit`.
-int64_t ForgetOldExpiries(Transaction& txn, Micros time, absl::Duration age,
-                          int64_t limit);
+// The expiries, of up to `limit`, that were recorded longer than `age` before
+// `time`. Only their `tag` and `id` are set.
+std::vector<MoveRow> OldExpiries(Transaction& txn, Micros time,
+                                 absl::Duration age, int64_t limit);
+// Forgets such an expiry, unless it follows another move.
+void ForgetExpiry(Transaction& txn, const MoveRow& expiry);
+
+// For moves that the journal has already, with their ids.
+void InsertMoveRows(Transaction& txn, std::span<const MoveRow> moves);
 
 }  // namespace tensorkeep
 

@@ -1,4 +1,5 @@
 #include "tensorkeep/storage/catalog/tables/tag_table.h"
+#include "tensorkeep/storage/catalog/tables/version_flags.h"
 
 namespace tensorkeep {
 
@@ -28,28 +29,47 @@ std::optional<TagRow> FindTagIn(Transaction& txn, std::string_view model,
 }
 
 void SaveTag(Transaction& txn, const Ref& tag, uint64_t number) {
-  txn.Announce(tag.model);
+  NoteChange(txn, {Subject::Kind::kTag, tag.model, tag.tag});
   txn.Run("DELETE FROM tags WHERE model = ?1 AND name = ?2",
           {tag.model, tag.tag});
   if (number == 0) return;
   txn.Run("INSERT INTO tags VALUES (?1, ?2, ?3)", {tag.model, tag.tag, number});
 }
 
-std::vector<TagRow> RemoveTagsOf(Transaction& txn, const VersionRow& version) {
-  return txn.All<TagRow>(
-      "DELETE FROM tags WHERE model = ?1 AND number = ?2 "
-      "RETURNING name, number",
-      {version.model, version.number});
+std::vector<std::vector<Ref>> RemoveTagsOf(
+    Transaction& txn, std::span<const VersionRow> versions) {
+  std::vector<std::vector<Ref>> tags(versions.size());
+  txn.RunForEach(
+      "SELECT name FROM tags WHERE model = ?1 AND number = ?2", versions,
+      [](const VersionRow& version) {
+        return std::tie(version.model, version.number);
+      },
+      {[&](size_t run, const Row& row) {
+        tags[run].push_back({.model = versions[run].model, .tag = row.Text(0)});
+      }});
+  txn.Wait();
+  for (const std::vector<Ref>& of_version : tags) {
+    for (const Ref& tag : of_version) SaveTag(txn, tag, 0);
+  }
+  return tags;
 }
 
-bool IsTaggedOrPinned(Transaction& txn, std::string_view model, int64_t number,
-                      Micros time) {
-  return txn.Exists(
+std::vector<bool> AreCaredFor(Transaction& txn, std::string_view model,
+                              std::span<const int64_t> numbers, Micros time) {
+  const auto found = txn.AskForEach<int64_t>(
       "SELECT 1 FROM tags WHERE model = ?1 AND number = ?2 UNION ALL "
       "SELECT 1 FROM pins WHERE model = ?1 AND number = ?2 UNION ALL "
-      "SELECT 1 FROM tag_moves "
-      "WHERE model = ?1 AND from_number = ?2 AND time > ?3 LIMIT 1",
-      {model, number, time});
+      "SELECT 1 FROM version_marks WHERE model = ?1 AND number = ?2 AND mark = "
+      "?4 UNION ALL "
+      "SELECT 1 FROM tag_moves WHERE model = ?1 AND from_number = ?2 AND time "
+      "> ?3 LIMIT 1",
+      numbers, [&](int64_t number) {
+        return std::tuple(model, number, time, VersionFlag::kRestored);
+      });
+  std::vector<bool> cared_for;
+  for (const std::optional<int64_t>& one : *found)
+    cared_for.push_back(one.has_value());
+  return cared_for;
 }
 
 }  // namespace tensorkeep

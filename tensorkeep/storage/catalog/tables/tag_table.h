@@ -33,11 +33,14 @@ std::optional<TagRow> FindTagIn(Transaction& txn, std::string_view model,
 
 // With 0, it removes the tag. It records no move: see tag_history.h.
 void SaveTag(Transaction& txn, const Ref& tag, uint64_t number);
-std::vector<TagRow> RemoveTagsOf(Transaction& txn, const VersionRow& version);
+// Returns the tags that each version had.
+std::vector<std::vector<Ref>> RemoveTagsOf(
+    Transaction& txn, std::span<const VersionRow> versions);
 
-// Whether the version has a tag or a pin, or a tag left it after `time`.
-bool IsTaggedOrPinned(Transaction& txn, std::string_view model, int64_t number,
-                      Micros time);
+// For each of the model's versions, whether it has a tag or a pin, has been
+// restored, or a tag left it after `time`.
+std::vector<bool> AreCaredFor(Transaction& txn, std::string_view model,
+                              std::span<const int64_t> numbers, Micros time);
 
 }  // namespace tensorkeep
 

@@ -33,10 +33,9 @@ UploadRow UploadRow::From(const Row& row) {
 
 absl::StatusOr<UploadRow> FindUpload(Transaction& txn,
                                      const std::string& token) {
-  std::optional<UploadRow> upload = txn.One<UploadRow>(
-      "SELECT * FROM uploads WHERE token = ?1 AND expires > ?2",
-      {token, txn.now()});
-  if (!upload) return UploadNotFound(token);
+  std::optional<UploadRow> upload =
+      txn.One<UploadRow>("SELECT * FROM uploads WHERE token = ?1", {token});
+  if (!upload || upload->expires <= txn.now()) return UploadNotFound(token);
   return *std::move(upload);
 }
 
@@ -48,7 +47,7 @@ absl::Status AlreadyCommitted(const std::string& token) {
 absl::Status RenewUpload(Transaction& txn, const std::string& token,
                          absl::Duration lease) {
   if (txn.Change("UPDATE uploads SET expires = ?3 "
-                 "WHERE token = ?1 AND expires > ?2 AND committed = 0",
+                 "WHERE token = ?1 AND expires + 0 > ?2 AND committed + 0 = 0",
                  {token, txn.now(), After(txn.now(), lease)}) == 1) {
     return absl::OkStatus();
   }
@@ -95,11 +94,15 @@ int64_t CountExpiredUploads(Transaction& txn, Micros horizon) {
       {horizon});
 }
 
-void InsertUpload(Transaction& txn, std::string_view token, const Ref& ref,
-                  std::string_view options, absl::Duration lease) {
-  txn.Run("INSERT INTO uploads VALUES (?1, ?2, ?3, ?4, ?5, ?6, 0, 0, 0, ?7)",
-          {txn.NextId(), token, ref.ToString(), Binary{options}, txn.now(),
-           After(txn.now(), lease), Binary{}});
+UploadRow InsertUpload(Transaction& txn, std::string_view token, const Ref& ref,
+                       std::string_view options, absl::Duration lease) {
+  return txn
+      .One<UploadRow>(
+          "INSERT INTO uploads VALUES (next_id(), ?1, ?2, ?3, ?4, ?5, 0, 0, 0, "
+          "?6) RETURNING *",
+          {token, ref.ToString(), Binary{options}, txn.now(),
+           After(txn.now(), lease), Binary{}})
+      .value_or(UploadRow());
 }
 
 void SaveUploadSize(Transaction& txn, const UploadRow& upload) {
@@ -110,7 +113,7 @@ void SaveUploadSize(Transaction& txn, const UploadRow& upload) {
 void SaveUploadResult(Transaction& txn, int64_t id,
                       const v1::CommitUploadResponse& result, Micros expires) {
   txn.Run(
-      "UPDATE uploads SET committed = 1, result = ?2, options = ?3, "
+      "UPDATE uploads SET committed = 2, result = ?2, options = ?3, "
       "expires = ?4 WHERE id = ?1",
       {id, Binary{result.SerializeAsString()}, Binary{}, expires});
 }
@@ -119,16 +122,37 @@ void ExpireUpload(Transaction& txn, std::string_view token) {
   txn.Run("UPDATE uploads SET expires = 0 WHERE token = ?1", {token});
 }
 
-void RemoveCommittedUploads(Transaction& txn, Micros horizon) {
-  txn.Run("DELETE FROM uploads WHERE committed = 1 AND expires <= ?1",
-          {horizon});
+std::vector<UploadRow> UntidyUploads(Transaction& txn, int64_t limit) {
+  return txn.All<UploadRow>(
+      "SELECT * FROM uploads WHERE committed = 2 AND id > 0 ORDER BY id LIMIT "
+      "?1",
+      {limit});
 }
 
-std::optional<int64_t> TakeExpiredUpload(Transaction& txn, Micros horizon) {
-  return txn.Int(
-      "UPDATE uploads SET expires = 0 WHERE id = "
-      "(SELECT id FROM uploads WHERE expires <= ?1 LIMIT 1) RETURNING id",
+void MarkUploadTidy(Transaction& txn, int64_t id) {
+  txn.Run("UPDATE uploads SET committed = 1 WHERE id = ?1", {id});
+}
+
+int64_t RemoveCommittedUploads(Transaction& txn, Micros horizon,
+                               int64_t limit) {
+  return txn.Change(
+      "DELETE FROM uploads WHERE id IN (SELECT id FROM uploads WHERE committed "
+      "= 1 AND expires <= ?1 LIMIT ?2)",
+      {horizon, limit});
+}
+
+std::optional<UploadRow> AnExpiredUpload(Transaction& txn, Micros horizon) {
+  return txn.One<UploadRow>(
+      "SELECT * FROM uploads WHERE committed = 0 AND expires <= ?1 ORDER BY "
+      "expires LIMIT 1",
       {horizon});
+}
+
+bool TakeExpiredUpload(Transaction& txn, int64_t id, Micros horizon) {
+  return txn.Change(
+             "UPDATE uploads SET expires = 0 WHERE id = ?1 AND committed + 0 = "
+             "0 AND expires + 0 <= ?2",
+             {id, horizon}) == 1;
 }
 
 void RemoveUpload(Transaction& txn, int64_t id) {

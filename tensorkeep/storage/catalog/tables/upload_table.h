@@ -1,5 +1,7 @@
 // The table `uploads`. An upload is open until it is committed or its lease
 // expires. A committed one keeps its row, with the answer, until it expires.
+// It is *untidy* for as long as it still has parts, or holds that its version
+// does not need.
 
 #ifndef TENSORKEEP_STORAGE_CATALOG_TABLES_UPLOAD_TABLE_H_
 #define TENSORKEEP_STORAGE_CATALOG_TABLES_UPLOAD_TABLE_H_
@@ -61,21 +63,28 @@ int64_t CountOpenUploads(Transaction& txn);
 int64_t CountExpiredUploads(Transaction& txn, Micros horizon);
 
 // `options` is a serialized v1::WriteOptions.
-void InsertUpload(Transaction& txn, std::string_view token, const Ref& ref,
-                  std::string_view options, absl::Duration lease);
+UploadRow InsertUpload(Transaction& txn, std::string_view token, const Ref& ref,
+                       std::string_view options, absl::Duration lease);
 
 // Saves its part_count and size.
 void SaveUploadSize(Transaction& txn, const UploadRow& upload);
+// It leaves the upload untidy.
 void SaveUploadResult(Transaction& txn, int64_t id,
                       const v1::CommitUploadResponse& result, Micros expires);
 void ExpireUpload(Transaction& txn, std::string_view token);
 
-// Their holds are their versions' now, so nothing else goes with them.
-void RemoveCommittedUploads(Transaction& txn, Micros horizon);
+std::vector<UploadRow> UntidyUploads(Transaction& txn, int64_t limit);
+void MarkUploadTidy(Transaction& txn, int64_t id);
 
-// Finds an upload that expired by `horizon`, and moves its expiry to the epoch,
-// so that no step of the clock revives it. Returns its id.
-std::optional<int64_t> TakeExpiredUpload(Transaction& txn, Micros horizon);
+// Returns how many it removed, up to `limit`. Their holds are their versions'
+// now, so nothing else goes with them.
+int64_t RemoveCommittedUploads(Transaction& txn, Micros horizon, int64_t limit);
+
+// One that expired by `horizon`, and was never committed.
+std::optional<UploadRow> AnExpiredUpload(Transaction& txn, Micros horizon);
+// If the upload still is such a one, moves its expiry to the epoch, so that no
+// step of the clock revives it.
+bool TakeExpiredUpload(Transaction& txn, int64_t id, Micros horizon);
 void RemoveUpload(Transaction& txn, int64_t id);
 
 }  // namespace tensorkeep

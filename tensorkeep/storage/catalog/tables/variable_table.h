@@ -71,7 +71,7 @@ inline std::vector<std::pair<std::string, int64_t>> VariablesUnder(
     Transaction& txn, std::string_view prefix, int64_t limit) {
   std::vector<std::pair<std::string, int64_t>> found;
   txn.Each(
-      "SELECT name, value FROM upkeep WHERE name > ?1 AND name < ?2 "
+      "SELECT name, value FROM upkeep WHERE name >= ?1 AND name < ?2 "
       "ORDER BY name LIMIT ?3",
       {prefix, std::string(prefix) + '~', limit},
       [&](const Row& row) { found.emplace_back(row.Text(0), row.Int(1)); });

@@ -39,9 +39,11 @@ void SetVersionFlag(Transaction& txn, std::string_view model, uint64_t number,
           {model, number, flag});
 }
 
-void ClearVersionFlags(Transaction& txn, const VersionRow& version) {
-  txn.Run("DELETE FROM version_marks WHERE model = ?1 AND number = ?2",
-          {version.model, version.number});
+void ClearVersionFlags(Transaction& txn, std::span<const VersionRow> versions) {
+  txn.RunForEach("DELETE FROM version_marks WHERE model = ?1 AND number = ?2",
+                 versions, [](const VersionRow& version) {
+                   return std::tie(version.model, version.number);
+                 });
 }
 
 int64_t CountDamagedManifests(Transaction& txn) {
@@ -73,7 +75,7 @@ int64_t NewestDamagedVersion(Transaction& txn, std::string_view model) {
 
 void QueueForRecoding(Transaction& txn, const VersionRow& version,
                       const std::optional<VersionRow>& base) {
-  if (version.size <= kMaxInlineBytes) return;
+  if (!IsWorthRecoding(version)) return;
   SetVersionFlag(txn, version.model, version.number, VersionFlag::kToRecode,
                  true);
   if (!base) return;

@@ -12,7 +12,7 @@ namespace tensorkeep {
 
 // The values are stored.
 struct VersionFlag {
-  static constexpr std::string_view kRestored = "restored";
+  static constexpr std::string_view kRestored = "restored";  // It is journaled.
   static constexpr std::string_view kDamagedManifest = "damaged";
   static constexpr std::string_view kToRecode = "recode";
   // Followed by the ref of the version that its writer named as its base.
@@ -25,7 +25,7 @@ bool HasVersionFlag(Transaction& txn, std::string_view model, uint64_t number,
 // Does nothing if the version has been collected.
 void SetVersionFlag(Transaction& txn, std::string_view model, uint64_t number,
                     std::string_view flag, bool on);
-void ClearVersionFlags(Transaction& txn, const VersionRow& version);
+void ClearVersionFlags(Transaction& txn, std::span<const VersionRow> versions);
 
 // Of the versions that have not ended.
 int64_t CountDamagedManifests(Transaction& txn);
@@ -34,8 +34,11 @@ int64_t CountDamagedManifests(Transaction& txn);
 // its manifest or in a chunk; 0 if there is none.
 int64_t NewestDamagedVersion(Transaction& txn, std::string_view model);
 
-// `base` is the version that its writer named, if any. A version that is small
-// enough to lie in the catalog is never queued.
+// A version that is small enough to lie in the catalog is never queued.
+inline bool IsWorthRecoding(const VersionRow& version) {
+  return version.size > kMaxInlineBytes;
+}
+// `base` is the version that its writer named, if any.
 void QueueForRecoding(Transaction& txn, const VersionRow& version,
                       const std::optional<VersionRow>& base);
 void QueueModelForRecoding(Transaction& txn, std::string_view model);

@@ -1,5 +1,8 @@
 #include "tensorkeep/storage/catalog/tables/version_table.h"
 
+#include <algorithm>
+#include <functional>
+#include <map>
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/base/limits.h"
 #include "tensorkeep/rpc/convert.h"
@@ -8,39 +11,57 @@
 namespace tensorkeep {
 namespace {
 
-constexpr size_t kManifestPageBytes = kMiB;
+auto KeyOfVersion(const VersionRow& version) {
+  return std::tie(version.model, version.number);
+}
+auto IdOfVersion(const VersionRow& version) { return std::tie(version.id); }
 
+void NoteVersions(Transaction& txn, std::span<const VersionRow> versions) {
+  std::vector<Subject> subjects(versions.size());
+  std::ranges::transform(versions, subjects.begin(), &VersionRow::subject);
+  NoteChanges(txn, subjects);
+}
+
+// The inner query has an index that leaves out the deleted.
+std::optional<VersionRow> Newest(Transaction& txn, const std::string& model,
+                                 bool deleted, Micros time) {
+  return txn.One<VersionRow>(
+      "SELECT * FROM versions WHERE model = ?1 AND number = (SELECT number "
+      "FROM versions WHERE model = ?1 AND deleted = ?2 AND ends > ?3 "
+      "ORDER BY number DESC LIMIT 1)",
+      {model, deleted, time});
+}
+
+// Where it can, it compares times afterwards: asking for the time first would
+// take a round trip of its own.
 std::optional<VersionRow> Lookup(Transaction& txn, const Ref& ref,
                                  bool deleted) {
+  std::optional<VersionRow> found;
   if (ref.number != 0) {
-    std::optional<VersionRow> found = txn.One<VersionRow>(
-        "SELECT * FROM versions "
-        "WHERE model = ?1 AND deleted = ?2 AND ends > ?3 AND number = ?4",
-        {ref.model, deleted, txn.now(), ref.number});
+    found = txn.One<VersionRow>(
+        "SELECT * FROM versions WHERE model = ?1 AND number = ?2",
+        {ref.model, ref.number});
     if (found && ref.digest && found->digest != *ref.digest) found.reset();
-    return found;
-  }
-  if (ref.digest) {
-    return txn.One<VersionRow>(
+  } else if (ref.digest) {
+    found = txn.One<VersionRow>(
         "SELECT * FROM versions "
         "WHERE model = ?1 AND deleted = ?2 AND ends > ?3 AND number IN "
         "(SELECT number FROM versions WHERE model = ?1 AND digest = ?4) "
         "ORDER BY number DESC LIMIT 1",
         {ref.model, deleted, txn.now(), *ref.digest});
+  } else if (!ref.tag.empty()) {
+    found = txn.One<VersionRow>(
+        "SELECT * FROM versions WHERE model = ?1 "
+        "AND number = (SELECT number FROM tags WHERE model = ?1 AND name = ?2)",
+        {ref.model, ref.tag});
+  } else {
+    found = Newest(txn, ref.model, deleted, 0);
+    if (found && found->ends <= txn.now())
+      found = Newest(txn, ref.model, deleted, txn.now());
   }
-  if (!ref.tag.empty()) {
-    return txn.One<VersionRow>(
-        "SELECT * FROM versions "
-        "WHERE model = ?1 AND deleted = ?2 AND ends > ?3 "
-        "AND number = (SELECT number FROM tags WHERE model = ?1 AND name = ?4)",
-        {ref.model, deleted, txn.now(), ref.tag});
-  }
-  // The inner query has an index that leaves out the deleted.
-  return txn.One<VersionRow>(
-      "SELECT * FROM versions WHERE model = ?1 AND number = (SELECT number "
-      "FROM versions WHERE model = ?1 AND deleted = ?2 AND ends > ?3 "
-      "ORDER BY number DESC LIMIT 1)",
-      {ref.model, deleted, txn.now()});
+  if (found && (found->deleted != deleted || found->ends <= txn.now()))
+    found.reset();
+  return found;
 }
 
 }  // namespace
@@ -85,9 +106,18 @@ std::optional<std::string> FirstModelFrom(Transaction& txn,
       "SELECT name FROM models WHERE name >= ?1 ORDER BY name LIMIT 1", {name});
 }
 
-void TouchModel(Transaction& txn, std::string_view model) {
-  txn.Run("UPDATE models SET last_number = last_number WHERE name = ?1",
-          {model});
+Pending<std::vector<std::optional<int64_t>>> AskForLastNumbers(
+    Transaction& txn, std::span<const std::string> models) {
+  return txn.AskForEach<int64_t>(
+      "SELECT last_number FROM models WHERE name = ?1", models, OneArg());
+}
+
+void RaiseLastNumbers(Transaction& txn, const LastNumbers& numbers) {
+  txn.RunForEach(
+      "INSERT INTO models AS m VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE "
+      "SET last_number = excluded.last_number WHERE m.last_number < "
+      "excluded.last_number",
+      numbers, [](const auto& one) { return std::tie(one.first, one.second); });
 }
 
 absl::StatusOr<VersionRow> FindVersion(Transaction& txn, const Ref& ref,
@@ -154,9 +184,13 @@ std::string ReadManifestBytes(Transaction& txn, int64_t id) {
   return bytes;
 }
 
-int64_t ManifestSize(Transaction& txn, int64_t id) {
-  return txn.IntOrZero(
-      "SELECT sum(length(bytes)) FROM manifest_pages WHERE version = ?1", {id});
+int64_t SizeOfManifests(Transaction& txn, std::span<const int64_t> ids) {
+  const auto sizes = txn.AskForEach<int64_t>(
+      "SELECT sum(length(bytes)) FROM manifest_pages WHERE version = ?1", ids,
+      OneArg());
+  int64_t total = 0;
+  for (const std::optional<int64_t>& size : *sizes) total += size.value_or(0);
+  return total;
 }
 
 std::vector<VersionRow> VersionsAfter(Transaction& txn,
@@ -242,71 +276,132 @@ int64_t CountEndedVersions(Transaction& txn, Micros horizon) {
       {horizon});
 }
 
-void InsertVersion(Transaction& txn, const VersionRow& version,
-                   std::string_view manifest) {
-  txn.Announce(version.model);
-  txn.Run(
-      "INSERT INTO models VALUES (?1, ?2) "
-      "ON CONFLICT (name) DO UPDATE SET last_number = ?2",
-      {version.model, version.number});
-  txn.Run(
-      "INSERT INTO versions VALUES (?1, ?2, ?3, ?4, ?5, ?6, 0, ?6, ?7, ?8, ?9)",
-      {version.model, version.number, version.id, version.digest,
-       version.created, version.expires, version.blob_count, version.file_count,
-       version.size});
-  for (size_t page = 0; page * kManifestPageBytes < manifest.size(); ++page) {
-    txn.Run("INSERT INTO manifest_pages VALUES (?1, ?2, ?3)",
-            {version.id, page,
-             Binary{manifest.substr(page * kManifestPageBytes,
-                                    kManifestPageBytes)}});
+void InsertVersions(Transaction& txn,
+                    std::span<const VersionWithManifest> versions) {
+  std::map<std::string, int64_t> last;
+  std::vector<Subject> subjects;
+  for (const auto& [row, manifest] : versions) {
+    const auto number = static_cast<int64_t>(row.number);
+    last[row.model] = std::max(last[row.model], number);
+    for (int64_t page = 0; page * kManifestPageBytes < manifest.size();
+         ++page) {
+      subjects.push_back(
+          {Subject::Kind::kManifestPage, row.model, "", number, page});
+    }
+    subjects.push_back(row.subject());
   }
+  RaiseLastNumbers(txn, {last.begin(), last.end()});
+  InsertVersionRows(txn, versions);
+  NoteChanges(txn, subjects);
+}
+
+void InsertVersionRows(Transaction& txn,
+                       std::span<const VersionWithManifest> versions) {
+  txn.RunForEach(
+      "INSERT INTO versions VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, "
+      "?11)",
+      versions, [](const VersionWithManifest& version) {
+        const VersionRow& v = version.row;
+        return std::tie(v.model, v.number, v.id, v.digest, v.created, v.expires,
+                        v.deleted, v.ends, v.blob_count, v.file_count, v.size);
+      });
+  constexpr const char* kInsertPage =
+      "INSERT INTO manifest_pages VALUES (?1, ?2, ?3)";
+  // Whole pages go one at a time, so that a large manifest is never copied.
+  std::vector<std::tuple<int64_t, int64_t, Binary>> last_pages;
+  for (auto [row, rest] : versions) {
+    int64_t page = 0;
+    for (; rest.size() > kManifestPageBytes;
+         rest.remove_prefix(kManifestPageBytes)) {
+      txn.Run(kInsertPage,
+              {row.id, page++, Binary{rest.substr(0, kManifestPageBytes)}});
+    }
+    if (!rest.empty()) last_pages.emplace_back(row.id, page, Binary{rest});
+  }
+  txn.RunForEach(kInsertPage, last_pages, std::identity());
 }
 
 std::vector<Micros> HideVersions(Transaction& txn, std::string_view model,
-                                 NumberRange range, absl::Duration grace,
-                                 Micros time, bool again) {
-  txn.Announce(model);
+                                 std::span<const NumberRange> ranges,
+                                 absl::Duration grace, Micros time,
+                                 bool again) {
   // With no grace they end at the epoch, so that no step of the clock brings
   // them back.
-  const Micros ends =
+  const Micros end =
       grace == absl::ZeroDuration() ? 0 : After(txn.now(), grace);
-  return txn.Ints(
+  std::vector<Micros> ends;
+  std::vector<Subject> hidden;
+  txn.RunForEach(
       "UPDATE versions "
       "SET deleted = 1, ends = CASE WHEN ends < ?6 THEN ends ELSE ?6 END "
-      "WHERE model = ?1 AND number BETWEEN ?2 AND ?3 AND deleted <= ?4 "
-      "AND ends > ?5 RETURNING ends",
-      {model, range.first, range.last, again, time, ends});
+      "WHERE model = ?1 AND number BETWEEN ?2 AND ?3 AND deleted + 0 <= ?4 "
+      "AND ends > ?5 RETURNING number, ends",
+      ranges,
+      [&](const NumberRange& range) {
+        return std::tie(model, range.first, range.last, again, time, end);
+      },
+      {[&](size_t, const Row& row) {
+        hidden.push_back(
+            {Subject::Kind::kVersion, std::string(model), "", row.Int(0)});
+        ends.push_back(row.Int(1));
+      }});
+  if (!ranges.empty()) txn.Wait();
+  NoteChanges(txn, hidden);
+  return ends;
 }
 
 void UnhideVersion(Transaction& txn, const VersionRow& version) {
-  txn.Announce(version.model);
   txn.Run(
-      "UPDATE versions SET deleted = 0, ends = expires "
-      "WHERE model = ?1 AND number = ?2",
+      "UPDATE versions SET deleted = 0, ends = expires WHERE model = ?1 AND "
+      "number = ?2",
       {version.model, version.number});
+  NoteChange(txn, version.subject());
 }
 
 void EndTimeToLive(Transaction& txn, const VersionRow& version) {
-  txn.Announce(version.model);
   txn.Run(
-      "UPDATE versions SET expires = ?3, ends = ?3 "
-      "WHERE model = ?1 AND number = ?2",
+      "UPDATE versions SET expires = ?3, ends = ?3 WHERE model = ?1 AND number "
+      "= ?2",
       {version.model, version.number, kNever});
+  NoteChange(txn, version.subject());
 }
 
-std::optional<VersionRow> TakeEndedVersion(Transaction& txn, Micros horizon) {
-  return txn.One<VersionRow>(
-      "UPDATE versions SET ends = 0 WHERE (model, number) IN "
-      "(SELECT model, number FROM versions "
-      "WHERE ends <= ?1 AND ends < 9223372036854775807 LIMIT 1) RETURNING *",
-      {horizon});
+std::vector<VersionRow> SomeEndedVersions(Transaction& txn, Micros horizon,
+                                          int64_t limit) {
+  return txn.All<VersionRow>(
+      "SELECT * FROM versions WHERE ends <= ?1 AND ends < 9223372036854775807 "
+      "ORDER BY ends LIMIT ?2",
+      {horizon, limit});
 }
 
-void RemoveVersion(Transaction& txn, const VersionRow& version) {
-  txn.Run("DELETE FROM versions WHERE model = ?1 AND number = ?2",
-          {version.model, version.number});
-  txn.Run("DELETE FROM manifest_pages WHERE version = ?1", {version.id});
-  txn.Run("DELETE FROM blob_buckets WHERE version = ?1", {version.id});
+std::vector<VersionRow> TakeEndedVersions(Transaction& txn,
+                                          std::span<const VersionRow> versions,
+                                          Micros horizon) {
+  const auto found = txn.AskForEach<VersionRow>(
+      "SELECT * FROM versions WHERE model = ?1 AND number = ?2", versions,
+      KeyOfVersion);
+  std::vector<VersionRow> ended;
+  std::vector<VersionRow> changed;
+  for (const std::optional<VersionRow>& version : *found) {
+    if (!version || version->ends > horizon) continue;
+    ended.push_back(*version);
+    if (version->ends != 0) changed.push_back(*version);
+  }
+  txn.RunForEach(
+      "UPDATE versions SET ends = 0 WHERE model = ?1 AND number = ?2", changed,
+      KeyOfVersion);
+  NoteVersions(txn, changed);
+  return ended;
+}
+
+void RemoveVersions(Transaction& txn, std::span<const VersionRow> versions) {
+  txn.RunForEach("DELETE FROM versions WHERE model = ?1 AND number = ?2",
+                 versions, KeyOfVersion);
+  txn.RunForEach("DELETE FROM manifest_pages WHERE version = ?1", versions,
+                 IdOfVersion);
+  txn.RunForEach("DELETE FROM blob_buckets WHERE version = ?1", versions,
+                 IdOfVersion);
+  NoteVersions(txn, versions);
 }
 
 }  // namespace tensorkeep

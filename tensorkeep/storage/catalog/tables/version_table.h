@@ -13,12 +13,18 @@
 #include <string_view>
 #include <vector>
 
+#include <span>
+#include <utility>
+#include "tensorkeep/base/limits.h"
 #include "tensorkeep/base/names.h"
 #include "tensorkeep/storage/catalog/catalog.h"
+#include "tensorkeep/storage/catalog/tables/change_table.h"
 #include "tensorkeep/storage/model/scope.h"
 #include "tensorkeep/v1/types.pb.h"
 
 namespace tensorkeep {
+
+inline constexpr size_t kManifestPageBytes = kMiB;
 
 struct VersionRow {
   std::string model;
@@ -37,6 +43,9 @@ struct VersionRow {
   static VersionRow From(const Row& row);
 
   std::string ref() const;
+  Subject subject() const {
+    return {Subject::Kind::kVersion, model, "", static_cast<int64_t>(number)};
+  }
   v1::Version ToProto() const;
 };
 
@@ -50,11 +59,14 @@ struct NumberRange {
 
 // nullopt if the model was never written to.
 std::optional<int64_t> LastNumberOf(Transaction& txn, std::string_view model);
+Pending<std::vector<std::optional<int64_t>>> AskForLastNumbers(
+    Transaction& txn, std::span<const std::string> models);
+// Each model, once, with a number that it has given out.
+using LastNumbers = std::vector<std::pair<std::string, int64_t>>;
+// Makes the models that are missing, and lowers no number.
+void RaiseLastNumbers(Transaction& txn, const LastNumbers& numbers);
 std::optional<std::string> FirstModelFrom(Transaction& txn,
                                           std::string_view name);
-
-// Makes this transaction conflict with any other that changes the model.
-void TouchModel(Transaction& txn, std::string_view model);
 
 // Finding one version.
 
@@ -80,7 +92,7 @@ int64_t NthNewestNumber(Transaction& txn, std::string_view model, Micros time,
 
 // For DecodeManifest; empty if the version was collected.
 std::string ReadManifestBytes(Transaction& txn, int64_t id);
-int64_t ManifestSize(Transaction& txn, int64_t id);
+int64_t SizeOfManifests(Transaction& txn, std::span<const int64_t> ids);
 
 // Lists. They leave out the versions that have ended.
 
@@ -133,25 +145,37 @@ int64_t CountEndedVersions(Transaction& txn, Micros horizon);
 
 // Changes.
 
-// Its number must be above the model's last.
-void InsertVersion(Transaction& txn, const VersionRow& version,
-                   std::string_view manifest);
+struct VersionWithManifest {
+  VersionRow row;
+  std::string_view manifest;
+};
 
-// Marks as deleted the versions in `range` that end after `time`, to end once
+// Each model's numbers must be new. They become its last.
+void InsertVersions(Transaction& txn,
+                    std::span<const VersionWithManifest> versions);
+// As InsertVersions, for versions that the journal has already. It leaves the
+// models alone.
+void InsertVersionRows(Transaction& txn,
+                       std::span<const VersionWithManifest> versions);
+
+// Marks as deleted the versions in `ranges` that end after `time`, to end once
 // `grace` has passed, or sooner if they would anyway. With `again`, also those
 // that are deleted already. Returns when each of them ends.
 std::vector<Micros> HideVersions(Transaction& txn, std::string_view model,
-                                 NumberRange range, absl::Duration grace,
-                                 Micros time, bool again);
+                                 std::span<const NumberRange> ranges,
+                                 absl::Duration grace, Micros time, bool again);
 void UnhideVersion(Transaction& txn, const VersionRow& version);
 void EndTimeToLive(Transaction& txn, const VersionRow& version);
 
-// Finds a version that has ended by `horizon`, and moves its end to the epoch,
-// so that no step of the clock revives it.
-std::optional<VersionRow> TakeEndedVersion(Transaction& txn, Micros horizon);
-
-// Removes its row and its manifest.
-void RemoveVersion(Transaction& txn, const VersionRow& version);
+std::vector<VersionRow> SomeEndedVersions(Transaction& txn, Micros horizon,
+                                          int64_t limit);
+// Of `versions`, returns those that have ended by `horizon`. It moves their end
+// to the epoch, so that no step of the clock revives them.
+std::vector<VersionRow> TakeEndedVersions(Transaction& txn,
+                                          std::span<const VersionRow> versions,
+                                          Micros horizon);
+// Removes their rows and their manifests.
+void RemoveVersions(Transaction& txn, std::span<const VersionRow> versions);
 
 }  // namespace tensorkeep
 
