@@ -4,10 +4,12 @@ import contextlib
 import mmap
 import os
 
+import grpc
 import numpy as np
 import pytest
 
 import calls
+import following
 from attaching import SIMULATED_DRIVER, connect, redeemed
 from calls import MIB, begin, commit, cut, fails, write
 from harness import run, server_command, wait_until
@@ -178,6 +180,27 @@ def test_a_pin_by_uuid_stays_on_its_gpu_when_the_numbers_change(start_server, mo
     (resident,) = wait_until(lambda: calls.stats(server.stub).residents, "it is loaded")
     assert resident.device == "cuda:0"
     assert len(server.cli_json("unpin", model, "--device", "cuda:0")["pins"]) == 1
+
+
+def test_a_moved_tag_wakes_the_pin_that_follows_it(start_server, model):
+    server = start_server()
+    following.check_tags_wake_a_pin(server, server, model)
+
+
+def test_a_pin_is_released_when_its_version_expires(start_server, model):
+    server = start_server()
+
+    def pin(number):
+        version = calls.put_number(server.stub, model, number, options=following.BRIEF)
+        request = pb.PinRequest(ref=version.ref, if_expiring=pb.IF_EXPIRING_ACCEPT)
+        # On a slow machine it may have expired already.
+        with contextlib.suppress(grpc.RpcError):
+            server.stub.Pin(request)
+
+    def released(_):
+        return 'tensorkeep_cache_pinned_bytes{device="cpu"} 0\n' in server.metrics()
+
+    following.in_rounds(pin, released)
 
 
 def test_small_resident_sets_leave_descriptors_for_the_rest(start_server, model):

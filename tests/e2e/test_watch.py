@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import calls
+import following
 from calls import fails
 from harness import ENV, PATIENCE_SECONDS, wait_until
 from stubs import pb
@@ -41,6 +42,36 @@ def test_it_tells_of_each_change_in_order(stub, model):
     stub.DeleteTag(pb.DeleteTagRequest(ref=f"{model}:prod"))
     assert events_of(next(r for r in stream if r.events)) == [("prod", 0)]
     stream.cancel()
+
+
+def test_a_commit_wakes_it(server, model):
+    following.check_commits_wake_a_watch(server, server, model)
+
+
+def test_it_wakes_when_a_time_to_live_runs_out(stub, model):
+    stream = watch(stub, f"{model}:prod")
+    next(stream)
+    for number in range(following.ROUNDS):
+        calls.put_number(stub, f"{model}:prod", number, options=following.BRIEF)
+        expiry = next(r for r in stream if any(e.move.expired for e in r.events))
+        assert not expiry.HasField("current")
+    stream.cancel()
+
+
+def test_watchers_that_share_reads_each_get_every_commit(stub, model):
+    streams = [watch(stub, model) for _ in range(8)]
+    for stream in streams:
+        next(stream)
+    puts = [calls.put_request(model, {"n": np.array(1)})] * 130
+    for _ in range(3):
+        stub.BatchPut(pb.BatchPutRequest(puts=puts))
+        calls.put_number(stub, model, 1)
+    for stream in streams:
+        events = []
+        while len(events) < 393:
+            events += events_of(next(stream))
+        assert events == list(range(1, 394))
+        stream.cancel()
 
 
 def test_a_cursor_outlives_its_server_and_misses_nothing(start_server):

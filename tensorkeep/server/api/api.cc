@@ -20,7 +20,7 @@ namespace {
 using google::protobuf::Message;
 
 // Calls a handler, and picks each of its arguments by type: the request, the
-// caller's Scope or CancelCheck, or one of the backends.
+// caller's Scope, CancelCheck or WakeCall, or one of the backends.
 struct Invoker {
   template <typename T>
   T& Pick() const {
@@ -30,6 +30,8 @@ struct Invoker {
       return context.scope;
     } else if constexpr (std::is_same_v<T, const CancelCheck>) {
       return context.cancel_check;
+    } else if constexpr (std::is_same_v<T, const WakeCall>) {
+      return context.wake;
     } else {
       return std::get<T&>(backends);
     }

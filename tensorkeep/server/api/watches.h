@@ -4,40 +4,70 @@
 #define TENSORKEEP_SERVER_API_WATCHES_H_
 
 #include <atomic>
+#include <cstdint>
+#include <memory>
 #include <string>
 #include <utility>
 
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/synchronization/mutex.h"
+#include "tensorkeep/base/executor.h"
 #include "tensorkeep/base/lru.h"
 #include "tensorkeep/server/core/method.h"
 #include "tensorkeep/storage/store/store.h"
+#include "tensorkeep/storage/versions/change_inbox.h"
 #include "tensorkeep/v1/watch.pb.h"
 
 namespace tensorkeep {
 
-// Watches poll the catalog, so they see what any replica has done. Thread-safe.
-// It must outlive its streams.
+// A watch sleeps until its model changes or its version expires. It also reads
+// the catalog every few seconds, in case word from another replica was lost.
+//
+// Changes wake watches in rounds, with a pause after each, and the watches with
+// one ref and cursor share a read. So neither many writes nor many watchers
+// multiply the reads. Thread-safe. It must outlive its streams.
 class Watches {
  public:
-  explicit Watches(Store& store) : store_(store) {}
+  explicit Watches(Store& store);
+  ~Watches();
 
-  ProducerOr Open(const v1::WatchRequest& request);
+  // `wake` must outlive the stream.
+  ProducerOr Open(const v1::WatchRequest& request, const WakeCall& wake);
 
   // Fails every watch with kInterrupted, so that its client goes elsewhere.
-  void Stop() { stopped_ = true; }
+  void Stop();
 
  private:
   class Stream;
+  struct Answer;
 
-  // Watches with the same ref and cursor share a poll that found nothing.
-  bool JustFoundNothing(const v1::WatchRequest& request);
-  void NoteNothing(const v1::WatchRequest& request);
+  struct Watched {
+    uint64_t round = 0;  // The last in which the model changed.
+    absl::flat_hash_set<const WakeCall*> streams;
+  };
+
+  void Add(const std::string& model, const WakeCall& wake);
+  void Remove(const std::string& model, const WakeCall& wake);
+  uint64_t RoundOf(const std::string& model);
+  void WakeStreams(const ChangeInbox::Models& changed);
+
+  // Another watch's answer to the same request; null unless it still holds.
+  std::shared_ptr<const Answer> FindAnswer(const v1::WatchRequest& request,
+                                           uint64_t round);
+  absl::StatusOr<std::shared_ptr<const Answer>> ReadAnswer(
+      const v1::WatchRequest& request, uint64_t round);
 
   Store& store_;
+  ChangeInbox inbox_;
   std::atomic<bool> stopped_ = false;
   absl::Mutex mutex_;
-  Lru<std::pair<std::string, std::string>, absl::Time> quiet_
-      ABSL_GUARDED_BY(mutex_);
+  uint64_t last_round_ ABSL_GUARDED_BY(mutex_) = 0;
+  absl::flat_hash_map<std::string, Watched> watched_ ABSL_GUARDED_BY(mutex_);
+  // By ref and cursor.
+  Lru<std::pair<std::string, std::string>, std::shared_ptr<const Answer>>
+      answers_ ABSL_GUARDED_BY(mutex_);
+  Periodic waker_;
 };
 
 }  // namespace tensorkeep

@@ -107,6 +107,8 @@ class GuardedProducer final : public Producer {
     return step;
   }
 
+  absl::Duration idle_time() const override { return inner_->idle_time(); }
+
  private:
   const Door& door_;
   const std::unique_ptr<Message> request_;

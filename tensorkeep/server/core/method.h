@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/time/time.h"
 #include "google/protobuf/message.h"
 #include "tensorkeep/base/cancel_check.h"
 #include "tensorkeep/rpc/pieces.h"
@@ -40,7 +41,7 @@ class Producer {
   enum class Step : uint8_t {
     kMore,
     kLast,
-    kIdle,  // There is no message yet: ask again in a while.
+    kIdle,  // There is no message yet: ask again after idle_time().
   };
 
   virtual ~Producer() = default;
@@ -48,6 +49,10 @@ class Producer {
   // Fills the next message, which starts empty.
   virtual absl::StatusOr<Step> Next(google::protobuf::Message& head,
                                     std::vector<OutPiece>& pieces) = 0;
+
+  // After kIdle: how long to sleep, unless CallContext::wake comes first. It
+  // must not block.
+  virtual absl::Duration idle_time() const { return absl::Milliseconds(250); }
 };
 
 // Consumes the messages of a streamed request.
@@ -75,6 +80,10 @@ struct Peer {
   std::string authorization;  // The header's value, which is secret.
 };
 
+// Ends the sleep of a call whose producer is idle, or else its next one. It may
+// be called on any thread, and does not block.
+using WakeCall = std::function<void()>;
+
 // What a handler knows of its call. It lives as long as the call.
 struct CallContext {
   Peer peer;
@@ -82,6 +91,8 @@ struct CallContext {
 
   // Fails once the caller has gone, but only in the lanes from kCommit on.
   CancelCheck cancel_check;
+
+  WakeCall wake;
 
   // The namespaces that a list may show the caller.
   Scope scope = Scope::Of({});

@@ -60,10 +60,10 @@ absl::StatusOr<std::vector<Route>> MakeRoutes(const Methods& methods,
 }
 
 absl::Status ServerCall::Begin(Peer peer, std::string_view request_id,
-                               CancelCheck cancel_check) {
+                               CancelCheck cancel_check, WakeCall wake) {
   began_ = absl::Now();
   context_ = {std::move(peer), RequestIdFor(request_id),
-              std::move(cancel_check)};
+              std::move(cancel_check), std::move(wake)};
   route_.metrics->Began();
   const auto& identify = route_.method.identify;
   return identify ? identify(context_) : absl::OkStatus();

@@ -52,8 +52,9 @@ class ServerCall {
 
   // Authenticates the caller, before any of its request is read. A `request_id`
   // that is empty or unfit for the log is replaced.
-  absl::Status Begin(Peer peer, std::string_view request_id,
-                     CancelCheck cancel_check);
+  absl::Status Begin(
+      Peer peer, std::string_view request_id, CancelCheck cancel_check,
+      WakeCall wake = [] {});
 
   // Takes a slot in the lane, and memory for the request, or fails with
   // kOverloaded or kLimitExceeded. For a streamed request, pass 0.

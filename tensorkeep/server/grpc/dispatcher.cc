@@ -3,7 +3,6 @@
 #include <memory>
 #include <utility>
 
-#include "grpcpp/alarm.h"
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/rpc/grpc/wire.h"
 
@@ -11,9 +10,6 @@ namespace tensorkeep {
 namespace {
 
 using google::protobuf::Message;
-
-// How long an idle producer rests before it is asked again.
-constexpr absl::Duration kIdlePause = absl::Milliseconds(250);
 
 // Parses and frees the call's buffer.
 absl::StatusOr<std::unique_ptr<Message>> TakeRequest(GrpcCall& call) {
@@ -81,10 +77,8 @@ Detached ServeProducer(std::shared_ptr<GrpcCall> call,
     status = Produce(*call, producer, step);
     if (!status.ok()) break;
     if (step == Producer::Step::kIdle) {
-      grpc::Alarm alarm;
-      co_await GrpcOp([&](void* tag) {
-        alarm.Set(queue, absl::ToChronoTime(absl::Now() + kIdlePause), tag);
-      });
+      co_await call->Sleep(queue, producer->idle_time());
+      call->EndSleep();
       status = call->CheckCancelled();
       continue;
     }

@@ -3,6 +3,7 @@
 #include <string>
 #include <utility>
 
+#include "grpc/support/time.h"
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/rpc/grpc/status.h"
 
@@ -71,8 +72,9 @@ GrpcCall::~GrpcCall() {
 }
 
 absl::Status GrpcCall::Begin() {
-  return core_.Begin(PeerOf(context_), Header(context_, kRequestIdKey),
-                     [this] { return CheckCancelled(); });
+  return core_.Begin(
+      PeerOf(context_), Header(context_, kRequestIdKey),
+      [this] { return CheckCancelled(); }, [this] { Wake(); });
 }
 
 absl::Status GrpcCall::CheckCancelled() const {
@@ -98,8 +100,32 @@ void GrpcCall::StartFinish(const absl::Status& status, void* tag) {
   stream_.Finish(ToGrpc(status), tag);
 }
 
+void GrpcCall::SetAlarm(grpc::CompletionQueue* queue, absl::Duration time,
+                        void* tag) {
+  const absl::MutexLock lock(&sleep_mutex_);
+  // Rounded up, so that what the sleeper waits for has happened by then.
+  const int64_t millis = woken_ ? 0 : absl::ToInt64Milliseconds(time) + 1;
+  alarm_.emplace().Set(queue,
+                       gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC),
+                                    gpr_time_from_millis(millis, GPR_TIMESPAN)),
+                       tag);
+}
+
+void GrpcCall::EndSleep() {
+  const absl::MutexLock lock(&sleep_mutex_);
+  alarm_.reset();
+  woken_ = false;
+}
+
+void GrpcCall::Wake() {
+  const absl::MutexLock lock(&sleep_mutex_);
+  // A cancelled alarm goes off at once.
+  if (!std::exchange(woken_, true) && alarm_) alarm_->Cancel();
+}
+
 void GrpcCall::Complete(bool /*ok*/) {
   done_ = true;
+  Wake();
   const std::shared_ptr<GrpcCall> last = std::move(until_done_);
 }
 

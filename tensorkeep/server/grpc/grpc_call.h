@@ -6,10 +6,12 @@
 
 #include <atomic>
 #include <memory>
+#include <optional>
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/synchronization/mutex.h"
 #include "absl/time/clock.h"
+#include "grpcpp/alarm.h"
 #include "grpcpp/server_context.h"
 #include "grpcpp/support/async_stream.h"
 #include "grpcpp/support/byte_buffer.h"
@@ -87,6 +89,14 @@ class GrpcCall final : private Completion {
     return OnPeer([this, &status](void* tag) { StartFinish(status, tag); });
   }
 
+  // Await this to resume on a polling thread after `time`, or as soon as the
+  // call is woken or cancelled. Then call EndSleep.
+  auto Sleep(grpc::CompletionQueue* queue, absl::Duration time) {
+    return GrpcOp(
+        [this, queue, time](void* tag) { SetAlarm(queue, time, tag); });
+  }
+  void EndSleep();
+
   // Await this to resume on a thread of the call's lane, which may block.
   SwitchTo ToLane() {
     waiting_since_ = 0;
@@ -97,6 +107,8 @@ class GrpcCall final : private Completion {
   friend class GrpcCalls;
 
   void StartFinish(const absl::Status& status, void* tag);
+  void SetAlarm(grpc::CompletionQueue* queue, absl::Duration time, void* tag);
+  void Wake();
   void Complete(bool ok) override;
 
   GrpcCalls& all_;
@@ -107,6 +119,10 @@ class GrpcCall final : private Completion {
   std::atomic<int64_t> waiting_since_ = 0;  // 0 unless it waits for the peer.
   std::atomic<bool> done_ = false;
   std::shared_ptr<GrpcCall> until_done_;  // Keeps this alive for Complete.
+
+  absl::Mutex sleep_mutex_;
+  std::optional<grpc::Alarm> alarm_ ABSL_GUARDED_BY(sleep_mutex_);
+  bool woken_ ABSL_GUARDED_BY(sleep_mutex_) = false;
 };
 
 }  // namespace tensorkeep

@@ -4,6 +4,7 @@
 #include <set>
 #include <utility>
 
+#include "tensorkeep/base/backoff.h"
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/server/core/logging.h"
 #include "tensorkeep/storage/versions/expiry.h"
@@ -13,7 +14,15 @@
 namespace tensorkeep {
 namespace {
 
-constexpr absl::Duration kWatchPeriod = absl::Milliseconds(250);
+constexpr absl::Duration kPinPollPeriod = absl::Seconds(10);
+constexpr absl::Duration kCatalogRetryPeriod = absl::Seconds(1);
+
+// A change to any model may be a new pin. So that many writes do not cause many
+// reads, this long passes between two.
+constexpr absl::Duration kFollowPause = absl::Milliseconds(100);
+
+// How often to look, in memory only, for a pin that must be loaded again.
+constexpr absl::Duration kLoadCheckPeriod = absl::Milliseconds(250);
 
 // Finding no room is cheap, so retry soon. Finding damage may take a full read.
 constexpr absl::Duration kRoomRetryPeriod = absl::Seconds(2);
@@ -58,14 +67,20 @@ absl::Status CheckBeforeLoading(Store& store, const v1::PinRequest& request,
 }  // namespace
 
 PinKeeper::PinKeeper(Store& store, Residency& residency)
-    : store_(store), residency_(residency) {
+    : store_(store), residency_(residency), inbox_(store.catalog().feed()) {
   watcher_.Start(absl::ZeroDuration(), [this] {
-    FollowCatalog();
-    return kWatchPeriod;
+    AwaitChange(quiet_time_ - kFollowPause);
+    if (stopping_) return absl::InfiniteDuration();
+    quiet_time_ = FollowCatalog();
+    return kFollowPause;
   });
 }
 
-PinKeeper::~PinKeeper() { watcher_.Stop(); }
+PinKeeper::~PinKeeper() {
+  stopping_ = true;
+  inbox_.Add(ChangeInbox::kAny);  // Ends the wait of `watcher_`.
+  watcher_.Stop();
+}
 
 absl::StatusOr<v1::PinResponse> PinKeeper::Pin(
     const v1::PinRequest& request, const CancelCheck& cancel_check) {
@@ -87,6 +102,7 @@ absl::StatusOr<v1::PinResponse> PinKeeper::Pin(
                                   placement.notices.end());
   Keep(pin, std::move(placement));
   DropEnded().IgnoreError();  // It may have been unpinned already.
+  inbox_.Add(ref.model);      // `watcher_` must learn when it expires.
   return response;
 }
 
@@ -151,11 +167,52 @@ PinKeeper::Key PinKeeper::KeyOf(const v1::PinInfo& pin) {
   return {pin.follows(), pin.ref(), pin.set(), pin.device()};
 }
 
-void PinKeeper::FollowCatalog() {
-  for (const v1::PinInfo& pin :
-       DropEnded().value_or(std::vector<v1::PinInfo>())) {
+absl::Duration PinKeeper::FollowCatalog() {
+  const absl::StatusOr<std::vector<v1::PinInfo>> pins = DropEnded();
+  if (!pins.ok()) return kCatalogRetryPeriod;
+  for (const v1::PinInfo& pin : *pins) {
     if (Claim(pin)) loaders_.Run([this, pin] { Load(pin); });
   }
+  return std::min(UntilFirstExpiry(*pins), kPinPollPeriod);
+}
+
+absl::Duration PinKeeper::UntilFirstExpiry(
+    const std::vector<v1::PinInfo>& pins) {
+  absl::Duration first = absl::InfiniteDuration();
+  std::set<std::string> lasting;
+  for (const v1::PinInfo& pin : pins) {
+    const absl::StatusOr<Ref> ref = Ref::Parse(pin.ref());
+    if (!ref.ok()) continue;  // It follows a ref that names no version.
+    const auto time_left = [&](Transaction& txn) {
+      const absl::StatusOr<VersionRow> version = FindVersion(txn, *ref);
+      return version.ok() ? TimeLeft(txn, *version) : absl::ZeroDuration();
+    };
+    const absl::Duration left =
+        lasting_refs_.contains(pin.ref())
+            ? absl::InfiniteDuration()
+            : store_.catalog().Query(time_left).value_or(kCatalogRetryPeriod);
+    if (left == absl::InfiniteDuration()) lasting.insert(pin.ref());
+    first = std::min(first, left);
+  }
+  lasting_refs_ = std::move(lasting);
+  return first;
+}
+
+void PinKeeper::AwaitChange(absl::Duration timeout) {
+  for (const Stopwatch waited; waited.elapsed() < timeout;) {
+    const absl::Duration step =
+        std::min(kLoadCheckPeriod, timeout - waited.elapsed());
+    if (!inbox_.Take(step).empty() || HasLoadDue()) return;
+  }
+}
+
+bool PinKeeper::HasLoadDue() {
+  const absl::Time now = absl::Now();
+  const absl::MutexLock lock(&mutex_);
+  return std::ranges::any_of(states_, [&](const auto& entry) {
+    const State& state = entry.second;
+    return state.placement ? !IsSound(*state.placement) : state.next_try <= now;
+  });
 }
 
 // Returns true if the pin is due to be loaded, which the caller must then do.
@@ -171,7 +228,7 @@ bool PinKeeper::Claim(const v1::PinInfo& pin) {
 void PinKeeper::Load(const v1::PinInfo& pin) {
   const CancelCheck still_wanted = [&, key = KeyOf(pin)] {
     const absl::MutexLock lock(&mutex_);
-    return states_.contains(key) && !watcher_.stopping()
+    return states_.contains(key) && !stopping_
                ? absl::OkStatus()
                : Error(Reason::kCancelled, "the pin has ended");
   };

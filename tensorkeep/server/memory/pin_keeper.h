@@ -3,8 +3,10 @@
 #ifndef TENSORKEEP_SERVER_MEMORY_PIN_KEEPER_H_
 #define TENSORKEEP_SERVER_MEMORY_PIN_KEEPER_H_
 
+#include <atomic>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -12,11 +14,14 @@
 #include "absl/synchronization/mutex.h"
 #include "tensorkeep/base/executor.h"
 #include "tensorkeep/server/memory/residency.h"
+#include "tensorkeep/storage/versions/change_inbox.h"
 
 namespace tensorkeep {
 
-// A background thread polls the catalog, so pins are loaded after a restart and
-// follow tags that any replica moves. A failed load is retried. Thread-safe.
+// A background thread reads the catalog's pins at the start, after any change
+// that the feed tells of, when a pinned version expires, and every few seconds
+// in case word from another replica was lost. So pins are loaded after a
+// restart, and follow tags. A failed load is retried. Thread-safe.
 class PinKeeper {
  public:
   PinKeeper(Store& store, Residency& residency);
@@ -49,7 +54,11 @@ class PinKeeper {
 
   static Key KeyOf(const v1::PinInfo& pin);
 
-  void FollowCatalog();
+  // Returns how long the pins will stay as they are if nothing is written.
+  absl::Duration FollowCatalog();
+  absl::Duration UntilFirstExpiry(const std::vector<v1::PinInfo>& pins);
+  void AwaitChange(absl::Duration timeout);
+  bool HasLoadDue();
   bool Claim(const v1::PinInfo& pin);
   void Load(const v1::PinInfo& pin);
   absl::Status RefuseIfStillPinned(const v1::UnpinRequest& request,
@@ -58,10 +67,16 @@ class PinKeeper {
 
   Store& store_;
   Residency& residency_;
+  ChangeInbox inbox_;
+  std::atomic<bool> stopping_ = false;
   absl::Mutex mutex_;
   std::map<Key, State> states_ ABSL_GUARDED_BY(mutex_);
+  // Only `watcher_` uses these. A version never gains a time to live, so the
+  // refs that were found to have none need no second look.
+  absl::Duration quiet_time_;
+  std::set<std::string> lasting_refs_;
   Periodic watcher_;
-  Executor loaders_{4};  // They ask `watcher_` whether to stop.
+  Executor loaders_{4};
 };
 
 }  // namespace tensorkeep

@@ -8,12 +8,13 @@
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/storage/catalog/tables/tag_history.h"
 #include "tensorkeep/storage/catalog/tables/version_table.h"
+#include "tensorkeep/storage/versions/versions.h"
 
 namespace tensorkeep {
 namespace {
 
-// Of each kind. Few, since thousands of watchers may each have one waiting.
-constexpr int kEventsPerAnswer = 100;
+// How soon to look again at an expiry that could not be recorded.
+constexpr absl::Duration kExpiryRetryPause = absl::Seconds(1);
 
 // A model's numbers, and the ids of its moves, rise in the order of commits.
 struct EventCursor {
@@ -66,7 +67,8 @@ void AddMoves(Transaction& txn, const Ref& ref, EventCursor& cursor,
 }
 
 absl::StatusOr<v1::WatchResponse> ReadEvents(
-    Transaction& txn, const Ref& ref, const std::optional<EventCursor>& given) {
+    Transaction& txn, const Ref& ref, const std::optional<EventCursor>& given,
+    absl::Duration& holds_for) {
   const EventCursor end = EventCursor::AtTheEnd(txn, ref.model);
   EventCursor cursor = given.value_or(end);
   if (cursor.number > end.number) {
@@ -81,20 +83,26 @@ absl::StatusOr<v1::WatchResponse> ReadEvents(
   }
   const absl::StatusOr<VersionRow> current = FindVersion(txn, ref);
   if (current.ok()) *out.mutable_current() = current->ToProto();
+  holds_for = current.ok() ? TimeLeft(txn, *current) : absl::InfiniteDuration();
   cursor.current = out.current().number();
   out.set_cursor(cursor.ToString());
   return out;
 }
 
-bool HasExpiryToRecord(Transaction& txn, Store& store, const Ref& tag) {
+// How long until the horizon passes the expiry of the tag's version. Infinite
+// unless that version has expired, and no move says so yet.
+absl::Duration UntilExpiryIsDue(Transaction& txn, Store& store,
+                                const Ref& tag) {
   const std::optional<MoveRow> expiry = PendingExpiry(txn, tag, txn.now());
-  return expiry && expiry->time <= store.horizon().At(txn);
+  return expiry ? absl::Microseconds(expiry->time - store.horizon().At(txn))
+                : absl::InfiniteDuration();
 }
 
 }  // namespace
 
 absl::StatusOr<v1::WatchResponse> EventsSince(Store& store,
-                                              const v1::WatchRequest& request) {
+                                              const v1::WatchRequest& request,
+                                              absl::Duration* holds_for) {
   TK_ASSIGN_OR_RETURN(const Ref ref, Ref::Parse(request.ref()));
   if (ref.names_a_version()) {
     return Error(Reason::kInvalidName,
@@ -105,12 +113,19 @@ absl::StatusOr<v1::WatchResponse> EventsSince(Store& store,
   if (!request.cursor().empty()) {
     TK_ASSIGN_OR_RETURN(given, EventCursor::Parse(request.cursor()));
   }
+  absl::Duration unwanted;
+  absl::Duration& quiet = holds_for != nullptr ? *holds_for : unwanted;
   bool expired = false;
   absl::StatusOr<v1::WatchResponse> events =
       store.catalog().Query([&](Transaction& txn) {
-        absl::StatusOr<v1::WatchResponse> read = ReadEvents(txn, ref, given);
-        expired = read.ok() && !read->has_current() && !ref.tag.empty() &&
-                  HasExpiryToRecord(txn, store, ref);
+        expired = false;
+        absl::StatusOr<v1::WatchResponse> read =
+            ReadEvents(txn, ref, given, quiet);
+        if (read.ok() && !read->has_current() && !ref.tag.empty()) {
+          const absl::Duration due = UntilExpiryIsDue(txn, store, ref);
+          expired = due <= absl::ZeroDuration();
+          quiet = std::max(due, kExpiryRetryPause);
+        }
         return read;
       });
   if (!expired) return events;
@@ -119,7 +134,7 @@ absl::StatusOr<v1::WatchResponse> EventsSince(Store& store,
   absl::StatusOr<v1::WatchResponse> with_expiry = store.catalog().Update(
       Lock::Of(NamespaceOf(ref.model)), [&](Transaction& txn) {
         RecordExpiry(txn, ref, store.horizon().At(txn));
-        return ReadEvents(txn, ref, given);
+        return ReadEvents(txn, ref, given, unwanted);
       });
   return with_expiry.ok() ? with_expiry : events;
 }

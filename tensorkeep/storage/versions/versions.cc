@@ -57,6 +57,11 @@ absl::StatusOr<VersionRow> ResolveVersion(Store& store, std::string_view ref) {
   });
 }
 
+absl::Duration TimeLeft(Transaction& txn, const VersionRow& version) {
+  return version.ends == kNever ? absl::InfiniteDuration()
+                                : absl::Microseconds(version.ends - txn.now());
+}
+
 absl::StatusOr<v1::ListModelsResponse> ListModels(
     Store& store, const v1::ListModelsRequest& request, const Scope& scope) {
   const int limit = PageLimit(request.page_size());

@@ -16,6 +16,10 @@ namespace tensorkeep {
 // For reads, so it honours Ref::or_deleted.
 absl::StatusOr<VersionRow> ResolveVersion(Store& store, std::string_view ref);
 
+// How long until the version ends, by the catalog's clock. Infinite if it is
+// live and has no time to live.
+absl::Duration TimeLeft(Transaction& txn, const VersionRow& version);
+
 absl::StatusOr<v1::ListModelsResponse> ListModels(
     Store& store, const v1::ListModelsRequest& request, const Scope& scope);
 absl::StatusOr<v1::ListVersionsResponse> ListVersions(
