@@ -40,6 +40,27 @@ def test_a_version_of_100_000_tensors(start_server, model, tmp_path):
     assert folder_hashes(tmp_path / "out") == folder_hashes(tmp_path / "in")
 
 
+def test_a_version_of_a_million_tensors(start_server, model, tmp_path):
+    server = start_server()
+    count = 1_000_000
+    header = {
+        f"model.layers.{i}.weight": entry("I32", [1], 4 * i, 4 * i + 4)
+        for i in range(count)
+    }
+    content = with_header(json.dumps(header), np.arange(count, dtype="<i4").tobytes())
+    write_folder(tmp_path / "in", {"model.safetensors": content})
+    server.cli("push", tmp_path / "in", model)
+    server.crash_and_restart()
+
+    assert calls.resolve(server.stub, model).blob_count == count
+    last = f"model.layers.{count - 1}.weight"
+    assert (
+        calls.get(server.stub, model, blobs=[calls.selector(last)])[last] == count - 1
+    )
+    server.cli("pull", model, tmp_path / "out")
+    assert folder_hashes(tmp_path / "out") == folder_hashes(tmp_path / "in")
+
+
 def test_a_tensor_above_2_gib_and_its_last_byte(start_server, model, tmp_path):
     server = start_server("--cache-size", "64MiB")
     size = 2**31 + 1

@@ -27,36 +27,31 @@ constexpr size_t kMaxUnaryTargetBytes = 512 * kKiB;
 // lazily, and a lack of memory then fails early.
 constexpr size_t kMaxLateBytes = 2 * kMiB;
 
-// The answer to a unary get.
-struct Small {
-  std::string read_ref;          // To stream the blob from, if it must be.
-  std::optional<BlobSpec> spec;  // Absent if the blob must be streamed.
-  std::string data;
-};
-
-absl::StatusOr<Small> GetSmall(Operation& operation, std::string_view ref,
-                               const ReadOptions& options,
-                               const Selector& selector) {
+// Gets one blob in one call, with its description if `describe`. Returns its
+// spec, and leaves its verified bytes in `response`; or returns nullopt if it
+// must be streamed from the response's version.
+absl::StatusOr<std::optional<BlobSpec>> GetSmall(
+    Operation& operation, std::string_view ref, const ReadOptions& options,
+    const Selector& selector, bool describe, v1::GetResponse& response) {
   auto request = RequestFor<v1::GetRequest>(ref);
   request.set_set(options.set);
   request.set_dtype(options.dtype);
   *request.add_blobs() = ProtoOf(selector);
   request.set_allow_too_large(true);
-  v1::GetResponse response;
+  request.set_describe(describe);
   TK_RETURN_IF_ERROR(Call(operation, "Get", request, response));
 
-  const auto to_stream = [&] {
-    return Small{.read_ref = Plain<Version>(response.version()).ReadRef()};
-  };
-  if (response.too_large()) return to_stream();
+  if (response.too_large() || response.has_description() != describe)
+    return std::nullopt;
   if (response.blobs_size() != 1) return BadAnswer("did not send one blob");
-  v1::Blob& blob = *response.mutable_blobs(0);
+  const v1::Blob& blob = response.blobs(0);
   // Damaged bytes are fetched again as a stream, which limits its attempts.
-  if (Checksum(blob.data()) != blob.xxh3()) return to_stream();
-  Small small;
-  TK_ASSIGN_OR_RETURN(small.spec, FromProto(blob.spec(), blob.data().size()));
-  small.data = std::move(*blob.mutable_data());
-  return small;
+  if (Checksum(blob.data()) != blob.xxh3()) return std::nullopt;
+  return FromProto(blob.spec(), blob.data().size());
+}
+
+std::string RefToStream(const v1::GetResponse& response) {
+  return Plain<Version>(response.version()).ReadRef();
 }
 
 absl::Status CheckFits(const BlobSpec& spec, const Target& target) {
@@ -131,6 +126,42 @@ absl::StatusOr<Model> LoadModel(Operation& operation, std::string_view ref,
   return model;
 }
 
+// As LoadModel, for one blob, which takes a single call if it is small. Unless
+// `describe`, the result may have nothing but the blob.
+absl::StatusOr<Model> LoadOne(Operation& operation, std::string_view ref,
+                              const ReadOptions& options,
+                              const Selector& selector, bool describe,
+                              DeviceChoice& choice) {
+  v1::GetResponse response;
+  TK_ASSIGN_OR_RETURN(
+      std::optional<BlobSpec> spec,
+      GetSmall(operation, ref, options, selector, describe, response));
+  if (!spec) {
+    return LoadModel(operation, RefToStream(response), options, {&selector, 1},
+                     choice);
+  }
+  TK_ASSIGN_OR_RETURN(Buffer buffer,
+                      AllocateFor(*spec, choice.For(*spec), choice));
+  TK_RETURN_IF_ERROR(
+      buffer.device().CopyIn(response.blobs(0).data(), buffer.data()));
+  Model model;
+  if (describe) {
+    const v1::Description& description = response.description();
+    model = {.version = Plain<Version>(response.version()),
+             .metadata = {description.metadata().begin(),
+                          description.metadata().end()},
+             .notices = choice.notices()};
+    std::ranges::copy(description.notices(), std::back_inserter(model.notices));
+    operation.SetProgress(
+        {.done_bytes = spec->bytes, .total_bytes = spec->bytes});
+    TK_RETURN_IF_ERROR(operation.Check());  // It reports the progress.
+  }
+  TK_ASSIGN_OR_RETURN(Blob blob,
+                      Blob::Create(*std::move(spec), std::move(buffer)));
+  model.blobs.push_back(std::move(blob));
+  return model;
+}
+
 absl::StatusOr<Manifest> LoadTargets(Operation& operation, std::string_view ref,
                                      const ReadOptions& options,
                                      std::span<const Target> targets) {
@@ -165,16 +196,8 @@ absl::StatusOr<Blob> Client::GetBlob(std::string_view ref,
                                      const ReadOptions& options) const {
   TK_ASSIGN_OR_RETURN(DeviceChoice choice, DeviceChoice::Parse(options.device));
   Operation operation(*connection_, options.call);
-  TK_ASSIGN_OR_RETURN(Small small, GetSmall(operation, ref, options, selector));
-  if (small.spec) {
-    TK_ASSIGN_OR_RETURN(
-        Buffer buffer,
-        AllocateFor(*small.spec, choice.For(*small.spec), choice));
-    TK_RETURN_IF_ERROR(buffer.device().CopyIn(small.data, buffer.data()));
-    return Blob::Create(*std::move(small.spec), std::move(buffer));
-  }
-  TK_ASSIGN_OR_RETURN(Model model, LoadModel(operation, small.read_ref, options,
-                                             {&selector, 1}, choice));
+  TK_ASSIGN_OR_RETURN(Model model, LoadOne(operation, ref, options, selector,
+                                           /*describe=*/false, choice));
   return std::move(model.blobs.front());
 }
 
@@ -189,17 +212,20 @@ absl::StatusOr<BlobSpec> Client::GetIntoTarget(
     std::string_view ref, const Target& target,
     const ReadOptions& options) const {
   Operation operation(*connection_, options.call);
-  Small small;
+  std::string ref_to_stream;
   if (target.out.size() <= kMaxUnaryTargetBytes) {
-    TK_ASSIGN_OR_RETURN(small,
-                        GetSmall(operation, ref, options, target.selector));
-    ref = small.read_ref;
-  }
-  if (small.spec) {
-    TK_RETURN_IF_ERROR(CheckFits(*small.spec, target));
-    TK_RETURN_IF_ERROR(target.device->Synchronize());
-    TK_RETURN_IF_ERROR(target.device->CopyIn(small.data, target.out.data()));
-    return *std::move(small.spec);
+    v1::GetResponse response;
+    TK_ASSIGN_OR_RETURN(std::optional<BlobSpec> spec,
+                        GetSmall(operation, ref, options, target.selector,
+                                 /*describe=*/false, response));
+    if (spec) {
+      TK_RETURN_IF_ERROR(CheckFits(*spec, target));
+      TK_RETURN_IF_ERROR(target.device->Synchronize());
+      TK_RETURN_IF_ERROR(
+          target.device->CopyIn(response.blobs(0).data(), target.out.data()));
+      return *std::move(spec);
+    }
+    ref = ref_to_stream = RefToStream(response);
   }
   TK_ASSIGN_OR_RETURN(Manifest manifest,
                       LoadTargets(operation, ref, options, {&target, 1}));
@@ -211,6 +237,10 @@ absl::StatusOr<Model> Client::Load(std::string_view ref,
                                    const ReadOptions& options) const {
   TK_ASSIGN_OR_RETURN(DeviceChoice choice, DeviceChoice::Parse(options.device));
   Operation operation(*connection_, options.call);
+  if (selectors.size() == 1) {
+    return LoadOne(operation, ref, options, selectors.front(),
+                   /*describe=*/true, choice);
+  }
   return LoadModel(operation, ref, options, selectors, choice);
 }
 

@@ -104,6 +104,22 @@ absl::StatusOr<v1::ResolveResponse> Resolve(Store& store,
   return response;
 }
 
+absl::StatusOr<v1::CommitUploadResponse> CommitUpload(
+    Committer& committer, VersionOpener& opener,
+    const v1::CommitUploadRequest& request, const CancelCheck& cancel_check) {
+  auto response = committer.Commit(request, cancel_check);
+  if (response.ok()) opener.SaveDirectorySoon(response->version());
+  return response;
+}
+
+absl::StatusOr<v1::ImportVersionResponse> Import(
+    Store& store, DecodeMemory& memory, VersionOpener& opener,
+    const v1::ImportVersionRequest& request) {
+  auto response = ImportWithinBudget(store, memory, request);
+  if (response.ok()) opener.SaveDirectorySoon(response->version());
+  return response;
+}
+
 absl::StatusOr<v1::DeleteResponse> Delete(Store& store, Residency& residency,
                                           PinKeeper& pins,
                                           const v1::DeleteRequest& request) {
@@ -151,7 +167,7 @@ Methods BindApi(const Backends& backends, const Gate& gate,
   add("FindChunks", kWrite, Unary<FindChunks>);
   add("Write", kStream, Consume<&Writes::Write>);
   add("GetUpload", kRead, Unary<GetUpload>);
-  add("CommitUpload", kCommit, Unary<&Committer::Commit>);
+  add("CommitUpload", kCommit, Unary<CommitUpload>);
   add("AbortUpload", kWrite, Unary<AbortUpload>);
   add("ListUploads", kMaintenance, Unary<ListUploads>);
 
@@ -198,7 +214,7 @@ Methods BindApi(const Backends& backends, const Gate& gate,
   add("ReadChunks", kStream, Produce<ReadChunks>);
   add("HoldChunks", kCommit, Unary<HoldChunks>);
   add("WriteChunks", kStream, Consume<WriteChunks>);
-  add("ImportVersion", kCommit, Unary<ImportWithinBudget>);
+  add("ImportVersion", kCommit, Unary<Import>);
   return Guard(methods, ApiRules(trust_gpu_readers), std::get<Store&>(backends),
                gate);
 }

@@ -240,8 +240,11 @@ class FileProducer final : public PieceProducer<v1::ReadFilesResponse> {
 
 ProducerOr ReadBlobs(VersionOpener& opener,
                      const v1::ReadBlobsRequest& request) {
-  TK_ASSIGN_OR_RETURN(OpenedVersion opened,
-                      opener.OpenSet(request.ref(), request.set()));
+  TK_ASSIGN_OR_RETURN(
+      OpenedVersion opened,
+      request.globs().empty()
+          ? opener.OpenBlobs(request.ref(), request.set(), request.blobs())
+          : opener.OpenSet(request.ref(), request.set()));
   const std::vector<std::string> globs(request.globs().begin(),
                                        request.globs().end());
   TK_ASSIGN_OR_RETURN(std::vector<Selected> blobs,

@@ -23,14 +23,23 @@ absl::Status TooLarge(const std::string& ref) {
 absl::StatusOr<v1::GetResponse> GetWithin(VersionOpener& opener,
                                           const v1::GetRequest& request,
                                           uint64_t& room) {
-  TK_ASSIGN_OR_RETURN(OpenedVersion opened,
-                      opener.OpenSet(request.ref(), request.set()));
+  TK_ASSIGN_OR_RETURN(
+      OpenedVersion opened,
+      opener.OpenBlobs(request.ref(), request.set(), request.blobs()));
   TK_ASSIGN_OR_RETURN(
       std::vector<Selected> selected,
       Select(opened.indexed(), *opened.set, request.blobs(), request.dtype()));
 
   v1::GetResponse response;
   *response.mutable_version() = std::move(opened.version);
+  if (request.describe()) {
+    v1::Description& description = *response.mutable_description();
+    const Metadata& metadata = opened.indexed().metadata();
+    description.mutable_metadata()->insert(metadata.begin(), metadata.end());
+    std::string notice =
+        NoticeOfCast(opened.indexed(), selected, request.dtype());
+    if (!notice.empty()) description.add_notices(std::move(notice));
+  }
   const uint64_t version_size = response.ByteSizeLong() + kFramingBytes;
   if (version_size > room) return TooLarge(request.ref());
   room -= version_size;

@@ -53,8 +53,8 @@ class ManifestPager final : public Pager<v1::GetManifestResponse> {
         set_(request.blobs().empty() ? 0 : manifest_.sets.size()) {
     v1::GetManifestResponse& first = AddEntry();
     *first.mutable_version() = std::move(opened.version);
-    first.mutable_metadata()->insert(manifest_.metadata.begin(),
-                                     manifest_.metadata.end());
+    const Metadata& metadata = reader_->indexed().metadata();
+    first.mutable_metadata()->insert(metadata.begin(), metadata.end());
     first.set_set(opened.set->name);
     std::string notice =
         NoticeOfCast(reader_->indexed(), blobs_, request.dtype());
@@ -126,8 +126,9 @@ class FilePager final : public Pager<v1::ListFilesResponse> {
 
 ProducerOr GetManifest(VersionOpener& opener,
                        const v1::GetManifestRequest& request) {
-  TK_ASSIGN_OR_RETURN(OpenedVersion opened,
-                      opener.OpenSet(request.ref(), request.set()));
+  TK_ASSIGN_OR_RETURN(
+      OpenedVersion opened,
+      opener.OpenBlobs(request.ref(), request.set(), request.blobs()));
   TK_ASSIGN_OR_RETURN(
       std::vector<Selected> blobs,
       Select(opened.indexed(), *opened.set, request.blobs(), request.dtype()));

@@ -160,19 +160,17 @@ ProducerOr ReadChunks(VersionOpener& opener,
                  kMaxChunksPerRead);
   }
   TK_ASSIGN_OR_RETURN(OpenedVersion opened, opener.Open(request.ref()));
+  const std::span<const ChunkRef* const> all = opened.indexed().chunks();
   std::vector<ChunkRef> chunks;
-  auto wanted = request.positions().begin();
-  uint64_t position = 0;
-  opened.indexed().manifest().ForEachChunk([&](const ChunkRef& chunk) {
-    if (wanted != request.positions().end() && *wanted == position++) {
-      chunks.push_back(chunk);
-      ++wanted;
+  uint64_t lowest = 0;
+  for (const uint64_t position : request.positions()) {
+    if (position < lowest || position >= all.size()) {
+      return Error(Reason::kInvalidRequest,
+                   "position {} is out of order, or past the chunks of {}",
+                   position, Quote(opened.version.ref()));
     }
-  });
-  if (wanted != request.positions().end()) {
-    return Error(Reason::kInvalidRequest,
-                 "position {} is out of order, or past the chunks of {}",
-                 *wanted, Quote(opened.version.ref()));
+    chunks.push_back(*all[position]);
+    lowest = position + 1;
   }
   return std::make_unique<ChunkProducer>(std::move(opened.reader),
                                          std::move(chunks));

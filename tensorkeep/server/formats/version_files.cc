@@ -8,9 +8,6 @@
 namespace tensorkeep {
 namespace {
 
-// A single view that is larger is cached too, alone.
-constexpr uint64_t kViewCacheBytes = 32 * kMiB;
-
 const std::string& PathOf(const VersionFiles::File& file) {
   return file.info.path();
 }
@@ -62,10 +59,7 @@ absl::StatusOr<std::shared_ptr<const VersionFiles>> VersionFilesCache::Get(
     VersionReader& reader, const v1::Export& view) {
   const VersionRow& version = reader.indexed().version();
   const std::pair key(version.id, KeyOf(version.digest, view));
-  if (const absl::MutexLock lock(&mutex_);
-      const auto* found = views_.Find(key)) {
-    return *found;
-  }
+  if (auto found = views_.Find(key)) return found;
   DecodeMemory::Reservation scratch(memory_);
   TK_ASSIGN_OR_RETURN(auto made, BuildVersionFiles(reader, registry_, view,
                                                    scratch.callback()));
@@ -74,9 +68,7 @@ absl::StatusOr<std::shared_ptr<const VersionFiles>> VersionFilesCache::Get(
       2 * reader.indexed().memory_bytes() + view.blobs_size() * kKiB;
   for (const VersionFiles::File& file : made->files())
     cost += file.recipe.MemoryBytes();
-  const absl::MutexLock lock(&mutex_);
   views_.Put(key, made, cost);
-  views_.Trim(std::max(kViewCacheBytes, cost));
   return made;
 }
 

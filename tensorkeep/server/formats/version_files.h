@@ -8,9 +8,9 @@
 #include <utility>
 #include <vector>
 
-#include "absl/synchronization/mutex.h"
-#include "tensorkeep/base/lru.h"
+#include "tensorkeep/base/limits.h"
 #include "tensorkeep/serializers/registry.h"
+#include "tensorkeep/server/core/object_cache.h"
 #include "tensorkeep/server/formats/stored_blobs.h"
 #include "tensorkeep/storage/versions/version_reader.h"
 #include "tensorkeep/v1/read.pb.h"
@@ -79,9 +79,7 @@ class VersionFilesCache {
  private:
   const Registry& registry_;
   DecodeMemory& memory_;
-  absl::Mutex mutex_;
-  Lru<std::pair<int64_t, Digest>, std::shared_ptr<const VersionFiles>> views_
-      ABSL_GUARDED_BY(mutex_);
+  ObjectCache<std::pair<int64_t, Digest>, VersionFiles> views_{32 * kMiB};
 };
 
 v1::FileInfo InfoOf(const FileEntry& file);

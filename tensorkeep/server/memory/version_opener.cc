@@ -1,58 +1,126 @@
 #include "tensorkeep/server/memory/version_opener.h"
 
-#include <algorithm>
-#include <utility>
+#include <vector>
 
 #include "tensorkeep/base/error.h"
-#include "tensorkeep/base/limits.h"
+#include "tensorkeep/server/core/logging.h"
+#include "tensorkeep/server/core/method.h"
 #include "tensorkeep/server/memory/resident_chunks.h"
 #include "tensorkeep/storage/versions/versions.h"
 
 namespace tensorkeep {
 namespace {
 
-// A single manifest that is larger is cached too, alone.
-constexpr uint64_t kIndexCacheBytes = 96 * kMiB;
+constexpr size_t kMaxUnsavedDirectories = 256;
+
+// Empty unless every selector has a name.
+std::vector<std::string_view> NamesOf(
+    const google::protobuf::RepeatedPtrField<v1::BlobSelector>& selectors) {
+  std::vector<std::string_view> names;
+  for (const v1::BlobSelector& selector : selectors) {
+    if (!selector.has_name()) return {};
+    names.push_back(selector.name());
+  }
+  return names;
+}
 
 }  // namespace
 
 absl::StatusOr<OpenedVersion> VersionOpener::Open(std::string_view ref) {
-  OpenedVersion opened;
-  TK_ASSIGN_OR_RETURN(auto indexed, IndexOf(ref, opened.version));
-  auto chunks = std::make_shared<ResidentChunks>(
-      caches_, chunks_, indexed->version().id, ResidentChunks::Keep::kYes);
-  opened.reader = std::make_unique<VersionReader>(store_, std::move(chunks),
-                                                  std::move(indexed));
-  return opened;
+  TK_ASSIGN_OR_RETURN(const VersionRow row, ResolveVersion(store_, ref));
+  TK_ASSIGN_OR_RETURN(auto indexed, WholeIndex(row));
+  return Assemble(row, std::move(indexed));
 }
 
 absl::StatusOr<OpenedVersion> VersionOpener::OpenSet(std::string_view ref,
                                                      const std::string& set) {
-  TK_ASSIGN_OR_RETURN(OpenedVersion opened, Open(ref));
+  return OpenBlobs(ref, set, {});
+}
+
+absl::StatusOr<OpenedVersion> VersionOpener::OpenBlobs(
+    std::string_view ref, const std::string& set,
+    const google::protobuf::RepeatedPtrField<v1::BlobSelector>& selectors) {
+  TK_ASSIGN_OR_RETURN(const VersionRow row, ResolveVersion(store_, ref));
+  std::shared_ptr<const ManifestIndex> indexed = indexes_.Find(KeyOf(row));
+  if (indexed == nullptr &&
+      BlobDirectory::IsWorthHaving(row.blob_count + row.file_count, row.size)) {
+    const auto excerpt = Excerpt(row, set, NamesOf(selectors));
+    const Reason reason = ReasonOf(excerpt.status());
+    if (reason == Reason::kSetNotFound) return excerpt.status();
+    if (reason == Reason::kDamagedData) SaveDirectorySoon(row.ToProto());
+    indexed = excerpt.value_or(nullptr);
+  }
+  if (indexed == nullptr) {
+    TK_ASSIGN_OR_RETURN(indexed, WholeIndex(row));
+  }
+  OpenedVersion opened = Assemble(row, std::move(indexed));
   TK_ASSIGN_OR_RETURN(opened.set, opened.indexed().FindSet(set));
   return opened;
+}
+
+void VersionOpener::SaveDirectorySoon(const v1::Version& version) {
+  if (!BlobDirectory::IsWorthHaving(version.blob_count() + version.file_count(),
+                                    version.size())) {
+    return;
+  }
+  const std::string& ref = version.ref();
+  const absl::MutexLock lock(&unsaved_mutex_);
+  if (unsaved_.size() >= kMaxUnsavedDirectories || !unsaved_.insert(ref).second)
+    return;
+  saver_.Run([this, ref] {
+    if (const absl::Status status = SaveDirectory(ref); !status.ok()) {
+      Log(LogLevel::kDebug, "saved no directory of {}: {}", Quote(ref),
+          MessageOf(status));
+    }
+    const absl::MutexLock done(&unsaved_mutex_);
+    unsaved_.erase(ref);
+  });
 }
 
 absl::StatusOr<std::shared_ptr<const ManifestIndex>> VersionOpener::IndexOf(
     std::string_view ref, v1::Version& version) {
   TK_ASSIGN_OR_RETURN(const VersionRow row, ResolveVersion(store_, ref));
   version = row.ToProto();
-  const auto cached = [&] {
-    const absl::MutexLock lock(&indexes_mutex_);
-    const auto* found = indexes_.Find(row.id);
-    // Compare digests, since a damaged row may have another version's id.
-    return found != nullptr && (*found)->version().digest == row.digest
-               ? *found
-               : nullptr;
-  };
-  if (auto indexed = cached()) return indexed;
+  return WholeIndex(row);
+}
+
+OpenedVersion VersionOpener::Assemble(
+    const VersionRow& row, std::shared_ptr<const ManifestIndex> indexed) {
+  auto chunks = std::make_shared<ResidentChunks>(caches_, chunks_, row.id,
+                                                 ResidentChunks::Keep::kYes);
+  return {row.ToProto(), std::make_unique<VersionReader>(
+                             store_, std::move(chunks), std::move(indexed))};
+}
+
+absl::StatusOr<std::shared_ptr<const ManifestIndex>> VersionOpener::WholeIndex(
+    const VersionRow& row) {
+  if (auto indexed = indexes_.Find(KeyOf(row))) return indexed;
   const absl::MutexLock loading(&loading_[row.id % loading_.size()]);
-  if (auto indexed = cached()) return indexed;
+  if (auto indexed = indexes_.Find(KeyOf(row))) return indexed;
   TK_ASSIGN_OR_RETURN(auto indexed, ManifestIndex::Load(store_, row));
-  const absl::MutexLock lock(&indexes_mutex_);
-  indexes_.Put(row.id, indexed, indexed->memory_bytes());
-  indexes_.Trim(std::max<uint64_t>(kIndexCacheBytes, indexed->memory_bytes()));
+  indexes_.Put(KeyOf(row), indexed, indexed->memory_bytes());
   return indexed;
+}
+
+absl::StatusOr<std::shared_ptr<const ManifestIndex>> VersionOpener::Excerpt(
+    const VersionRow& row, const std::string& set,
+    std::span<const std::string_view> names) {
+  if (names.empty()) return nullptr;
+  auto directory = directories_.Find(KeyOf(row));
+  if (directory == nullptr) {
+    TK_ASSIGN_OR_RETURN(directory, BlobDirectory::Open(store_, row));
+    directories_.Put(KeyOf(row), directory,
+                     directory->outline().memory_bytes());
+  }
+  return directory->Excerpt(store_, set, names);
+}
+
+absl::Status VersionOpener::SaveDirectory(const std::string& ref) {
+  const CancelCheck running = [this] { return CheckRunning(stopping_); };
+  TK_RETURN_IF_ERROR(running());
+  TK_ASSIGN_OR_RETURN(const VersionRow row, ResolveVersion(store_, ref));
+  TK_ASSIGN_OR_RETURN(const auto indexed, WholeIndex(row));
+  return BlobDirectory::Save(store_, *indexed, running);
 }
 
 }  // namespace tensorkeep

@@ -4,14 +4,22 @@
 #define TENSORKEEP_SERVER_MEMORY_VERSION_OPENER_H_
 
 #include <array>
+#include <atomic>
 #include <memory>
+#include <set>
+#include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "absl/synchronization/mutex.h"
-#include "tensorkeep/base/lru.h"
+#include "tensorkeep/base/executor.h"
+#include "tensorkeep/base/limits.h"
+#include "tensorkeep/server/core/object_cache.h"
 #include "tensorkeep/server/memory/caches.h"
+#include "tensorkeep/storage/versions/blob_directory.h"
 #include "tensorkeep/storage/versions/version_reader.h"
+#include "tensorkeep/v1/read.pb.h"
 
 namespace tensorkeep {
 
@@ -20,7 +28,7 @@ struct OpenedVersion {
 
   v1::Version version;
   std::unique_ptr<VersionReader> reader;
-  const SetEntry* set = nullptr;  // Only OpenSet sets it.
+  const SetEntry* set = nullptr;  // Open leaves it null.
 };
 
 // A ref is resolved in the catalog every time, so that no cache can serve a
@@ -29,6 +37,7 @@ class VersionOpener {
  public:
   VersionOpener(Store& store, Caches& caches)
       : store_(store), caches_(caches), chunks_(store) {}
+  ~VersionOpener() { stopping_ = true; }
 
   // Fails as ResolveVersion and ManifestIndex::Load do.
   absl::StatusOr<OpenedVersion> Open(std::string_view ref);
@@ -36,6 +45,17 @@ class VersionOpener {
   // Also finds a set (the primary if `set` is empty), or gives kSetNotFound.
   absl::StatusOr<OpenedVersion> OpenSet(std::string_view ref,
                                         const std::string& set);
+
+  // As OpenSet, for a read of nothing but the blobs that `selectors` name (or
+  // of all, if there are none). The result may have an excerpt in place of a
+  // large manifest.
+  absl::StatusOr<OpenedVersion> OpenBlobs(
+      std::string_view ref, const std::string& set,
+      const google::protobuf::RepeatedPtrField<v1::BlobSelector>& selectors);
+
+  // If the version is large, saves its BlobDirectory in the background.
+  // Otherwise the first read that misses one does so.
+  void SaveDirectorySoon(const v1::Version& version);
 
   // Resolves `ref` into `version` and returns its manifest, without a reader.
   absl::StatusOr<std::shared_ptr<const ManifestIndex>> IndexOf(
@@ -45,6 +65,21 @@ class VersionOpener {
   ChunkSource& stored_chunks() { return chunks_; }
 
  private:
+  // The digest too, since a damaged row may have another version's id.
+  using Key = std::pair<int64_t, Digest>;
+
+  static Key KeyOf(const VersionRow& row) { return {row.id, row.digest}; }
+
+  OpenedVersion Assemble(const VersionRow& row,
+                         std::shared_ptr<const ManifestIndex> indexed);
+  absl::StatusOr<std::shared_ptr<const ManifestIndex>> WholeIndex(
+      const VersionRow& row);
+  // As BlobDirectory::Excerpt.
+  absl::StatusOr<std::shared_ptr<const ManifestIndex>> Excerpt(
+      const VersionRow& row, const std::string& set,
+      std::span<const std::string_view> names);
+  absl::Status SaveDirectory(const std::string& ref);
+
   Store& store_;
   Caches& caches_;
   ChunkReader chunks_;
@@ -52,9 +87,14 @@ class VersionOpener {
   // Locked while a manifest loads, so that parallel streams load it once.
   std::array<absl::Mutex, 61> loading_;
 
-  absl::Mutex indexes_mutex_;
-  Lru<int64_t, std::shared_ptr<const ManifestIndex>> indexes_
-      ABSL_GUARDED_BY(indexes_mutex_);
+  ObjectCache<Key, ManifestIndex> indexes_{88 * kMiB};
+  ObjectCache<Key, BlobDirectory> directories_{8 * kMiB};
+
+  std::atomic<bool> stopping_ = false;
+  absl::Mutex unsaved_mutex_;
+  // The refs whose directories wait for `saver_`.
+  std::set<std::string> unsaved_ ABSL_GUARDED_BY(unsaved_mutex_);
+  Executor saver_{1};
 };
 
 }  // namespace tensorkeep

@@ -123,24 +123,6 @@ void ReadList(RecordReader& in, std::vector<T>& items) {
   ReadEach(in, items, [&](T& item) { ReadItem(in, item); });
 }
 
-void WriteBlob(const BlobEntry& blob, RecordWriter& out) {
-  WriteSpec(blob.spec, out);
-  out.Uint(blob.tiles.size());
-  for (const Tile& tile : blob.tiles) {
-    out.Uints(tile.box.start);
-    out.Uints(tile.box.shape);
-    WriteList(tile.chunks, out);
-  }
-}
-
-void ReadBlob(RecordReader& in, BlobEntry& blob) {
-  blob.spec = ReadSpec(in);
-  ReadEach(in, blob.tiles, [&](Tile& tile) {
-    tile.box = {in.Uints(), in.Uints()};
-    ReadList(in, tile.chunks);
-  });
-}
-
 void DigestFile(const Manifest& manifest, const FileEntry& file,
                 RecordWriter& out) {
   out.Text(file.path);
@@ -257,6 +239,24 @@ BlobSpec ReadSpec(RecordReader& in) {
     origin.host = in.Text();
   }
   return spec;
+}
+
+void WriteBlob(const BlobEntry& blob, RecordWriter& out) {
+  WriteSpec(blob.spec, out);
+  out.Uint(blob.tiles.size());
+  for (const Tile& tile : blob.tiles) {
+    out.Uints(tile.box.start);
+    out.Uints(tile.box.shape);
+    WriteList(tile.chunks, out);
+  }
+}
+
+void ReadBlob(RecordReader& in, BlobEntry& blob) {
+  blob.spec = ReadSpec(in);
+  ReadEach(in, blob.tiles, [&](Tile& tile) {
+    tile.box = {in.Uints(), in.Uints()};
+    ReadList(in, tile.chunks);
+  });
 }
 
 std::string EncodeManifest(const Manifest& manifest) {

@@ -107,6 +107,9 @@ absl::StatusOr<Manifest> DecodeManifest(std::string_view bytes);
 void WriteSpec(const BlobSpec& spec, RecordWriter& out);
 BlobSpec ReadSpec(RecordReader& in);
 
+void WriteBlob(const BlobEntry& blob, RecordWriter& out);
+void ReadBlob(RecordReader& in, BlobEntry& blob);
+
 }  // namespace tensorkeep
 
 #endif  // TENSORKEEP_STORAGE_MODEL_MANIFEST_H_

@@ -79,6 +79,27 @@ absl::StatusOr<std::shared_ptr<const ManifestIndex>> ManifestIndex::Verify(
   return indexed;
 }
 
+std::shared_ptr<const ManifestIndex> ManifestIndex::Excerpt(
+    std::shared_ptr<const ManifestIndex> outline, std::string set,
+    std::vector<ExcerptBlob> blobs) {
+  Manifest manifest{.sets = {{.name = std::move(set)}}};
+  for (ExcerptBlob& blob : blobs) {
+    manifest.sets.front().blobs.push_back(manifest.blobs.size());
+    manifest.blobs.push_back(std::move(blob.entry));
+  }
+  auto excerpt = std::make_shared<ManifestIndex>(outline->version_,
+                                                 std::move(manifest), 0);
+  excerpt->outline_ = std::move(outline);
+  // It takes the whole set to tell which are quantized.
+  absl::call_once(excerpt->quantized_once_, [&] {
+    for (size_t i = 0; i < blobs.size(); ++i) {
+      if (blobs[i].quantized)
+        excerpt->quantized_.insert(&excerpt->manifest_.blobs[i].spec);
+    }
+  });
+  return excerpt;
+}
+
 ManifestIndex::ManifestIndex(VersionRow version, Manifest manifest,
                              size_t encoded_bytes)
     : version_(std::move(version)),
@@ -86,7 +107,8 @@ ManifestIndex::ManifestIndex(VersionRow version, Manifest manifest,
       encoded_bytes_(encoded_bytes),
       memory_bytes_(2 * encoded_bytes +
                     kEntryOverheadBytes *
-                        (2 + manifest_.blobs.size() + manifest_.files.size())) {
+                        (2 + manifest_.blobs.size() + manifest_.files.size() +
+                         manifest_.sets.size())) {
   blobs_.reserve(manifest_.blobs.size());
   for (const SetEntry& set : manifest_.sets) {
     for (const uint32_t blob : set.blobs) {
@@ -119,7 +141,7 @@ absl::StatusOr<const BlobEntry*> ManifestIndex::FindBlob(
   return Error(
       Reason::kBlobNotFound, "{} has no blob {}{}", Quote(version_.ref()),
       Quote(name),
-      manifest_.sets.size() > 1 ? " in weight set " + Quote(set.name) : "");
+      outline().sets.size() > 1 ? " in weight set " + Quote(set.name) : "");
 }
 
 const BlobEntry* ManifestIndex::FindLike(const SetEntry& set,
@@ -147,6 +169,14 @@ bool ManifestIndex::IsQuantized(const BlobEntry& blob) const {
     }
   });
   return quantized_.contains(&blob.spec);
+}
+
+std::span<const ChunkRef* const> ManifestIndex::chunks() const {
+  absl::call_once(chunks_once_, [this] {
+    manifest_.ForEachChunk(
+        [this](const ChunkRef& chunk) { chunks_.push_back(&chunk); });
+  });
+  return chunks_;
 }
 
 absl::StatusOr<bool> IsRetained(Store& store, const VersionRow& version) {

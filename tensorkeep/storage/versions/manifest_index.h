@@ -5,7 +5,10 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/base/call_once.h"
 #include "absl/container/flat_hash_map.h"
@@ -28,6 +31,18 @@ class ManifestIndex {
   static absl::StatusOr<std::shared_ptr<const ManifestIndex>> Verify(
       Store& store, const VersionRow& version);
 
+  struct ExcerptBlob {
+    BlobEntry entry;
+    bool quantized = false;
+  };
+
+  // Stands in for a whole manifest in a read of only these blobs. Its
+  // manifest() has one set with just them, and nothing else. `outline` has the
+  // version's metadata and sets.
+  static std::shared_ptr<const ManifestIndex> Excerpt(
+      std::shared_ptr<const ManifestIndex> outline, std::string set,
+      std::vector<ExcerptBlob> blobs);
+
   ManifestIndex(VersionRow version, Manifest manifest, size_t encoded_bytes);
   ManifestIndex(const ManifestIndex&) = delete;
   ManifestIndex& operator=(const ManifestIndex&) = delete;
@@ -35,6 +50,7 @@ class ManifestIndex {
   const VersionRow& version() const { return version_; }
   std::string_view space() const { return NamespaceOf(version_.model); }
   const Manifest& manifest() const { return manifest_; }
+  const Metadata& metadata() const { return outline().metadata; }
 
   size_t encoded_bytes() const { return encoded_bytes_; }
 
@@ -56,8 +72,16 @@ class ManifestIndex {
   // Whether one of its blobs holds codes or scales, as FindQuantized judges.
   bool IsQuantized(const BlobEntry& blob) const;
 
+  // Its chunks, in the order of Manifest::ForEachChunk.
+  std::span<const ChunkRef* const> chunks() const;
+
  private:
+  const Manifest& outline() const {
+    return outline_ != nullptr ? outline_->manifest_ : manifest_;
+  }
+
   VersionRow version_;
+  std::shared_ptr<const ManifestIndex> outline_;  // Only an excerpt has one.
   Manifest manifest_;
   SetEntry no_set_;
   size_t encoded_bytes_;
@@ -67,6 +91,9 @@ class ManifestIndex {
   // Only a cast needs them, but one load asks in many calls.
   mutable absl::once_flag quantized_once_;
   mutable absl::flat_hash_set<const BlobSpec*> quantized_;
+  // Likewise for a copy.
+  mutable absl::once_flag chunks_once_;
+  mutable std::vector<const ChunkRef*> chunks_;
 };
 
 // Whether the version still holds its chunks, so that a missing one is damage.
