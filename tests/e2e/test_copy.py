@@ -72,6 +72,24 @@ def test_a_model_keeps_its_numbers_digests_times_and_tags(
     assert history(target, model) == history(server, model)
 
 
+def test_many_small_models_arrive_once_and_are_reported_in_order(
+    server, target, namespace
+):
+    models = [f"{namespace}/m{i:02}" for i in range(40)]
+    for number, model in enumerate(models):
+        calls.put_number(server.stub, f"{model}:prod", number % 3)
+    calls.upload(server.stub, models[20], {"f": noise(2 * MIB)})
+    space = f"{namespace}/"
+    report = server.cli_json("copy", space, space, "--to", target.address)
+    refs = sorted([f"{model}@1" for model in models] + [f"{models[20]}@2"])
+    assert [(v["from"], v["was_there"]) for v in report["versions"]] == [
+        (ref, was_there) for was_there in (False, True) for ref in refs
+    ]
+    for number, model in enumerate(models):
+        assert history(target, model) == history(server, model)
+        assert calls.get_number(target.stub, f"{model}:prod") == number % 3
+
+
 def test_only_missing_chunks_are_sent(server, target, model):
     shared, new = noise(40 * MIB), noise(MIB, 1)
     calls.upload(target.stub, f"{model}-cousin", {"f": shared[: 30 * MIB]})

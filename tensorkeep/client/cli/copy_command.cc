@@ -4,8 +4,9 @@
 #include <iterator>
 #include <utility>
 
-#include "absl/functional/function_ref.h"
 #include "tensorkeep/base/error.h"
+#include "tensorkeep/base/executor.h"
+#include "tensorkeep/base/limits.h"
 #include "tensorkeep/base/names.h"
 #include "tensorkeep/client/cli/commands.h"
 #include "tensorkeep/client/cli/context.h"
@@ -15,6 +16,14 @@
 
 namespace tensorkeep::cli {
 namespace {
+
+// Copying a small model is nearly all waiting for syncs and round trips, which
+// several can share. A large one has the streams to itself.
+constexpr uint64_t kSmallModelBytes = kMiB;
+constexpr size_t kSmallModelsAtOnce = 16;
+
+// Refs that may be copied at the same time. Each is of another model.
+using RefGroup = std::vector<std::string>;
 
 struct CopyReport {
   std::vector<client::CopiedVersion> versions;
@@ -85,20 +94,20 @@ Json RepairJson(const client::Repaired& report) {
 }
 
 // A namespace stands for the models that `server` has in it.
-absl::StatusOr<std::vector<std::string>> RefsOn(const Client& server,
-                                                Context& context) {
+absl::StatusOr<std::vector<RefGroup>> RefsOn(const Client& server,
+                                             Context& context) {
   const Arguments& args = context.args;
   if (args.all != args.paths.empty()) {
     return Error(
         Reason::kInvalidRequest,
         "copy takes either refs, such as team/bert or team/, or --all");
   }
-  std::vector<std::string> refs;
+  std::vector<RefGroup> groups;
   for (const std::string& item :
        args.all ? std::vector<std::string>{""} : args.paths) {
     if (!args.all && !item.ends_with('/')) {
       TK_RETURN_IF_ERROR(Ref::Parse(item).status());
-      refs.push_back(item);
+      groups.push_back({item});
       continue;
     }
     if (!args.all) {
@@ -109,66 +118,83 @@ absl::StatusOr<std::vector<std::string>> RefsOn(const Client& server,
     if (models.empty() && !args.all) {
       return Error(Reason::kVersionNotFound, "{} has no models", Quote(item));
     }
-    for (const client::Version& newest : models) refs.push_back(newest.model);
+    bool after_small = false;
+    for (const client::Version& newest : models) {
+      const bool small = newest.bytes <= kSmallModelBytes;
+      if (!small || !after_small) groups.emplace_back();
+      groups.back().push_back(newest.model);
+      after_small = small;
+    }
   }
-  return refs;
+  return groups;
 }
 
-// Calls `take` for each ref on `server`, with the time that is left. A model
-// that nobody named may be gone by then.
-absl::Status ForEachRef(const Client& server, Context& context,
-                        absl::FunctionRef<absl::Status(
-                            const std::string&, const client::CallOptions&)>
-                            take) {
-  TK_ASSIGN_OR_RETURN(const std::vector<std::string> refs,
-                      RefsOn(server, context));
-  const auto rest = client::Countdown(context.call);
-  for (const std::string& ref : refs) {
-    const absl::Status status = take(ref, rest());
-    if (ReasonOf(status) == Reason::kVersionNotFound &&
-        std::ranges::count(context.args.paths, ref) == 0) {
-      context.terminal.Say(Quote(ref) +
-                           " was deleted before it could be copied");
-      continue;
-    }
-    TK_RETURN_IF_ERROR(status);
+// Passes on `status`, unless it says that a model which nobody named is gone.
+absl::Status UnlessGone(const Arguments& args, const std::string& ref,
+                        const absl::Status& status,
+                        std::vector<std::string>& notices) {
+  if (ReasonOf(status) != Reason::kVersionNotFound ||
+      std::ranges::count(args.paths, ref) > 0) {
+    return status;
   }
+  notices.push_back(Quote(ref) + " was deleted before it could be copied");
   return absl::OkStatus();
 }
 
 absl::Status CopyTo(const Client& target, Context& context) {
+  TK_ASSIGN_OR_RETURN(const std::vector<RefGroup> groups,
+                      RefsOn(context.client, context));
+  const auto rest = client::Countdown(context.call);
+  Executor helpers(kSmallModelsAtOnce - 1);
   CopyReport report;
-  const auto copy = [&](const std::string& ref,
-                        const client::CallOptions& call) -> absl::Status {
-    TK_ASSIGN_OR_RETURN(client::Copied copied,
-                        context.client.Copy(ref, target, call));
-    context.SayAll(copied.notices);
-    for (client::CopiedVersion& version : copied.versions) {
-      report.sent_bytes += version.sent_bytes;
-      report.versions.push_back(std::move(version));
+  for (const RefGroup& refs : groups) {
+    std::vector<client::Copied> all(refs.size());
+    const absl::Status status = helpers.ForEach(refs.size(), [&](size_t i) {
+      client::CallOptions call = rest();
+      if (refs.size() > 1) call.progress = nullptr;  // It has only one line.
+      auto copied = context.client.Copy(refs[i], target, call);
+      if (!copied.ok())
+        return UnlessGone(context.args, refs[i], copied.status(),
+                          all[i].notices);
+      all[i] = *std::move(copied);
+      return absl::OkStatus();
+    });
+    for (client::Copied& copied : all) {
+      context.SayAll(copied.notices);
+      for (client::CopiedVersion& version : copied.versions) {
+        report.sent_bytes += version.sent_bytes;
+        report.versions.push_back(std::move(version));
+      }
+      std::ranges::move(copied.tags, std::back_inserter(report.tags));
     }
-    std::ranges::move(copied.tags, std::back_inserter(report.tags));
-    return absl::OkStatus();
-  };
-  TK_RETURN_IF_ERROR(ForEachRef(context.client, context, copy));
+    TK_RETURN_IF_ERROR(status);
+  }
   return context.Print(report);
 }
 
 absl::Status RepairOn(const Client& target, Context& context) {
   const auto rest = client::Countdown(context.call);
   std::vector<client::Version> versions;
-  const auto list = [&](const std::string& ref,
-                        const client::CallOptions& call) -> absl::Status {
+  const auto list = [&](const std::string& ref) -> absl::Status {
     TK_ASSIGN_OR_RETURN(const Ref parsed, Ref::Parse(ref));
     if (!parsed.tag.empty() || parsed.names_a_version()) {
-      TK_ASSIGN_OR_RETURN(versions.emplace_back(), target.Resolve(ref, call));
+      TK_ASSIGN_OR_RETURN(client::Version version, target.Resolve(ref, rest()));
+      versions.push_back(std::move(version));
       return absl::OkStatus();
     }
-    TK_ASSIGN_OR_RETURN(const auto all, target.ListVersions(ref, false, call));
+    TK_ASSIGN_OR_RETURN(const auto all,
+                        target.ListVersions(ref, false, rest()));
     versions.insert(versions.end(), all.begin(), all.end());
     return absl::OkStatus();
   };
-  TK_RETURN_IF_ERROR(ForEachRef(target, context, list));
+  TK_ASSIGN_OR_RETURN(const std::vector<RefGroup> groups,
+                      RefsOn(target, context));
+  std::vector<std::string> notices;
+  for (const RefGroup& refs : groups) {
+    for (const std::string& ref : refs)
+      TK_RETURN_IF_ERROR(UnlessGone(context.args, ref, list(ref), notices));
+  }
+  context.SayAll(notices);
 
   TK_ASSIGN_OR_RETURN(
       const client::Repaired report,

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -21,22 +23,33 @@ absl::StatusOr<std::vector<T>> NoneIfAbsent(
   return std::vector<T>();
 }
 
-// The target's copy of `version` among those above number `after`, so that a
-// history keeps its order, and its newest version stays the newest.
-const Version* FindTwin(const std::vector<Version>& newest_first,
-                        const Version& version, uint64_t after) {
-  const Version* twin = nullptr;
-  for (const Version& other : newest_first) {
-    // The creation time tells a copy from other versions with that digest.
-    if (other.number <= after || other.digest != version.digest ||
-        other.create_time != version.create_time) {
-      continue;
-    }
-    if (other.number == version.number) return &other;
-    twin = &other;
+// Finds the target's copies of versions. The creation time tells a copy from
+// other versions with its digest.
+class Twins {
+ public:
+  // Borrows `there`.
+  explicit Twins(const std::vector<Version>& there) {
+    for (const Version& version : there)
+      all_[{version.digest, version.create_time}][version.number] = &version;
   }
-  return twin;
-}
+
+  // Only among those above number `after`, so that a history keeps its order,
+  // and its newest version stays the newest. Null if there is none.
+  const Version* Find(const Version& version, uint64_t after) const {
+    const auto alike = all_.find({version.digest, version.create_time});
+    if (alike == all_.end()) return nullptr;
+    const ByNumber& twins = alike->second;
+    auto twin =
+        version.number > after ? twins.find(version.number) : twins.end();
+    if (twin == twins.end()) twin = twins.upper_bound(after);
+    return twin == twins.end() ? nullptr : twin->second;
+  }
+
+ private:
+  using ByNumber = std::map<uint64_t, const Version*>;
+
+  std::map<std::pair<std::string_view, absl::Time>, ByNumber> all_;
+};
 
 // A copy deletes nothing, so the target may serve what the source has
 // withdrawn.
@@ -48,8 +61,10 @@ void NoteLeftovers(const std::vector<Version>& there,
         "on the target, the newest version is {}, which the source lacks",
         Quote(there.front().ref)));
   }
+  std::set<std::string_view> copied_tags;
+  for (const TagMove& move : copied.tags) copied_tags.insert(move.tag);
   for (const Tag& tag : tags_there) {
-    if (std::ranges::count(copied.tags, tag.name, &TagMove::tag) == 0) {
+    if (!copied_tags.contains(tag.name)) {
       copied.notices.push_back(
           fmt::format("the target keeps its own tag {} on @{}", Quote(tag.name),
                       tag.version));
@@ -85,12 +100,13 @@ absl::StatusOr<Copied> Client::Copy(std::string_view ref, const Client& target,
   TK_ASSIGN_OR_RETURN(const std::vector<Version> there,
                       NoneIfAbsent(target.ListVersions(model, false, rest())));
 
+  const Twins twins(there);
   Copied copied;
   std::map<uint64_t, std::string> new_refs;
   for (const Version& version : versions) {
     const uint64_t after =
         copied.versions.empty() ? 0 : copied.versions.back().to.number;
-    const Version* const twin = FindTwin(there, version, after);
+    const Version* const twin = twins.Find(version, after);
     absl::StatusOr<CopiedVersion> done =
         twin != nullptr
             ? CopiedVersion{.from = version, .to = *twin, .was_there = true}
