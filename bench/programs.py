@@ -43,10 +43,15 @@ class Server:
         status = Path(f"/proc/{self.pid}/status").read_text()
         return int(status.split("VmHWM:")[1].split()[0]) * 1024
 
+    def cpu_seconds(self) -> float:
+        fields = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
 
 @dataclass(frozen=True)
 class Cost:
     seconds: float
+    cpu_seconds: float
     peak_rss: int
 
 
@@ -70,7 +75,7 @@ def cost(command: Command) -> Cost:
         if process.returncode != 0:
             log.seek(0)
             raise RuntimeError(f"{' '.join(words)} failed: {log.read()}")
-    return Cost(seconds, usage.ru_maxrss * 1024)
+    return Cost(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024)
 
 
 def peer(script: str, *args: str | int) -> Command:
@@ -163,6 +168,20 @@ class Setup:
                         raise RuntimeError("MinIO did not start")
                     time.sleep(0.1)
                 yield Server(address, process.pid)
+
+    @contextmanager
+    def redis(self) -> Iterator[Server]:
+        """An empty Redis that syncs each write before it answers."""
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = probe.getsockname()[1]
+        with self.scratch() as folder:
+            command: list[str | int | Path] = ["redis-server", "--dir", folder]
+            command += ["--bind", "127.0.0.1", "--port", port, "--save", ""]
+            command += ["--appendonly", "yes", "--appendfsync", "always"]
+            with running(command) as process:
+                if not any("Ready to accept" in line for line in process.stdout or []):
+                    raise RuntimeError("Redis did not start")
+                yield Server(f"127.0.0.1:{port}", process.pid)
 
 
 def minio_is_ready(address: str) -> bool:

@@ -10,8 +10,10 @@ from pathlib import Path
 
 import growth
 import ingest
+import many_parts
 import python_client
 import scale
+import small_values
 import speed
 from programs import Setup
 from report import Row, table
@@ -29,8 +31,11 @@ BENCHMARKS = {
     "write": speed.write,
     "get": speed.get,
     "puts": speed.puts,
+    "redis": small_values.measure,
     "memory": growth.memory,
     "tensors": growth.tensors,
+    "blobs": many_parts.blobs,
+    "lookup": many_parts.one_blob,
     "versions": growth.versions,
     "ingest": ingest.measure,
     "python": python_client.measure,

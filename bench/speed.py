@@ -101,7 +101,7 @@ def get(setup: Setup) -> list[Row]:
         ]
         got = interleave(setup.runs, [partial(figures, c) for c in commands])
     row = partial(Row, "Warm get of 4 KiB, median", "µs", got["get"])
-    return [row("Empty unary gRPC call", got["bare-call"], at_most=2)]
+    return [row("Empty unary gRPC call", got["bare-call"], at_most=1.3)]
 
 
 def puts(setup: Setup) -> list[Row]:
