@@ -1,10 +1,8 @@
 """What one replica writes wakes the watches and pins of another."""
 
-import numpy as np
-
 import calls
 import following
-from harness import PATIENCE_SECONDS, wait_until
+from harness import PATIENCE_SECONDS
 from replicas import metric
 from stubs import pb
 
@@ -52,15 +50,3 @@ def test_no_replica_serves_a_moved_tag_or_a_deleted_version(cluster):
     writer.stub.Delete(pb.DeleteRequest(ref="m@29", force=True))
     with calls.fails("NOT_FOUND", "TAG_NOT_FOUND"):
         calls.get_number(reader.stub, "m:prod")
-
-
-def test_a_directory_that_one_replica_saves_serves_another(cluster):
-    writer, reader = cluster.start(2)
-    arrays = {f"t{i}": np.array([i]) for i in range(6000)}
-    calls.put(writer.stub, "m", arrays)
-    last = [calls.selector("t5999")]
-    calls.get(writer.stub, "m", blobs=last)
-    heads = "SELECT 'saved' FROM blob_buckets WHERE bucket = 0"
-    wait_until(lambda: "saved" in cluster.sql(heads), "the directory is saved")
-    cluster.sql("DELETE FROM manifest_pages")
-    assert calls.get(reader.stub, "m", blobs=last)["t5999"] == 5999

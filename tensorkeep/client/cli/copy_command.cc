@@ -19,7 +19,7 @@ namespace {
 
 // Copying a small model is nearly all waiting for syncs and round trips, which
 // several can share. A large one has the streams to itself.
-constexpr uint64_t kSmallModelBytes = kMiB;
+constexpr uint64_t kSmallVersionBytes = kMiB;
 constexpr size_t kSmallModelsAtOnce = 16;
 
 // Refs that may be copied at the same time. Each is of another model.
@@ -93,6 +93,18 @@ Json RepairJson(const client::Repaired& report) {
           {"damage", JsonOf(report.damage)}};
 }
 
+bool HasOnlySmallVersions(const Client& server, const client::Version& newest,
+                          const client::CallOptions& call) {
+  const auto is_small = [](const client::Version& version) {
+    return version.bytes <= kSmallVersionBytes;
+  };
+  if (!is_small(newest)) return false;
+  if (newest.number == 1) return true;
+  // If this fails, so will the copy, which then says why.
+  const auto all = server.ListVersions(newest.model, false, call);
+  return all.ok() && std::ranges::all_of(*all, is_small);
+}
+
 // A namespace stands for the models that `server` has in it.
 absl::StatusOr<std::vector<RefGroup>> RefsOn(const Client& server,
                                              Context& context) {
@@ -120,7 +132,7 @@ absl::StatusOr<std::vector<RefGroup>> RefsOn(const Client& server,
     }
     bool after_small = false;
     for (const client::Version& newest : models) {
-      const bool small = newest.bytes <= kSmallModelBytes;
+      const bool small = HasOnlySmallVersions(server, newest, context.call);
       if (!small || !after_small) groups.emplace_back();
       groups.back().push_back(newest.model);
       after_small = small;
