@@ -11,6 +11,7 @@ import pytest
 import calls
 from backups import check_restored, flip, packs_in, purge, push, restored
 from calls import fails
+from catalogs import renew_checksums, run_sql
 from harness import BIN, Server, run
 from samples import MIB, folder_hashes, hashes, noise
 from stubs import pb, service
@@ -197,15 +198,14 @@ def test_damage_in_the_catalog_keeps_the_earlier_one(source, backup, needle, cau
     source.stop()
     catalog = source.data_dir / "catalog.sqlite"
     catalog.write_bytes(catalog.read_bytes().replace(needle, needle.upper()))
+    renew_checksums(catalog)
     assert cause in source.start().cli_error("backup", backup)
     assert check_restored(backup) == source.versions
 
 
 def edit_catalog(server, statement):
     server.stop()
-    path = server.data_dir / "catalog.sqlite"
-    with contextlib.closing(sqlite3.connect(path)) as db, db:
-        db.execute(statement)
+    run_sql(server.data_dir / "catalog.sqlite", statement)
     server.start()
 
 
@@ -248,7 +248,8 @@ def test_an_index_that_disagrees_with_its_table(source, backup):
     data = bytearray(catalog.read_bytes())
     data[data.index(digest, (page - 1) * page_size) + 31] ^= 1
     catalog.write_bytes(data)
-    assert "catalog is damaged" in refusal(source.start(), backup)
+    renew_checksums(catalog)
+    assert "chunks_by_hash" in refusal(source.start(), backup)
 
 
 class Faulty(service.TensorkeepServiceServicer):
@@ -304,12 +305,9 @@ def test_a_manifest_of_another_version_is_not_backed_up(start_server, model, tmp
         calls.put_number(server.stub, model, number)
     server.cli("backup", tmp_path / "backup")
     sound = (tmp_path / "backup/catalog.sqlite").read_bytes()
-    server.stop()
-    with contextlib.closing(sqlite3.connect(server.data_dir / "catalog.sqlite")) as db:
-        db.execute("UPDATE versions SET id = (SELECT max(id) FROM versions)")
-        db.commit()
+    edit_catalog(server, "UPDATE versions SET id = (SELECT max(id) FROM versions)")
 
-    assert "digest" in server.start().cli_error("backup", tmp_path / "backup")
+    assert "digest" in server.cli_error("backup", tmp_path / "backup")
     assert (tmp_path / "backup/catalog.sqlite").read_bytes() == sound
 
 

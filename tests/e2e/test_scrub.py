@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import calls
+from catalogs import renew_checksums
 from harness import wait_until
 from samples import (
     MIB,
@@ -31,7 +32,11 @@ def flip_a_bit(server, needle):
     (file,) = [file for file in files if needle in file.read_bytes()]
     damaged = bytes([needle[0] ^ 1]) + needle[1:]
     file.write_bytes(file.read_bytes().replace(needle, damaged))
-    return "packed" if file.suffix == ".pack" else "inline"
+    if file.suffix == ".pack":
+        return "packed"
+    # The page is then sound, and only the value's own checksum tells.
+    renew_checksums(file)
+    return "inline"
 
 
 def store_stats(server):

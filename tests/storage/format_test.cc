@@ -6,6 +6,7 @@
 // With TENSORKEEP_TEST_POSTGRES, it has the output of pg_dump as its catalog.
 
 #include "tensorkeep/storage/catalog/sqlite/connection.h"
+#include "tensorkeep/storage/catalog/sqlite/page_checksum.h"
 #include "tensorkeep/storage/versions/pins.h"
 #include "tensorkeep/storage/versions/tags.h"
 #include "tensorkeep/storage/versions/usage.h"
@@ -301,22 +302,80 @@ TEST_P(FormatTest, ItsOpenUploadCanBeFinished) {
             (Metadata{{"step", "200"}}));
 }
 
-TEST(SqliteUpgradeTest, ADamagedPageOfManifestsDoesNotStopIt) {
-  Rig rig;
-  fs::copy(fs::path(TENSORKEEP_FORMATS_DIR) / "format-2", rig.folder.path(),
-           fs::copy_options::recursive);
-  const std::string path = rig.folder / "catalog.sqlite";
-  const int64_t page =
-      Must(SqliteConnection::Open(path, SqliteConnection::Access::kWrite))
-          ->IntOrZero(
-              "SELECT rootpage FROM sqlite_schema WHERE name = "
-              "'manifest_pages'");
-  constexpr size_t kPageBytes = 4096;
-  Spit(path, Slurp(path).replace((page - 1) * kPageBytes, kPageBytes,
-                                 kPageBytes, '\0'));
-  ASSERT_OK(rig.Open());
-  EXPECT_EQ(rig.NumberOf("team/tuned"), 2);
-  EXPECT_EQ(ReasonOf(rig.Load("team/tuned").status()), Reason::kDamagedData);
+class SqliteUpgradeTest : public testing::Test, public Rig {
+ protected:
+  void SetUp() override {
+    fs::copy(fs::path(TENSORKEEP_FORMATS_DIR) / "format-2", folder.path(),
+             fs::copy_options::recursive);
+  }
+
+  std::unique_ptr<SqliteConnection> Connect() {
+    return Must(SqliteConnection::Open(path_, SqliteConnection::Access::kWrite,
+                                       {.allow_unchecked = true}));
+  }
+
+  void ZeroRootOf(const char* table) {
+    const int64_t page = Connect()->IntOrZero(
+        "SELECT rootpage FROM sqlite_schema WHERE name = ?1",
+        {std::string_view{table}});
+    Spit(path_, Slurp(path_).replace((page - 1) * kSqlitePageBytes,
+                                     kSqlitePageBytes, kSqlitePageBytes, '\0'));
+  }
+
+  const std::string path_ = folder / "catalog.sqlite";
+};
+
+TEST_F(SqliteUpgradeTest, ItGivesChecksumsAndKeepsTheOldFile) {
+  const std::string old = Slurp(path_);
+  ASSERT_FALSE(Connect()->has_checksums());
+  ASSERT_OK(Open());
+  EXPECT_OK(store().catalog().CheckPages(absl::OkStatus));
+  EXPECT_EQ(Sql("PRAGMA auto_vacuum"), 2);
+  Close();
+  EXPECT_TRUE(Connect()->has_checksums());
+  EXPECT_TRUE(Slurp(folder / "catalog-format-2.sqlite") == old);
+}
+
+TEST_F(SqliteUpgradeTest, ItTakesInTheLogOfACrash) {
+  const auto crash = [&] {
+    const auto db = Connect();
+    db->Script("UPDATE tags SET name = 'logged'");
+    _exit(9);
+  };
+  EXPECT_EXIT(crash(), testing::ExitedWithCode(9), "");
+  ASSERT_GT(fs::file_size(path_ + "-wal"), 0);
+  ASSERT_OK(Open());
+  EXPECT_GT(Sql("SELECT count(*) FROM tags WHERE name = 'logged'"), 0);
+}
+
+TEST_F(SqliteUpgradeTest, ADamagedPageOfManifestsDoesNotStopIt) {
+  ZeroRootOf("manifest_pages");
+  ASSERT_OK(Open());
+  EXPECT_EQ(NumberOf("team/tuned"), 2);
+  EXPECT_EQ(ReasonOf(Load("team/tuned").status()), Reason::kDamagedData);
+  EXPECT_OK(Put("team/tuned", "still takes writes"));
+}
+
+TEST_F(SqliteUpgradeTest, ADamagedPageOfAChunkCostsOnlyThatChunk) {
+  const std::string data = Noise(100'000, 1);
+  Connect()->Run(
+      "UPDATE inline_chunks SET bytes = ?1 WHERE bytes = CAST('third' AS BLOB)",
+      {Binary{data}});
+  // Such a page starts with the number of the next.
+  FlipBit(path_, Slurp(path_).find(data.substr(50'000, 8)) / kSqlitePageBytes *
+                     kSqlitePageBytes);
+  ASSERT_OK(Open());
+  EXPECT_EQ(Stats().damaged_chunk_count(), 1);
+  EXPECT_THAT(Read("team/small@1", "tokens"), Gives("12345"));
+  ASSERT_OK(Put("team/heals", "third"));
+  EXPECT_EQ(Stats().damaged_chunk_count(), 0);
+}
+
+TEST_F(SqliteUpgradeTest, OtherDamageStopsItAndChangesNothing) {
+  ZeroRootOf("models");
+  const auto before = Survey(folder.path());
+  EXPECT_THAT(Open(), Fails(Reason::kDamagedData, "restore a backup"));
+  EXPECT_EQ(Survey(folder.path()), before);
 }
 
 INSTANTIATE_TEST_SUITE_P(Sqlite, FormatTest,

@@ -70,22 +70,6 @@ TEST_F(ScrubTest, MarksDamageNamesWhatItHurtsAndUnmarksARepair) {
   EXPECT_EQ(Stats().damaged_chunk_count(), 0);
 }
 
-TEST_F(ScrubTest, AnInlineChunkThatTheCatalogCannotReadIsMarked) {
-  const std::string data = Noise(100'000, 1);
-  ASSERT_OK(Put("m", data));
-  const size_t page = Sql("PRAGMA page_size");
-  Close();
-  // Such a page starts with the number of the next.
-  const std::string path = folder / "catalog.sqlite";
-  FlipBit(path, Slurp(path).find(data.substr(50'000, 8)) / page * page);
-  ASSERT_OK(Open());
-  ASSERT_OK(Pass());
-  ASSERT_THAT(found_, SizeIs(1));
-  EXPECT_THAT(found_[0].cause, HasSubstr("malformed"));
-  EXPECT_THAT(found_[0].refs, ElementsAre("default/m@1"));
-  EXPECT_EQ(Stats().damaged_chunk_count(), 1);
-}
-
 TEST_F(ScrubTest, ADamagedManifestCountsUntilItIsRepairedOrPurged) {
   ASSERT_OK(Put("m", "abc"));
   Sql("UPDATE manifest_pages SET version = -version");

@@ -183,7 +183,15 @@ absl::Status Backup::Capture(const std::string& folder,
   TK_ASSIGN_OR_RETURN(const File copies,
                       File::MakeFolder(folder + kCopiesFolder));
   copy_path_ = fmt::format("{}/{}.sqlite", copies.path(), id());
-  TK_RETURN_IF_ERROR(CopyCatalog(source, copy_path_, cancel_check));
+  if (absl::Status copied = CopyCatalog(source, copy_path_, cancel_check);
+      !copied.ok()) {
+    // Only a check of the catalog itself tells whether it or its copy is
+    // damaged.
+    if (ReasonOf(copied) == Reason::kDamagedData) {
+      TK_RETURN_IF_ERROR(store_.catalog().CheckPages(cancel_check));
+    }
+    return copied;
+  }
 
   TK_ASSIGN_OR_RETURN(
       std::unique_ptr<SqliteConnection> copy,

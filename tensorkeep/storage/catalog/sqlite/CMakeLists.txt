@@ -1,4 +1,4 @@
 # The catalog in SQLite.
 tensorkeep_library(sqlite
   PUBLIC tensorkeep::disk tensorkeep::schema
-  PRIVATE PkgConfig::sqlite)
+  PRIVATE tensorkeep::tables PkgConfig::sqlite)

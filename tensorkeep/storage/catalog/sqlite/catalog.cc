@@ -13,6 +13,8 @@
 #include "tensorkeep/base/file.h"
 #include "tensorkeep/base/turns.h"
 #include "tensorkeep/storage/catalog/sqlite/connection.h"
+#include "tensorkeep/storage/catalog/sqlite/copy.h"
+#include "tensorkeep/storage/catalog/sqlite/synced_log.h"
 #include "tensorkeep/storage/catalog/sqlite/upgrade.h"
 #include "tensorkeep/storage/disk/disk.h"
 
@@ -37,19 +39,23 @@ constexpr absl::Duration kReaderTimeout = absl::Milliseconds(100);
 class SqliteCatalog final : public Catalog {
  public:
   SqliteCatalog(std::string path, Clock clock, SqliteOptions options,
+                std::unique_ptr<SyncedLog> synced_log,
                 std::unique_ptr<SqliteConnection> writer)
       : path_(std::move(path)),
         clock_(std::move(clock)),
         options_(std::move(options)),
+        synced_log_(std::move(synced_log)),
         writer_(std::move(writer)) {}
 
   absl::Status Read(Body body) override {
-    TK_ASSIGN_OR_RETURN(std::unique_ptr<SqliteConnection> reader, TakeReader());
+    absl::StatusOr<std::unique_ptr<SqliteConnection>> taken = TakeReader();
+    TK_RETURN_IF_ERROR(NoteDamage(taken.status()));
+    std::unique_ptr<SqliteConnection> reader = *std::move(taken);
     reader->time = absl::ToUnixMicros(clock_());
     reader->Run("BEGIN");
     absl::Status status = body(*reader);
     reader->Run("COMMIT");
-    TK_RETURN_IF_ERROR(reader->TakeError());
+    TK_RETURN_IF_ERROR(NoteDamage(reader->TakeError()));
     const absl::MutexLock lock(&readers_mutex_);
     readers_.push_back(std::move(reader));
     return status;
@@ -57,14 +63,7 @@ class SqliteCatalog final : public Catalog {
 
   // There is one writer, so every write has all the locks.
   absl::Status Write(const Lock& /*lock*/, Body body, Sync sync) override {
-    Request request{.body = body, .sync = sync};
-    turns_.Take("", request, [this](std::span<Request* const> batch) {
-      if (const absl::Status status = Commit(batch); !status.ok()) {
-        for (Request* member : batch) member->status = status;
-      }
-      return batch.size();
-    });
-    return request.status;
+    return Queue({.body = body, .sync = sync});
   }
 
   uint64_t Size() const override {
@@ -78,18 +77,22 @@ class SqliteCatalog final : public Catalog {
   }
 
   absl::StatusOr<bool> Shrink() override {
-    return Update(
-        Lock::All(),
-        [this](Transaction& txn) {
-          const auto unused = [&] {
-            return txn.Int("PRAGMA freelist_count").value_or(0);
-          };
-          const int64_t before = unused();
-          txn.Run("PRAGMA incremental_vacuum(256)");
-          shrunk_ = shrunk_ || unused() < before;
-          return unused() > 0 && unused() < before;
-        },
-        Sync::kLazy);
+    bool more = false;
+    const auto body = [&](Transaction& txn) {
+      const auto unused = [&] {
+        return txn.Int("PRAGMA freelist_count").value_or(0);
+      };
+      const int64_t before = unused();
+      txn.Run("PRAGMA incremental_vacuum(256)");
+      shrunk_ = shrunk_ || unused() < before;
+      more = unused() > 0 && unused() < before;
+      return absl::OkStatus();
+    };
+    // A transaction that grew the file again would read the pages that it had
+    // cut off, which need never have been written.
+    TK_RETURN_IF_ERROR(
+        Queue({.body = body, .sync = Sync::kLazy, .alone = true}));
+    return more;
   }
 
   void DropCopyFromBeforeUpgrade() override {
@@ -102,12 +105,39 @@ class SqliteCatalog final : public Catalog {
     readers_.clear();
   }
 
+  absl::Status CheckPages(const CancelCheck& cancel_check) override {
+    DropCached();
+    return NoteDamage(CheckCatalogPages(path_, cancel_check));
+  }
+
  private:
   struct Request {
     Body body;
     Sync sync;
+    bool alone = false;  // Whether it needs a transaction of its own.
     absl::Status status;
   };
+
+  absl::Status Queue(Request request) {
+    turns_.Take("", request, [this](std::span<Request* const> waiting) {
+      const auto alone = std::ranges::find(waiting, true, &Request::alone);
+      const std::span<Request* const> batch =
+          waiting.first(std::max<size_t>(1, alone - waiting.begin()));
+      if (const absl::Status status = Commit(batch); !status.ok()) {
+        for (Request* member : batch) member->status = status;
+      }
+      return batch.size();
+    });
+    return request.status;
+  }
+
+  // Takes the engine's errors only: a body's kDamagedData is about a version.
+  absl::Status NoteDamage(absl::Status status) {
+    if (!status.ok() && ReasonOf(status) == Reason::kDamagedData) {
+      damage().Set(status);
+    }
+    return status;
+  }
 
   absl::StatusOr<std::unique_ptr<SqliteConnection>> TakeReader() {
     if (const absl::MutexLock lock(&readers_mutex_); !readers_.empty()) {
@@ -119,6 +149,7 @@ class SqliteCatalog final : public Catalog {
   }
 
   absl::Status Commit(std::span<Request* const> batch) {
+    TK_RETURN_IF_ERROR(damage().status());
     SqliteConnection& db = *writer_;
     if (db.sync_failed()) {
       // The kernel may have dropped the pages, and a later sync would succeed.
@@ -143,21 +174,23 @@ class SqliteCatalog final : public Catalog {
     const absl::Time start = absl::Now();
     db.Run("COMMIT");
     db.Rollback();
-    absl::Status status = db.TakeError();
-    if (status.ok() && durable_ == true && options_.on_sync) {
-      options_.on_sync(absl::Now() - start);
+    absl::Status status = NoteDamage(db.TakeError());
+    const int pages = db.TakeLogPages();
+    if (status.ok() && durable_ == true) {
+      if (options_.on_sync) options_.on_sync(absl::Now() - start);
+      synced_log_->Synced(pages);
     }
     if (!status.ok()) durable_.reset();
     for (const std::string& model : std::exchange(db.announced, {}))
       feed().Publish(model);
-    TendLog(db.TakeLogPages(), ReasonOf(status) == Reason::kDiskFull);
+    TendLog(pages, ReasonOf(status) == Reason::kDiskFull);
     return status;
   }
 
   void TendLog(int pages, bool disk_full) {
     // The file gets shorter only as the log is folded in.
     if (std::exchange(shrunk_, false) || disk_full) {
-      return writer_->FoldLog(kReaderTimeout);
+      return FoldLog(kReaderTimeout);
     }
     if (pages == 0) return;
     if (pages < waited_at_) waited_at_ = 0;
@@ -170,7 +203,13 @@ class SqliteCatalog final : public Catalog {
     // Waiting for them stalls writers, so it is done seldom, and not for long.
     const bool wait = pages >= std::max(waited_at_, limit) + limit;
     if (wait) waited_at_ = pages;
-    writer_->FoldLog(wait ? kReaderTimeout : absl::ZeroDuration());
+    FoldLog(wait ? kReaderTimeout : absl::ZeroDuration());
+  }
+
+  void FoldLog(absl::Duration timeout) {
+    const absl::StatusOr<int> folded = writer_->FoldLog(timeout);
+    // SQLite syncs the log before it copies from it.
+    if (NoteDamage(folded.status()).ok()) synced_log_->Synced(*folded);
   }
 
   void SetDurable(bool durable) {
@@ -187,6 +226,7 @@ class SqliteCatalog final : public Catalog {
   const absl::StatusOr<File> file_ = File::Open(path_, O_RDONLY);
 
   // These belong to the thread at the front of the queue.
+  const std::unique_ptr<SyncedLog> synced_log_;
   const std::unique_ptr<SqliteConnection> writer_;
   std::optional<bool> durable_;
   int waited_at_ = 0;  // The log's pages when readers were last waited for.
@@ -204,30 +244,14 @@ class SqliteCatalog final : public Catalog {
 
 absl::StatusOr<std::unique_ptr<Catalog>> OpenSqliteCatalog(
     const std::string& path, Clock clock, SqliteOptions options) {
-  TK_ASSIGN_OR_RETURN(
-      std::unique_ptr<SqliteConnection> db,
-      SqliteConnection::Open(path, Access::kWrite, options.disk));
-  TK_ASSIGN_OR_RETURN(const int64_t format,
-                      ReadSqliteFormat(*db, path, options.migrations));
-  // This lets Shrink work, and must come before the first page is written.
-  if (format == 0) db->Script("PRAGMA auto_vacuum = INCREMENTAL");
-  db->Script(
-      "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
-      "PRAGMA journal_size_limit = 33554432;"
-      "PRAGMA cache_size = -16384; PRAGMA secure_delete = FAST");
-  TK_RETURN_IF_ERROR(db->TakeError());
-  // After a failed sync, the old log may be in the page cache and nowhere else.
-  // Whatever was appended to it would be lost with it.
-  db->Script("PRAGMA wal_checkpoint(TRUNCATE)");
-  if (absl::Status folded = db->TakeError();
-      !folded.ok() && ReasonOf(folded) != Reason::kDiskFull) {
-    return folded;
-  }
-  TK_RETURN_IF_ERROR(UpgradeSqlite(*db, path, format, options));
+  auto synced_log = std::make_unique<SyncedLog>(path);
+  TK_RETURN_IF_ERROR(synced_log->Check());
+  TK_ASSIGN_OR_RETURN(auto db, OpenUpgraded(path, options));
   db->last_id = db->Int("SELECT last_id FROM store").value_or(0);
   TK_RETURN_IF_ERROR(db->TakeError());
   return std::make_unique<SqliteCatalog>(path, std::move(clock),
-                                         std::move(options), std::move(db));
+                                         std::move(options),
+                                         std::move(synced_log), std::move(db));
 }
 
 }  // namespace tensorkeep

@@ -30,7 +30,10 @@ struct SqliteOptions {
 // Makes the file if it is missing, and upgrades one of an older format. One
 // process may have it open at a time; the caller sees to that. A file of a
 // newer format (kNewerFormat) or of another program (kStoreMismatch) is left
-// untouched.
+// untouched. kDamagedData if damage keeps it from opening.
+//
+// Every page is checked as it is read. Once one fails, damage() is set and
+// writes are refused, while reads that need only sound pages go on.
 absl::StatusOr<std::unique_ptr<Catalog>> OpenSqliteCatalog(
     const std::string& path, Clock clock = absl::Now,
     SqliteOptions options = {});

@@ -2,11 +2,15 @@
 
 #include <sqlite3.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <optional>
 #include <system_error>
 #include <utility>
+#include <vector>
 
 #include "tensorkeep/base/error.h"
+#include "tensorkeep/storage/catalog/sqlite/page_checksum.h"
 
 namespace tensorkeep {
 namespace {
@@ -59,13 +63,15 @@ void GiveNextId(sqlite3_context* call, int /*count*/,
   sqlite3_result_int64(call, ++*static_cast<int64_t*>(sqlite3_user_data(call)));
 }
 
+bool MeansDamage(int code) {
+  return code == SQLITE_IOERR_DATA || (code & 0xff) == SQLITE_CORRUPT ||
+         (code & 0xff) == SQLITE_NOTADB;
+}
+
 Reason ReasonForCode(int code, int system_error) {
   switch (code & 0xff) {
     case SQLITE_FULL:
       return Reason::kDiskFull;
-    case SQLITE_CORRUPT:
-    case SQLITE_NOTADB:
-      return Reason::kDamagedData;
     case SQLITE_IOERR:
       return system_error == ENOSPC || system_error == EDQUOT
                  ? Reason::kDiskFull
@@ -78,26 +84,34 @@ Reason ReasonForCode(int code, int system_error) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<SqliteConnection>> SqliteConnection::Open(
-    const std::string& path, Access access, std::shared_ptr<Disk> disk) {
+    const std::string& path, Access access, CatalogVfs::Options files) {
   // Counting allocations would put one lock around all connections.
   [[maybe_unused]] static const int kConfigured =
       sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
 
-  std::unique_ptr<SqliteConnection> connection(new SqliteConnection(path));
-  if (disk) connection->vfs_ = std::make_unique<BallastVfs>(std::move(disk));
+  std::unique_ptr<SqliteConnection> connection(
+      new SqliteConnection(path, std::move(files)));
   const int flags = access == Access::kWrite
                         ? SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE
                         : SQLITE_OPEN_READONLY;
-  if (connection->Check(sqlite3_open_v2(
-          SqliteFileName(path).c_str(), &connection->db_,
-          flags | SQLITE_OPEN_NOMUTEX | SQLITE_OPEN_EXRESCODE,
-          connection->vfs_ ? connection->vfs_->name() : nullptr))) {
+  if (connection->Check(
+          sqlite3_open_v2(SqliteFileName(path).c_str(), &connection->db_,
+                          flags | SQLITE_OPEN_NOMUTEX | SQLITE_OPEN_EXRESCODE,
+                          connection->vfs_.name()))) {
     sqlite3_busy_timeout(connection->db_, kBusyTimeoutMillis);
     sqlite3_wal_hook(connection->db_, NoteLogPages, &connection->log_pages_);
     connection->Check(sqlite3_create_function(
         connection->db_, "next_id", 0, SQLITE_UTF8 | SQLITE_DIRECTONLY,
         &connection->last_id, GiveNextId, nullptr, nullptr));
     connection->Script("PRAGMA temp_store = MEMORY");
+    if (access == Access::kWrite && connection->has_checksums()) {
+      // These two change nothing once the file has a page.
+      connection->Script(
+          fmt::format("PRAGMA page_size = {}", kSqlitePageBytes));
+      int reserved = kPageChecksumBytes;
+      connection->Check(sqlite3_file_control(
+          connection->db_, "main", SQLITE_FCNTL_RESERVE_BYTES, &reserved));
+    }
   }
   TK_RETURN_IF_ERROR(connection->TakeError());
   return connection;
@@ -157,26 +171,32 @@ void SqliteConnection::Rollback() {
   }
 }
 
-void SqliteConnection::FoldLog(absl::Duration timeout) {
+absl::StatusOr<int> SqliteConnection::FoldLog(absl::Duration timeout) {
   const auto millis = static_cast<int>(absl::ToInt64Milliseconds(timeout));
   sqlite3_busy_timeout(db_, millis);
+  int folded = 0;
   const int code = sqlite3_wal_checkpoint_v2(
       db_, nullptr,
       millis > 0 ? SQLITE_CHECKPOINT_RESTART : SQLITE_CHECKPOINT_PASSIVE,
-      nullptr, nullptr);
+      nullptr, &folded);
   sqlite3_busy_timeout(db_, kBusyTimeoutMillis);
   sync_failed_ = sync_failed_ || code == SQLITE_IOERR_FSYNC;
+  if (MeansDamage(code)) return Damaged(sqlite3_errmsg(db_));
+  return std::max(folded, 0);
 }
 
-absl::Status SqliteConnection::CopyPagesTo(const std::string& path) {
-  TK_ASSIGN_OR_RETURN(const auto copy, Open(path, Access::kWrite));
-  copy->Script("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF");
-  sqlite3_backup* backup = sqlite3_backup_init(copy->db_, "main", db_, "main");
-  const int code = backup != nullptr ? sqlite3_backup_step(backup, -1)
-                                     : sqlite3_errcode(copy->db_);
-  sqlite3_backup_finish(backup);
-  if (code != SQLITE_DONE) copy->Check(code);
-  return copy->TakeError();
+absl::Status SqliteConnection::CheckPages() {
+  std::vector<std::string> tables =
+      All<std::string>("SELECT name FROM sqlite_schema WHERE type = 'table'");
+  // SQLite checks its list of free pages with this one.
+  tables.emplace_back("sqlite_schema");
+  for (const std::string& table : tables) {
+    const std::optional<std::string> verdict =
+        Text(Keep(fmt::format("PRAGMA integrity_check(\"{}\")", table)));
+    TK_RETURN_IF_ERROR(TakeError());
+    if (verdict != "ok") return Damaged(verdict.value_or(""));
+  }
+  return absl::OkStatus();
 }
 
 sqlite3_stmt* SqliteConnection::Prepare(const char* sql) {
@@ -209,6 +229,10 @@ void SqliteConnection::Step(sqlite3_stmt* statement, SqlArgs args,
 
 bool SqliteConnection::Check(int code) {
   if (code == SQLITE_OK) return true;
+  if (MeansDamage(code)) {
+    error_.Update(Damaged(sqlite3_errmsg(db_)));
+    return false;
+  }
   // sqlite3_system_errno misses the failures of commits and of opening the log.
   const int cause = (code & 0xff) == SQLITE_IOERR ? errno : 0;
   sync_failed_ = sync_failed_ || code == SQLITE_IOERR_FSYNC;
@@ -220,6 +244,15 @@ bool SqliteConnection::Check(int code) {
   error_.Update(Error(ReasonForCode(code, cause), "catalog {}: {}",
                       Quote(path_), Printable(message)));
   return false;
+}
+
+absl::Status SqliteConnection::Damaged(std::string_view symptom) const {
+  constexpr size_t kMaxSymptomBytes = 200;
+  if (!vfs_.fault().empty()) symptom = vfs_.fault();
+  // A store whose catalog has no checksums is too old to be recovered.
+  return Error(Reason::kDamagedData, "catalog {} is damaged: {}; {}",
+               Quote(path_), Printable(symptom.substr(0, kMaxSymptomBytes)),
+               has_checksums() ? kAdviceToRecover : "restore a backup");
 }
 
 }  // namespace tensorkeep

@@ -3,6 +3,7 @@
 #ifndef TENSORKEEP_STORAGE_CATALOG_SQLITE_CONNECTION_H_
 #define TENSORKEEP_STORAGE_CATALOG_SQLITE_CONNECTION_H_
 
+#include <forward_list>
 #include <memory>
 #include <string>
 #include <utility>
@@ -27,10 +28,9 @@ class SqliteConnection final : public Transaction {
  public:
   enum class Access : uint8_t { kRead, kWrite };
 
-  // With a `disk`, writes spend its ballast when they must.
+  // A file that it makes has page checksums.
   static absl::StatusOr<std::unique_ptr<SqliteConnection>> Open(
-      const std::string& path, Access access,
-      std::shared_ptr<Disk> disk = nullptr);
+      const std::string& path, Access access, CatalogVfs::Options files = {});
 
   SqliteConnection(const SqliteConnection&) = delete;
   SqliteConnection& operator=(const SqliteConnection&) = delete;
@@ -47,6 +47,11 @@ class SqliteConnection final : public Transaction {
   // Runs statements without keeping them prepared.
   void Script(const std::string& sql);
 
+  // Makes `sql` last as a literal does, so that it can be run like one.
+  const char* Keep(std::string sql) {
+    return kept_.emplace_front(std::move(sql)).c_str();
+  }
+
   // From now on, a long statement fails as soon as `cancel_check` does.
   void StopOn(CancelCheck cancel_check);
 
@@ -61,12 +66,19 @@ class SqliteConnection final : public Transaction {
   int TakeLogPages() { return std::exchange(log_pages_, 0); }
 
   // Copies what it can of the log into the database, waiting for readers for up
-  // to `timeout`. A failure loses nothing: the log stays.
-  void FoldLog(absl::Duration timeout);
+  // to `timeout`, and returns how many of its pages are now there. A failure
+  // loses nothing, since the log stays; only kDamagedData is reported.
+  absl::StatusOr<int> FoldLog(absl::Duration timeout);
 
-  // Writes the database to the new file `path`, unsynced. It does not look into
-  // the pages, so it copies a damaged database too.
-  absl::Status CopyPagesTo(const std::string& path);
+  // Reads every page that is in use, and compares each index with its table.
+  // Each table takes one transaction. kDamagedData.
+  absl::Status CheckPages();
+
+  // Without a log, SQLite would skip a page that it has freed. That could leave
+  // a hole, with no checksum, which it reads when it uses the page again.
+  void WriteFreePagesToo() { Script("PRAGMA secure_delete = ON"); }
+
+  bool has_checksums() const { return vfs_.checked(); }
 
   // Whether a sync has ever failed on this connection.
   bool sync_failed() const { return sync_failed_; }
@@ -77,18 +89,21 @@ class SqliteConnection final : public Transaction {
   absl::flat_hash_set<std::string> announced;
 
  private:
-  explicit SqliteConnection(std::string path) : path_(std::move(path)) {}
+  SqliteConnection(std::string path, CatalogVfs::Options files)
+      : path_(std::move(path)), vfs_(std::move(files)) {}
 
   sqlite3_stmt* Prepare(const char* sql);
   void Step(sqlite3_stmt* statement, SqlArgs args, Visitor visit);
   bool Check(int code);
+  absl::Status Damaged(std::string_view symptom) const;
 
   std::string path_;
-  std::unique_ptr<BallastVfs> vfs_;
+  CatalogVfs vfs_;
   sqlite3* db_ = nullptr;
   int log_pages_ = 0;
   // By the address of the literal.
   absl::flat_hash_map<const void*, sqlite3_stmt*> statements_;
+  std::forward_list<std::string> kept_;
   CancelCheck cancel_check_;
   absl::Status error_;
   bool sync_failed_ = false;

@@ -16,19 +16,12 @@
 namespace tensorkeep {
 namespace {
 
-// Runs one long statement on a connection of its own, and returns the start of
-// its row, if it gives one.
-absl::StatusOr<std::string> RunStoppable(const std::string& path,
-                                         const char* sql, SqlArgs args,
-                                         const CancelCheck& cancel_check) {
+absl::StatusOr<std::unique_ptr<SqliteConnection>> OpenStoppable(
+    const std::string& path, const CancelCheck& cancel_check) {
   TK_ASSIGN_OR_RETURN(
-      const auto db,
-      SqliteConnection::Open(path, SqliteConnection::Access::kRead));
-  db->Script("PRAGMA synchronous = OFF");
+      auto db, SqliteConnection::Open(path, SqliteConnection::Access::kRead));
   db->StopOn(cancel_check);
-  std::string text = db->Text(sql, args).value_or("");
-  TK_RETURN_IF_ERROR(db->TakeError());
-  return text;
+  return db;
 }
 
 }  // namespace
@@ -46,10 +39,12 @@ absl::StatusOr<uint64_t> SizeOfCatalogCopy(const std::string& source) {
 
 absl::Status CopyCatalog(const std::string& source, const std::string& target,
                          const CancelCheck& cancel_check) {
+  TK_ASSIGN_OR_RETURN(const auto db, OpenStoppable(source, cancel_check));
+  db->Script("PRAGMA synchronous = OFF");
+  db->WriteFreePagesToo();
   // Unlike a copy page by page, this leaves out what was deleted.
-  absl::Status copied = RunStoppable(source, "VACUUM INTO ?1",
-                                     {SqliteFileName(target)}, cancel_check)
-                            .status();
+  db->Run("VACUUM INTO ?1", {SqliteFileName(target)});
+  absl::Status copied = db->TakeError();
   if (ReasonOf(copied) == Reason::kIoError) {
     // SQLite does not say why it cannot make a file, so try to make another.
     const std::string probe = target + ".probe";
@@ -57,12 +52,13 @@ absl::Status CopyCatalog(const std::string& source, const std::string& target,
     unlink(probe.c_str());
   }
   if (!copied.ok()) return copied;
-  TK_ASSIGN_OR_RETURN(
-      const std::string verdict,
-      RunStoppable(target, "PRAGMA integrity_check(1)", {}, cancel_check));
-  if (verdict == "ok") return absl::OkStatus();
-  return Error(Reason::kDamagedData, "the server's catalog is damaged: {}",
-               Printable(verdict));
+  return CheckCatalogPages(target, cancel_check);
+}
+
+absl::Status CheckCatalogPages(const std::string& path,
+                               const CancelCheck& cancel_check) {
+  TK_ASSIGN_OR_RETURN(const auto db, OpenStoppable(path, cancel_check));
+  return db->CheckPages();
 }
 
 }  // namespace tensorkeep

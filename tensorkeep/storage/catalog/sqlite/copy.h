@@ -1,4 +1,4 @@
-// Copying a SQLite catalog while it is in use.
+// Copying and checking a SQLite catalog while it is in use.
 
 #ifndef TENSORKEEP_STORAGE_CATALOG_SQLITE_COPY_H_
 #define TENSORKEEP_STORAGE_CATALOG_SQLITE_COPY_H_
@@ -15,10 +15,14 @@ namespace tensorkeep {
 absl::StatusOr<uint64_t> SizeOfCatalogCopy(const std::string& source);
 
 // Writes the catalog, as of one moment, to the new file `target`, unsynced.
-// Writers do not wait for it. kDamagedData if its tables and indexes disagree.
+// It has page checksums too. Writers do not wait for it. kDamagedData.
 // After an error, a part of the file may remain.
 absl::Status CopyCatalog(const std::string& source, const std::string& target,
                          const CancelCheck& cancel_check);
+
+// As Catalog::CheckPages, on a connection of its own, which has nothing cached.
+absl::Status CheckCatalogPages(const std::string& path,
+                               const CancelCheck& cancel_check);
 
 }  // namespace tensorkeep
 

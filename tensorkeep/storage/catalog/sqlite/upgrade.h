@@ -4,6 +4,7 @@
 #define TENSORKEEP_STORAGE_CATALOG_SQLITE_UPGRADE_H_
 
 #include <cstdint>
+#include <memory>
 #include <string>
 
 #include "tensorkeep/storage/catalog/sqlite/catalog.h"
@@ -11,17 +12,15 @@
 
 namespace tensorkeep {
 
-// 0 for an empty file. kStoreMismatch if the file is another program's;
-// kNewerFormat. It only reads.
-absl::StatusOr<int64_t> ReadSqliteFormat(SqliteConnection& db,
-                                         const std::string& path,
-                                         const Migrations& migrations);
-
-// Takes the catalog from `format` to the last, in one transaction. First it
-// durably copies one that is not empty, such as from catalog.sqlite to
-// catalog-format-2.sqlite. After an error or a crash, the catalog is as it was.
-absl::Status UpgradeSqlite(SqliteConnection& db, const std::string& path,
-                           int64_t format, const SqliteOptions& options);
+// Opens the catalog for writing, in the last format and with an empty log.
+// Errors are as those of OpenSqliteCatalog.
+//
+// An older or empty catalog is rewritten into a new file, which then takes its
+// name. The old file is kept, such as catalog.sqlite as
+// catalog-format-2.sqlite. After an error or a crash, the catalog is either as
+// it was or wholly upgraded.
+absl::StatusOr<std::unique_ptr<SqliteConnection>> OpenUpgraded(
+    const std::string& path, const SqliteOptions& options);
 
 // Removes the copies that upgrades to `format` have left, as far as it can.
 void RemoveOlderCatalogs(const std::string& path, int64_t format);
