@@ -23,7 +23,7 @@ groups:
           runbook: docs/reference/operations.md#tensorkeepmissing
 
       - alert: TensorkeepNotReady
-        expr: tensorkeep_ready == 0
+        expr: tensorkeep_ready == 0 unless tensorkeep_catalog_damaged == 1
         for: 10m
         labels:
           severity: critical
@@ -69,8 +69,18 @@ groups:
 
   - name: tensorkeep-storage
     rules:
+      - alert: TensorkeepCatalogDamaged
+        expr: tensorkeep_catalog_damaged == 1
+        labels:
+          severity: critical
+        annotations:
+          summary: "The catalog of {{ $labels.instance }} is damaged or missing, and takes no writes."
+          runbook: docs/reference/operations.md#tensorkeepcatalogdamaged
+
       - alert: TensorkeepCatalogFailing
-        expr: tensorkeep_catalog_readable == 0 or tensorkeep_catalog_writable == 0
+        expr: |
+          (tensorkeep_catalog_readable == 0 or tensorkeep_catalog_writable == 0)
+          unless tensorkeep_catalog_damaged == 1
         for: 2m
         labels:
           severity: critical

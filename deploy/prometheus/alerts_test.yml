@@ -46,6 +46,10 @@ tests:
         values: 0x20
       - series: 'tensorkeep_ready{instance="started"}'
         values: 0x5 1x15
+      - series: 'tensorkeep_ready{instance="damaged"}'
+        values: 0x20
+      - series: 'tensorkeep_catalog_damaged{instance="damaged"}'
+        values: 1x20
     promql_expr_test:
       - eval_time: 5m
         expr: &NotReady count by (instance) (ALERTS{alertname="TensorkeepNotReady", alertstate="firing"})
@@ -141,9 +145,31 @@ tests:
         exp_samples:
           - { labels: '{instance="crowded"}', value: 1 }
 
+  - name: TensorkeepCatalogDamaged
+    interval: 1m
+    input_series:
+      - series: 'tensorkeep_catalog_damaged{instance="damaged"}'
+        values: 0 0 1x3
+      - series: 'tensorkeep_catalog_damaged{instance="sound"}'
+        values: 0x5
+    promql_expr_test:
+      - eval_time: 1m
+        expr: &CatalogDamaged count by (instance) (ALERTS{alertname="TensorkeepCatalogDamaged", alertstate="firing"})
+        exp_samples: []
+      - eval_time: 2m
+        expr: *CatalogDamaged
+        exp_samples:
+          - { labels: '{instance="damaged"}', value: 1 }
+
   - name: TensorkeepCatalogFailing
     interval: 1m
     input_series:
+      - series: 'tensorkeep_catalog_writable{instance="damaged"}'
+        values: 0x5
+      - series: 'tensorkeep_catalog_damaged{instance="damaged"}'
+        values: 1x5
+      - series: 'tensorkeep_catalog_damaged{instance="read-only"}'
+        values: 0x5
       - series: 'tensorkeep_catalog_readable{instance="unreadable"}'
         values: 0x5
       - series: 'tensorkeep_catalog_writable{instance="unreadable"}'

@@ -7,6 +7,7 @@
 #include "tensorkeep/server/api/api.h"
 #include "tensorkeep/server/grpc/credentials.h"
 #include "tensorkeep/server/grpc/front_end.h"
+#include "tensorkeep/server/monitor/damage_watch.h"
 #include "tensorkeep/server/monitor/monitor.h"
 
 namespace tensorkeep {
@@ -39,6 +40,7 @@ absl::Status RunServer(const ServerOptions& options,
   TK_ASSIGN_OR_RETURN(
       const auto store,
       Store::OpenFolder(options.data_dir, std::move(store_options)));
+  DamageWatch damage_watch(store->catalog());
   Caches caches(options.caches);
   StoreSeries series(*store, caches, options.maintenance.scrub_interval);
   monitor->Watch(&series);

@@ -2,6 +2,7 @@
 
 import contextlib
 import http.client
+import json
 import socket
 import sqlite3
 import subprocess
@@ -10,8 +11,10 @@ import threading
 import pytest
 
 import calls
+from catalogs import run_sql
 from certificates import Authority
 from harness import ENV, PATIENCE_SECONDS, run, server_command, wait_until
+from samples import noise
 from stubs import pb
 
 
@@ -113,6 +116,59 @@ def test_a_stuck_catalog_holds_up_neither_probes_nor_scrapes(start_server):
         assert probes(server.metrics_address) == (200, 200)
 
     wait_until(lambda: writable(1) in server.metrics(), "it takes writes again")
+
+
+def assert_down_with(server, cause):
+    status, text = fetch(server.metrics_address, "/readyz")
+    assert status == 503
+    assert cause in text
+    assert "--recover" in text
+    assert fetch(server.metrics_address, "/healthz")[0] == 200
+    assert "\ntensorkeep_ready 0\n" in server.metrics()
+    assert "\ntensorkeep_catalog_damaged 1\n" in server.metrics()
+    with calls.fails("DATA_LOSS", "DAMAGED_DATA"):
+        calls.put_number(server.stub, "new", 1)
+
+
+def test_a_damaged_page_makes_it_unready_and_is_logged_once(start_server):
+    server = start_server("--scrub-interval", "off")
+    data = noise(50_000, seed=1)
+    calls.upload(server.stub, "hurt", {"f": data})
+    calls.put_number(server.stub, "sound", 7)
+    server.stop()
+    path = server.data_dir / "catalog.sqlite"
+    needle = data[25_000:25_008]
+    path.write_bytes(path.read_bytes().replace(needle, bytes(8)))
+    assert probes(server.start().metrics_address) == (200, 200)
+    assert "\ntensorkeep_catalog_damaged 0\n" in server.metrics()
+
+    with calls.fails("DATA_LOSS", "DAMAGED_DATA"):
+        calls.read_files(server.stub, "hurt")
+
+    assert_down_with(server, "fails its checksum")
+    assert calls.get_number(server.stub, "sound") == 7
+    report = server.try_cli("verify")
+    assert report.returncode > 0
+    assert "in the catalog" in report.stderr
+    assert "default/hurt@1: " in report.stdout
+    wait_until(lambda: "not ready" in server.log(), "it is logged")
+    server.stop()
+    lines = map(json.loads, (server.folder / "log").read_text().splitlines())
+    assert sum("not ready" in line["message"] for line in lines) == 1
+
+
+def test_what_the_scrub_finds_keeps_it_unready_after_a_restart(start_server):
+    server = start_server("--scrub-interval", "off")
+    for number in (1, 2):
+        calls.put_number(server.stub, "model:prod", number)
+    server.stop()
+    run_sql(server.data_dir / "catalog.sqlite", "UPDATE tags SET number = 1")
+    server.flags = ()
+    server.start()
+    wait_until(lambda: probes(server.metrics_address) == (200, 503), "it is found")
+    server.stop()
+    server.flags = ("--scrub-interval", "off")
+    assert_down_with(server.start(), "default/model:prod is not where")
 
 
 def test_silent_connections_hold_up_neither_probes_nor_the_stop(start_server):

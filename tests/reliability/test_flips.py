@@ -3,8 +3,8 @@
 import collections
 import contextlib
 import random
+import re
 import shutil
-import sqlite3
 import struct
 
 import grpc
@@ -14,7 +14,8 @@ import pytest
 import calls
 import ways
 from audit import catalog_of
-from harness import Server
+from catalogs import PAGE, run_sql
+from harness import BIN, ENV, Server, run
 from ledger import reason_of
 from samples import noise, safetensors_file
 from story import NO_UPKEEP
@@ -163,69 +164,161 @@ def test_a_flip_in_a_pack(tmp_path, shape, full, seed, report):
         report(region, f"{len(chosen)} of {len(offsets)} bytes")
 
 
+@pytest.mark.parametrize("damage", ["AFlippedBit", "EveryPageZeroed"])
+def test_damage_to_the_catalog_in_one_process(damage, full, seed, report):
+    """Runs tests/storage/flips_test.cc, which needs no server for each trial."""
+    if not full:
+        pytest.skip("CTest runs the short form")
+    counts = collections.Counter()
+    for batch in range(10 if damage == "AFlippedBit" else 1):
+        settings = {
+            "TENSORKEEP_TEST_FLIPS": 500,
+            "TENSORKEEP_TEST_SEED": 10 * seed + batch,
+        }
+        result = run(
+            [BIN / "storage_test", f"--gtest_filter=SqliteFlipsTest.{damage}"],
+            env=ENV | {name: str(value) for name, value in settings.items()},
+        )
+        assert result.returncode == 0, result.stdout[-4000:]
+        for outcome, count in re.findall(r"figure: (.*): (\d+)", result.stdout):
+            counts[outcome] += int(count)
+    assert counts
+    report("outcomes", dict(counts))
+
+
+def questions():
+    """Requests by name, each with its method."""
+    model = "proof/model"
+    asked = {
+        "models": ("ListModels", pb.ListModelsRequest(prefix="proof/")),
+        "versions": ("ListVersions", pb.ListVersionsRequest(model=model)),
+        "tags": ("ListTags", pb.ListTagsRequest(model=model)),
+        "newest": ("Get", pb.GetRequest(ref=model)),
+    }
+    for number in range(1, 9):
+        for ref in (f"{model}@{number}", f"{model}:t{number}"):
+            asked[ref] = "Get", pb.GetRequest(ref=ref)
+    return asked
+
+
+def unless_damaged(method, request):
+    """The answer, or None for DATA_LOSS."""
+    try:
+        return method(request)
+    except grpc.RpcError as error:
+        if reason_of(error) != "DAMAGED_DATA":
+            raise
+        return None
+
+
+def ask(stub):
+    return {
+        name: unless_damaged(getattr(stub, method), request)
+        for name, (method, request) in questions().items()
+    }
+
+
 @pytest.fixture(scope="module")
 def catalogued(tmp_path_factory):
-    """A stopped server with eight versions, and {digest: (ref, bytes)}."""
-    server, known = Server(tmp_path_factory.mktemp("catalogued"), *FLAGS), {}
+    """A stopped server with eight versions and some garbage, and its answers."""
+    server = Server(tmp_path_factory.mktemp("catalogued"), *FLAGS)
     with contextlib.closing(server):
         stub = server.start().stub
-        for number in range(8):
-            array = matrix(70_000 if number % 2 else 8, seed=number)
-            version = calls.put(stub, f"proof/model:t{number}", {"w": array})
-            known[version.digest] = version.ref, array.tobytes()
+        for number in range(1, 9):
+            array = matrix(8 if number % 2 else 70_000, seed=number)
+            for ref in (f"proof/model:t{number}", "proof/twin", "other/emptied"):
+                calls.put(stub, ref, {"w": array})
+        for model in ("proof/twin", "other/emptied"):
+            stub.Delete(pb.DeleteRequest(ref=model, all=True, purge=True))
+        right = ask(stub)
+        assert all(right.values())
         server.stop()
-    return server, known
+    return server, right
 
 
-def read_all(server, known):
-    """Says what a client sees. Bytes must fit the digest that comes with them."""
+def count_refusals(stub, right):
+    """No answer may be wrong."""
+    answers = ask(stub)
+    wrong = [name for name in right if answers[name] not in (None, right[name])]
+    assert not wrong
+    return list(answers.values()).count(None)
+
+
+def use_damaged(server, right):
+    """Collects, writes, reads and verifies, and says what came of it."""
     try:
         stub = server.start().stub
     except AssertionError:
         assert server.process.poll() == 1, server.log()
+        assert "--recover" in server.log()
         server.process = None
-        return "the server refused to start"
-    outcomes = set()
-    for number, digest in enumerate(known):
-        for ref in (known[digest][0], f"proof/model:t{number}"):
-            try:
-                answer = stub.Get(pb.GetRequest(ref=ref))
-            except grpc.RpcError as error:
-                # A name that is no longer UTF-8 fails in the stub.
-                if not reason_of(error) and "deserializing" not in error.details():
-                    raise
-                outcomes.add("a read failed")
-                continue
-            same = [b.data for b in answer.blobs] == [known[answer.version.digest][1]]
-            assert same, f"{ref} gave bytes that do not fit its digest"
-            if answer.version.digest != digest:
-                outcomes.add("a ref led to another version")
-    return max(outcomes, key=len, default="no effect on reads")
+        return "it did not open"
+    opened = "\ntensorkeep_catalog_damaged 0\n" in server.metrics()
+    collected = unless_damaged(stub.Collect, pb.CollectRequest())
+    blob = pb.Blob(spec={"name": "b", "kind": "BLOB_KIND_BYTES"}, data=b"next")
+    put = unless_damaged(stub.Put, pb.PutRequest(ref="other/emptied", blobs=[blob]))
+    assert put is None or put.version.number == 9
+    met = count_refusals(stub, right) > 0 or collected is None or put is None
+    reported = stub.Verify(pb.VerifyRequest()).damage_count > 0
+    assert reported or not met
+    assert f"\ntensorkeep_ready {int(not reported)}\n" in server.metrics()
+    server.stop()
+    if not opened:
+        return "it did not open"
+    if met:
+        return "a call failed, and verify reported it"
+    return "only verify met it" if reported else "it was in a free page"
+
+
+def check_damaged_page(catalogued, folder, start, page):
+    """`page` takes the place of the one that starts at `start`."""
+    original, right = catalogued
+    with copy_of(original, folder) as server:
+        path = server.data_dir / "catalog.sqlite"
+        sound = path.read_bytes()
+        path.write_bytes(sound[:start] + page + sound[start + PAGE :])
+        outcome = use_damaged(server, right)
+
+        # With the page mended, all must be there.
+        data = bytearray(path.read_bytes())
+        if data[start : start + PAGE] == page:
+            data[start : start + PAGE] = sound[start : start + PAGE]
+            path.write_bytes(data)
+        assert count_refusals(server.start().stub, right) == 0
+    return outcome
 
 
 def test_a_flip_in_the_catalog(catalogued, tmp_path, full, seed, report):
     rng = random.Random(seed)
-    original, known = catalogued
-    data = (original.data_dir / "catalog.sqlite").read_bytes()
+    data = (catalogued[0].data_dir / "catalog.sqlite").read_bytes()
     # Most of a small catalog is unused, and zero.
     used = [offset for offset, byte in enumerate(data) if byte]
     outcomes = collections.Counter()
-    for offset in rng.sample(used, 1000 if full else 10):
-        with copy_of(original, tmp_path / "flipped") as server:
-            flip(server.data_dir / "catalog.sqlite", offset, rng.randrange(8))
-            outcomes[read_all(server, known)] += 1
+    for offset in rng.sample(used, 200 if full else 8):
+        start = offset - offset % PAGE
+        page = bytearray(data[start : start + PAGE])
+        page[offset - start] ^= 1 << rng.randrange(8)
+        outcomes[check_damaged_page(catalogued, tmp_path / "s", start, page)] += 1
+    report("outcomes", dict(outcomes))
+
+
+def test_a_zeroed_page_of_the_catalog(catalogued, tmp_path, full, seed, report):
+    starts = range(0, (catalogued[0].data_dir / "catalog.sqlite").stat().st_size, PAGE)
+    outcomes = collections.Counter(
+        check_damaged_page(catalogued, tmp_path / "s", start, bytes(PAGE))
+        for start in (starts if full else random.Random(seed).sample(starts, 4))
+    )
     report("outcomes", dict(outcomes))
 
 
 @pytest.mark.parametrize("other", [1, 5], ids=["cached", "not cached"])
 def test_a_version_never_gets_the_manifest_of_another(catalogued, tmp_path, other):
-    original, known = catalogued
+    original, right = catalogued
     with copy_of(original, tmp_path / "changed") as server:
-        path = server.data_dir / "catalog.sqlite"
-        with contextlib.closing(sqlite3.connect(path)) as db, db:
-            db.execute(
-                "UPDATE versions SET id = (SELECT id FROM versions WHERE number = ?) "
-                "WHERE number = 3",
-                [other],
-            )
-        assert read_all(server, known) == "a read failed"
+        run_sql(
+            server.data_dir / "catalog.sqlite",
+            "UPDATE versions SET id = (SELECT id FROM versions WHERE number = ? "
+            "AND model = 'proof/model') WHERE number = 3 AND model = 'proof/model'",
+            [other],
+        )
+        assert count_refusals(server.start().stub, right) == 2

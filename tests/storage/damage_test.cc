@@ -75,8 +75,12 @@ TEST_F(DamageTest, AMarkedChunkCannotBeCitedOrCommitted) {
 
   v1::Piece cite = Message("blob: 'b'");
   cite.set_chunk_sha256(std::string(Digest::Of(data_.substr(0, kMiB)).bytes()));
-  EXPECT_THAT(Must(Writer(id))->Write(cite, {}),
-              Fails(Reason::kChunkNotFound, "send its bytes"));
+  {
+    const auto writer = Must(Writer(id));
+    absl::Status cited = writer->Write(cite, {});
+    if (cited.ok()) cited = writer->Finish();
+    EXPECT_THAT(cited, Fails(Reason::kChunkNotFound, "send its bytes"));
+  }
 
   ASSERT_OK(Send(id, "blob: 'b'", 0, data_));
   ASSERT_OK(Commit(id));

@@ -270,7 +270,8 @@ absl::Status Verify(Context& context) {
   if (verification.damage.empty()) return absl::OkStatus();
   const client::Damage& first = verification.damage.front();
   return Error(Reason::kDamagedData, "found damage, first of {} in {}: {}",
-               verification.damage_count, first.ref, first.message);
+               verification.damage_count,
+               first.ref.empty() ? "the catalog" : first.ref, first.message);
 }
 
 absl::Status Collect(Context& context) {

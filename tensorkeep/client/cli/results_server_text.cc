@@ -144,7 +144,8 @@ std::string ToText(const std::vector<client::UploadInfo>& uploads) {
 std::string ToText(const client::Verification& verification) {
   std::string text;
   for (const client::Damage& damage : verification.damage) {
-    text += Line(damage.ref + ": " + damage.message);
+    text += Line(damage.ref.empty() ? damage.message
+                                    : damage.ref + ": " + damage.message);
   }
   return text + Line(fmt::format(
                     "checked {} and {} ({}): {}",

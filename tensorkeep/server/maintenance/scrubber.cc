@@ -32,6 +32,12 @@ void LogScrubDamage(const ScrubDamage& damage) {
       refs.empty() ? "no version" : Join(refs, ", "));
 }
 
+void LogScrubNotice(const std::string& fault) {
+  Log(LogLevel::kWarning,
+      "the scrub found a fault in the catalog that harms no version: {}",
+      fault);
+}
+
 }  // namespace
 
 Scrubber::Scrubber(Store& store, Metrics& metrics,
@@ -40,6 +46,8 @@ Scrubber::Scrubber(Store& store, Metrics& metrics,
   if (options.scrub_interval == absl::InfiniteDuration()) return;
   passes_.Start(absl::ZeroDuration(), [this, last = absl::Status()]() mutable {
     const absl::StatusOr<absl::Duration> wait = RunIfDue();
+    // Damage to the catalog is logged by DamageWatch, and lasts.
+    if (!store_.catalog().damage().status().ok()) return kScrubRetryPause;
     if (IsNewFailure(wait.status(), last) && !passes_.stopping()) {
       Log(LogLevel::kWarning, "the scrub is held up: {}",
           MessageOf(wait.status()));
@@ -56,9 +64,12 @@ absl::StatusOr<absl::Duration> Scrubber::RunIfDue() {
   TK_ASSIGN_OR_RETURN(const absl::Duration wait,
                       TimeUntilScrub(store_, options_.scrub_interval));
   if (wait > absl::ZeroDuration()) return wait;
-  TK_RETURN_IF_ERROR(
-      Scrub(store_, {.pace = [this](uint64_t bytes) { return Pace(bytes); },
-                     .found = LogScrubDamage}));
+  TK_RETURN_IF_ERROR(Scrub(
+      store_,
+      {.pace = [this](uint64_t bytes) { return Pace(bytes); },
+       .found = LogScrubDamage,
+       .noticed = LogScrubNotice,
+       .cancel_check = [this] { return CheckRunning(passes_.stopping()); }}));
   Log(LogLevel::kInfo, "the scrub has ended a pass");
   return absl::ZeroDuration();
 }

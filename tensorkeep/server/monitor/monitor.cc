@@ -31,9 +31,16 @@ absl::StatusOr<std::unique_ptr<Monitor>> Monitor::Start(
 void Monitor::Watch(StoreSeries* series) {
   const absl::MutexLock lock(&mutex_);
   store_ = series;
+  const absl::MutexLock probed_lock(&probed_mutex_);
+  probed_ = series;
 }
 
-HttpServer::Page Monitor::Readiness() const {
+HttpServer::Page Monitor::Readiness() {
+  if (const absl::MutexLock lock(&probed_mutex_); probed_ != nullptr) {
+    if (const absl::Status damage = probed_->CatalogDamage(); !damage.ok()) {
+      return {.status = 503, .text = MessageOf(damage) + "\n"};
+    }
+  }
   if (ready_) return {.text = "ok\n"};
   return {.status = 503, .text = "starting or stopping\n"};
 }
@@ -42,8 +49,8 @@ HttpServer::Page Monitor::Series() {
   Scrape scrape;
   scrape.Add("tensorkeep_build_info", "The server's version.", 1,
              {{"version", TENSORKEEP_VERSION}});
-  scrape.Add("tensorkeep_ready", "1 while the server takes new calls.",
-             ready_.load());
+  scrape.Add("tensorkeep_ready", "1 while /readyz gives 200.",
+             Readiness().status == 200);
   AddProcessSeries(started_, scrape);
   if (const absl::ReaderMutexLock lock(&mutex_); store_ != nullptr) {
     store_->AddTo(scrape);

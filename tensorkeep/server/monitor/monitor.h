@@ -17,7 +17,7 @@
 namespace tensorkeep {
 
 // Thread-safe. It runs from before the store opens until after it closes, so
-// that probes are answered meanwhile. They take no lock and touch no disk.
+// that probes are answered meanwhile. They wait for no scrape or disk.
 class Monitor {
  public:
   // Listens on `listen`, unless that is empty. kInvalidRequest; kIoError.
@@ -29,14 +29,14 @@ class Monitor {
 
   void SetReady(bool ready) { ready_ = ready; }
 
-  // Makes scrapes include `series`, which may be null. Once this returns, no
-  // scrape uses the previous one.
+  // Makes scrapes include `series`, which may be null, and readiness depend on
+  // its catalog. Once this returns, nothing uses the previous one.
   void Watch(StoreSeries* series);
 
  private:
   explicit Monitor(const Metrics& metrics) : metrics_(metrics) {}
 
-  HttpServer::Page Readiness() const;
+  HttpServer::Page Readiness();
   HttpServer::Page Series();
 
   const Metrics& metrics_;
@@ -45,6 +45,9 @@ class Monitor {
   std::atomic<bool> ready_ = false;
   absl::Mutex mutex_;
   StoreSeries* store_ ABSL_GUARDED_BY(mutex_) = nullptr;
+  // The same, for probes: a scrape may hold `mutex_` for a second.
+  absl::Mutex probed_mutex_;
+  const StoreSeries* probed_ ABSL_GUARDED_BY(probed_mutex_) = nullptr;
   std::unique_ptr<HttpServer> http_;  // Last, since its threads use the rest.
 };
 

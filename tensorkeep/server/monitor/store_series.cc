@@ -153,6 +153,8 @@ void StoreSeries::AddTo(Scrape& scrape) {
     scrape.Add("tensorkeep_catalog_writable", "1 if the catalog takes writes.",
                write->ok());
   }
+  scrape.Add("tensorkeep_catalog_damaged",
+             "1 if the catalog is damaged or missing.", !CatalogDamage().ok());
   if (const auto totals = totals_.Get(deadline); totals && totals->ok()) {
     AddTotalSeries(**totals, scrape);
   }

@@ -21,6 +21,11 @@ class StoreSeries {
   // Waits at most a second for the catalog, then uses its previous answers.
   void AddTo(Scrape& scrape);
 
+  // OK unless the catalog is known to be damaged or missing. It never waits.
+  absl::Status CatalogDamage() const {
+    return store_.catalog().damage().status();
+  }
+
  private:
   Store& store_;
   Caches& caches_;

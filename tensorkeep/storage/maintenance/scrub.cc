@@ -1,5 +1,6 @@
-// A pass reads the packs, each from its start; then the chunks in the catalog;
-// then the manifests. After each pack or page it saves how far it has come.
+// A pass reviews the catalog; then reads the packs, each from its start; then
+// the chunks in the catalog; then the manifests. After each pack or page it
+// saves how far it has come.
 //
 // Repacking may move a chunk to a pack that is too new for the pass, but it
 // checks what it moves.
@@ -14,6 +15,7 @@
 #include "tensorkeep/storage/catalog/tables/pack_table.h"
 #include "tensorkeep/storage/catalog/tables/variable_table.h"
 #include "tensorkeep/storage/chunks/chunk_reader.h"
+#include "tensorkeep/storage/maintenance/catalog_review.h"
 #include "tensorkeep/storage/model/paging.h"
 #include "tensorkeep/storage/versions/manifest_index.h"
 
@@ -49,6 +51,7 @@ class ScrubPass {
 
   absl::Status Run() {
     TK_RETURN_IF_ERROR(Record([&](Transaction& txn) { BeginOrResume(txn); }));
+    if (stage_ == kCatalog) TK_RETURN_IF_ERROR(Review());
     TK_RETURN_IF_ERROR(RunStage(kPacks, &ScrubPass::NextPack));
     catalog().DropCached();
     TK_RETURN_IF_ERROR(RunStage(kInlineChunks, &ScrubPass::NextInlineChunks));
@@ -61,7 +64,7 @@ class ScrubPass {
 
  private:
   // The values are stored.
-  enum Stage : uint8_t { kPacks, kInlineChunks, kManifests };
+  enum Stage : int8_t { kCatalog = -1, kPacks, kInlineChunks, kManifests };
 
   // Checks the next items, and returns the id of the last; 0 if none was left.
   using Step = absl::StatusOr<int64_t> (ScrubPass::*)();
@@ -81,7 +84,7 @@ class ScrubPass {
       last_id_ = GetVariable(txn, Variable::kScrubLastId).value_or(0);
       return;
     }
-    stage_ = kPacks;
+    stage_ = kCatalog;
     done_id_ = 0;
     last_id_ = txn.NextId();
     SetVariable(txn, Variable::kScrubBegan, txn.now());
@@ -92,6 +95,17 @@ class ScrubPass {
   void SaveProgress(Transaction& txn) const {
     SetVariable(txn, Variable::kScrubStage, stage_);
     SetVariable(txn, Variable::kScrubDoneId, done_id_);
+  }
+
+  absl::Status Review() {
+    TK_ASSIGN_OR_RETURN(const std::vector<absl::Status> damage,
+                        ReviewCatalog(catalog(), hooks_.cancel_check));
+    if (!damage.empty()) return damage.front();
+    TK_ASSIGN_OR_RETURN(const std::vector<std::string> waste,
+                        ReviewUsage(catalog(), hooks_.cancel_check));
+    for (const std::string& fault : waste) hooks_.noticed(fault);
+    stage_ = kPacks;
+    return Record([&](Transaction& txn) { SaveProgress(txn); });
   }
 
   absl::Status RunStage(Stage stage, Step step) {
@@ -166,6 +180,7 @@ class ScrubPass {
     ScrubDamage damage{.version_count = 1, .refs = {version.ref()}};
     TK_RETURN_IF_ERROR(Note(indexed.status(), damage));
     if (damage.count > 0) hooks_.found(damage);
+    if (indexed.ok()) TK_RETURN_IF_ERROR(ReviewHolds(catalog(), **indexed));
     return hooks_.pace(indexed.ok() ? (*indexed)->encoded_bytes() : 0);
   }
 
@@ -187,7 +202,7 @@ class ScrubPass {
   Store& store_;
   const ScrubHooks& hooks_;
   ChunkReader reader_;
-  int64_t stage_ = kPacks;
+  int64_t stage_ = kCatalog;
   int64_t done_id_ = 0;
   int64_t last_id_ = 0;  // Ids only rise, so writers cannot outrun the pass.
   VersionRow done_version_;

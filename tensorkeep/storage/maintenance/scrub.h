@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "tensorkeep/base/cancel_check.h"
 #include "tensorkeep/storage/store/store.h"
 
 namespace tensorkeep {
@@ -29,6 +30,13 @@ struct ScrubHooks {
 
   // Told in each pass, for as long as the damage lasts.
   std::function<void(const ScrubDamage&)> found;
+
+  // Told of a fault in the catalog that only wastes space or miscounts it.
+  std::function<void(const std::string&)> noticed = [](const std::string&) {};
+
+  // Takes the place of `pace` while the catalog is reviewed, where a wait would
+  // hold a transaction open.
+  CancelCheck cancel_check = absl::OkStatus;
 };
 
 // Zero if a pass is unfinished, or none began within `interval`.
@@ -37,6 +45,7 @@ absl::StatusOr<absl::Duration> TimeUntilScrub(Store& store,
 
 // Finishes the pass that was stopped, or else makes a new one, over what was
 // stored when it began. It marks what is damaged, and unmarks what is sound.
+// Damage to the catalog itself ends the pass, with kDamagedData.
 absl::Status Scrub(Store& store, const ScrubHooks& hooks);
 
 }  // namespace tensorkeep

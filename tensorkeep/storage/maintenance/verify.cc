@@ -6,6 +6,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/storage/chunks/chunk_reader.h"
+#include "tensorkeep/storage/maintenance/catalog_review.h"
 #include "tensorkeep/storage/versions/version_reader.h"
 #include "tensorkeep/storage/versions/versions.h"
 
@@ -22,6 +23,20 @@ class Verifier final : private ChunkSource {
   Verifier(Store& store, const CancelCheck& cancel_check)
       : store_(store), cancel_check_(cancel_check), reader_(store) {}
 
+  // The catalog, and then every version that it can still list.
+  absl::Status CheckAll() {
+    Catalog& catalog = store_.catalog();
+    TK_ASSIGN_OR_RETURN(const std::vector<absl::Status> faults,
+                        ReviewCatalog(catalog, cancel_check_));
+    for (const absl::Status& fault : faults) {
+      TK_RETURN_IF_ERROR(NoteOfCatalog(fault));
+    }
+    check_holds_ = true;
+    TK_RETURN_IF_ERROR(NoteOfCatalog(CheckEachVersion()));
+    // What a read found earlier still keeps the store from taking writes.
+    return NoteOfCatalog(catalog.damage().status());
+  }
+
   absl::Status Check(const VersionRow& version) {
     if (space_ != NamespaceOf(version.model) ||
         sound_.size() > kMaxRememberedChunks) {
@@ -31,7 +46,7 @@ class Verifier final : private ChunkSource {
     const absl::Status status = CheckContents(version);
     if (ReasonOf(status) == Reason::kVersionNotFound) return absl::OkStatus();
     report.set_version_count(report.version_count() + 1);
-    return Note(version, status);
+    return Note(version.ref(), status);
   }
 
   v1::VerifyResponse report;
@@ -42,8 +57,22 @@ class Verifier final : private ChunkSource {
     return reader_.Verify(space, ref);
   }
 
+  absl::Status CheckEachVersion() {
+    for (VersionRow last;;) {
+      TK_ASSIGN_OR_RETURN(const std::vector<VersionRow> page,
+                          store_.catalog().Query(VersionsAfter, last));
+      if (page.empty()) return absl::OkStatus();
+      for (const VersionRow& version : page) TK_RETURN_IF_ERROR(Check(version));
+      last = page.back();
+    }
+  }
+
   absl::Status CheckContents(const VersionRow& version) {
     TK_ASSIGN_OR_RETURN(auto indexed, ManifestIndex::Verify(store_, version));
+    if (check_holds_) {
+      TK_RETURN_IF_ERROR(
+          NoteOfCatalog(ReviewHolds(store_.catalog(), *indexed)));
+    }
     VersionReader reader(store_, *this, indexed);
     const Manifest& manifest = indexed->manifest();
     for (const BlobEntry& blob : manifest.blobs) {
@@ -53,7 +82,8 @@ class Verifier final : private ChunkSource {
           TK_RETURN_IF_ERROR(CheckChunk(reader, chunk, first));
         }
       }
-      TK_RETURN_IF_ERROR(Note(version, About("blob", blob.spec.name, first)));
+      TK_RETURN_IF_ERROR(
+          Note(version.ref(), About("blob", blob.spec.name, first)));
     }
     for (const FileEntry& file : manifest.files) {
       absl::Status first;
@@ -62,7 +92,7 @@ class Verifier final : private ChunkSource {
           TK_RETURN_IF_ERROR(CheckChunk(reader, extent.literal, first));
         }
       }
-      TK_RETURN_IF_ERROR(Note(version, About("file", file.path, first)));
+      TK_RETURN_IF_ERROR(Note(version.ref(), About("file", file.path, first)));
     }
     return absl::OkStatus();
   }
@@ -82,15 +112,24 @@ class Verifier final : private ChunkSource {
   }
 
   // Takes damage into the report, and passes any other error on.
-  absl::Status Note(const VersionRow& version, const absl::Status& status) {
+  absl::Status Note(const std::string& ref, const absl::Status& status) {
     if (ReasonOf(status) != Reason::kDamagedData) return status;
     report.set_damage_count(report.damage_count() + 1);
     if (report.damage_size() < kMaxDamageListed) {
       v1::Damage& damage = *report.add_damage();
-      damage.set_ref(version.ref());
+      damage.set_ref(ref);
       damage.set_message(MessageOf(status));
     }
     return absl::OkStatus();
+  }
+
+  // Damage to the catalog has no ref. Many reads may meet one bad page.
+  absl::Status NoteOfCatalog(const absl::Status& status) {
+    if (ReasonOf(status) == Reason::kDamagedData &&
+        !catalog_faults_.insert(MessageOf(status)).second) {
+      return absl::OkStatus();
+    }
+    return Note("", status);
   }
 
   Store& store_;
@@ -98,6 +137,8 @@ class Verifier final : private ChunkSource {
   ChunkReader reader_;
   std::string space_;
   absl::flat_hash_set<Digest> sound_;
+  bool check_holds_ = false;
+  absl::flat_hash_set<std::string> catalog_faults_;
 };
 
 }  // namespace
@@ -112,16 +153,8 @@ absl::StatusOr<v1::VerifyResponse> Verify(Store& store,
     TK_RETURN_IF_ERROR(verifier.Check(version));
     return verifier.report;
   }
-  store.catalog().DropCached();
-  for (VersionRow last;;) {
-    TK_ASSIGN_OR_RETURN(const std::vector<VersionRow> page,
-                        store.catalog().Query(VersionsAfter, last));
-    if (page.empty()) return verifier.report;
-    for (const VersionRow& version : page) {
-      TK_RETURN_IF_ERROR(verifier.Check(version));
-    }
-    last = page.back();
-  }
+  TK_RETURN_IF_ERROR(verifier.CheckAll());
+  return verifier.report;
 }
 
 }  // namespace tensorkeep

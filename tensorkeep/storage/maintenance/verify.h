@@ -9,7 +9,8 @@
 
 namespace tensorkeep {
 
-// Damage is reported in the answer, and marked. `cancel_check` is called
+// Damage is reported in the answer, and marked. With no ref it also reviews the
+// catalog, whose damage is listed with an empty ref. `cancel_check` is called
 // between chunks; an error stops the work.
 absl::StatusOr<v1::VerifyResponse> Verify(Store& store,
                                           const v1::VerifyRequest& request,
