@@ -10,8 +10,8 @@ foreach(folder
     storage/model storage/disk storage/packs storage/packs/s3
     storage/catalog storage/catalog/tables storage/catalog/schema
     storage/catalog/sqlite storage/catalog/postgres
-    storage/store storage/chunks storage/versions storage/ingest
-    storage/maintenance
+    storage/store storage/chunks storage/journal storage/versions
+    storage/ingest storage/maintenance
     server/core server/auth server/memory server/sets server/formats
     server/maintenance server/api server/monitor server/grpc server
     client client/net client/transfer client/folders client/methods

@@ -1,7 +1,7 @@
 # The program: parses its flags, and puts its parts together.
 tensorkeep_library(server
   PUBLIC tensorkeep::server_core tensorkeep::store
-  PRIVATE tensorkeep::server_api tensorkeep::server_grpc
+  PRIVATE tensorkeep::journal tensorkeep::server_api tensorkeep::server_grpc
           tensorkeep::server_monitor CLI11::CLI11)
 
 tensorkeep_program(tensorkeep-server

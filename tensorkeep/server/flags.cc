@@ -232,6 +232,8 @@ void AddStoreFlags(CLI::App& app, ServerOptions& o) {
   AddFlag(app, "data-dir", "DIR", "Where everything is stored", o.data_dir,
           ParsePath)
       ->required();
+  app.add_flag("--recover", o.recover,
+               "Rebuild a lost or damaged catalog from the packs, and exit");
   AddFlag(app, "default-quota", "SIZE",
           "For each namespace with none of its own", o.store.default_quota,
           ParseBytes)
@@ -247,6 +249,8 @@ void AddStoreFlags(CLI::App& app, ServerOptions& o) {
           o.store.upload_lease, ParsePeriod);
   AddTime(app, "collect-interval", "Between collections",
           o.maintenance.collect_interval, ParsePeriod);
+  AddTime(app, "journal-interval", "Between copies of new changes to the packs",
+          o.maintenance.journal_interval, ParsePeriod);
   AddFlag(app, "compression", "on|off", "Whether they compress new versions",
           o.store.compress, Either("on", "off"))
       ->default_str("on");

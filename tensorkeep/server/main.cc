@@ -11,6 +11,7 @@
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/server/core/logging.h"
 #include "tensorkeep/server/grpc/library_logs.h"
+#include "tensorkeep/server/recover.h"
 #include "tensorkeep/server/server.h"
 
 namespace tensorkeep {
@@ -50,6 +51,12 @@ void AwaitStop(const sigset_t& signals, int parent) {
   Log(LogLevel::kInfo, "the parent process is no longer {}", parent);
 }
 
+int ExitCodeOf(const absl::Status& status) {
+  if (status.ok()) return 0;
+  fmt::print(stderr, "tensorkeep-server: {}\n", Printable(MessageOf(status)));
+  return 1;
+}
+
 int Main(int argc, const char* const* argv) {
   // At exit OpenSSL would free its state while gRPC's threads still use it.
   OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
@@ -57,6 +64,10 @@ int Main(int argc, const char* const* argv) {
   const std::variant<ServerOptions, int> flags = ParseServerFlags(argc, argv);
   const auto* options = std::get_if<ServerOptions>(&flags);
   if (options == nullptr) return *std::get_if<int>(&flags);
+  if (options->recover) {
+    PrepareProcess();
+    return ExitCodeOf(RunRecovery(*options));
+  }
 
   // Blocked before any thread starts, so that only AwaitStop takes them.
   sigset_t stops;
@@ -83,9 +94,7 @@ int Main(int argc, const char* const* argv) {
         // committed.
         pthread_sigmask(SIG_UNBLOCK, &stops, nullptr);
       });
-  if (status.ok()) return 0;
-  fmt::print(stderr, "tensorkeep-server: {}\n", Printable(MessageOf(status)));
-  return 1;
+  return ExitCodeOf(status);
 }
 
 }  // namespace

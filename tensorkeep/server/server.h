@@ -16,6 +16,7 @@ namespace tensorkeep {
 
 struct ServerOptions {
   std::string data_dir;
+  bool recover = false;                           // In place of serving.
   std::string metrics_listen = "127.0.0.1:7451";  // Empty for none.
   TransportOptions transport;
   StoreOptions store;

@@ -1,6 +1,7 @@
 """These tests run the programs through the harness of tests/e2e."""
 
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -28,6 +29,19 @@ def postgres():
     # Only its processes crash here, so the kernel keeps what they wrote.
     with Postgres("fsync=off") as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def newest_postgres():
+    """Debian keeps its own off PATH, so this is conda-forge's."""
+    program = shutil.which("postgres") or pytest.skip("postgres is not on PATH")
+    with Postgres("fsync=off", program=program) as server:
+        yield server
+
+
+@pytest.fixture(params=["postgres", "newest_postgres"])
+def each_postgres(request):
+    return request.getfixturevalue(request.param)
 
 
 @pytest.fixture(scope="session")

@@ -13,6 +13,7 @@ import secrets
 import shutil
 import signal
 import socket
+import stat
 import subprocess
 import tempfile
 import time
@@ -93,8 +94,9 @@ class Engine:
 class Postgres(Engine):
     """A primary or, with `primary`, a standby that the primary's commits wait for."""
 
-    def __init__(self, *settings, primary=None):
-        self.program = Path(find_program("initdb")).resolve().with_name
+    def __init__(self, *settings, primary=None, program=None):
+        """`program` is any of the installation's; by default, Debian's."""
+        self.program = Path(program or find_program("initdb")).resolve().with_name
         super().__init__()
         self.settings = settings
         self.data = self.folder / "data"
@@ -102,12 +104,21 @@ class Postgres(Engine):
             nobody = pwd.getpwnam("nobody")
             self.account = {"user": nobody.pw_uid, "group": nobody.pw_gid}
             os.chown(self.folder, nobody.pw_uid, nobody.pw_gid)
+            self._leave_private_folders()
         if primary:
             self.tool("pg_basebackup", "-RNcfast", "-D", self.data, "-d", primary.url())
         else:
             # A collation that does not sort by bytes, as most databases have.
             locale = ["--locale=C.UTF-8", "--locale-provider=icu", "--icu-locale=en"]
             self.tool("initdb", "-NUadmin", "-Atrust", "-D", self.data, *locale)
+
+    def _leave_private_folders(self):
+        """Another user cannot run what is installed under root's home."""
+        program = self.program("initdb")
+        if not all(folder.stat().st_mode & stat.S_IXOTH for folder in program.parents):
+            copy = self.folder / "programs"
+            shutil.copytree(program.parents[1], copy, symlinks=True)
+            self.program = (copy / "bin/initdb").with_name
 
     def tool(self, name, *args, **options):
         command = [self.program(name), *args]

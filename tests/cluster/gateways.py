@@ -123,7 +123,7 @@ class PostgresGateway(Gateway):
 
     def __init__(self, port):
         self.text = None
-        self.writing, self.marked = set(), set()
+        self.marked = set()
         self.lost = 0
         super().__init__(port)
 
@@ -131,10 +131,7 @@ class PostgresGateway(Gateway):
         self.text = text.encode()
 
     def on_request(self, link, data):
-        if b"BEGIN ISOLATION" in data:
-            self.marked.discard(link)
-            (self.writing.discard if b"READ ONLY" in data else self.writing.add)(link)
-        if self.text and self.text in data and link in self.writing:
+        if self.text and self.text in data:
             self.marked.add(link)
         link.far.sendall(data)
 
@@ -142,3 +139,5 @@ class PostgresGateway(Gateway):
         if self.text and link in self.marked and b"COMMIT\0" in data:
             self.text, link.allowance = None, 0
             self.lost += 1
+        if b"COMMIT\0" in data or b"ROLLBACK\0" in data:
+            self.marked.discard(link)

@@ -220,3 +220,43 @@ def test_a_database_restored_under_its_replicas_holds_collection(cluster):
     server.cli("gc", "--confirm-catalog")
     assert len(cluster.packs()) == 1
     assert calls.read_files(server.stub, "m") == {"f": noise(MIB, 1)}
+
+
+def test_every_table_can_be_published(cluster):
+    server = cluster.add("--scrub-interval", "off")
+    keyless = """SELECT relname FROM pg_class c
+        WHERE relnamespace = 'tensorkeep'::regnamespace AND relkind = 'r' AND NOT EXISTS
+        (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary)"""
+    assert cluster.sql(keyless) == ""
+    cluster.sql("CREATE PUBLICATION everything FOR ALL TABLES")
+    calls.upload(server.stub, "m", {"f": noise(MIB)})
+    server.cli("gc")
+
+
+def test_a_sequence_that_was_left_behind_catches_up(cluster):
+    server = cluster.add()
+    calls.put_number(server.stub, "m:prod", 1)
+    server.stub.SetTag(pb.SetTagRequest(ref="m@1", tag="old"))
+    server.stop()
+    cluster.sql("ALTER SEQUENCE ids RESTART")
+
+    calls.put_number(server.start().stub, "m:prod", 2)
+    assert [calls.get_number(server.stub, f"m@{n}") for n in (1, 2)] == [1, 2]
+    assert cluster.sql("SELECT to_number FROM tag_moves ORDER BY id") == "1\n1\n2"
+
+
+def test_a_transaction_that_times_out_runs_again(make_cluster, newest_postgres, minio):
+    if int(newest_postgres.sql("SHOW server_version_num")) < 170_000:
+        pytest.skip("transaction_timeout came with PostgreSQL 17")
+    cluster = make_cluster(newest_postgres, minio)
+    cluster.sql(f"ALTER ROLE {cluster.database} SET transaction_timeout = '2s'")
+    server = cluster.add("--scrub-interval", "off")
+    cluster.sql("""
+        CREATE SEQUENCE tries; GRANT ALL ON tries TO PUBLIC;
+        CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+          IF nextval('tries') = 1 THEN PERFORM pg_sleep(60); END IF; RETURN NEW;
+        END $$;
+        CREATE TRIGGER dawdle BEFORE INSERT ON uploads
+          FOR EACH ROW EXECUTE FUNCTION dawdle()""")
+    calls.begin(server.stub, "m", {"f": b"a"})
+    assert cluster.sql("SELECT last_value FROM tries") == "2"

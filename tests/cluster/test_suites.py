@@ -21,6 +21,7 @@ SQLITE_ONLY = [
     "Sqlite/*",
     "Sqlite*Test.*",
 ]
+PLANS = "PostgresPlanTest.*"
 
 
 def run_suite(tests, **variables):
@@ -31,12 +32,16 @@ def run_suite(tests, **variables):
     return int(re.search(r"PASSED  \] (\d+) tests", result.stdout)[1])
 
 
-def test_postgres_passes_the_suite_of_catalogs(postgres):
-    assert run_suite("*/Postgres", TENSORKEEP_TEST_POSTGRES=postgres.url()) >= 10
+def test_postgres_passes_the_suite_of_catalogs(each_postgres):
+    assert run_suite("*/Postgres", TENSORKEEP_TEST_POSTGRES=each_postgres.url()) >= 10
+
+
+def test_no_plan_grows_with_the_catalog(each_postgres):
+    assert run_suite(PLANS, TENSORKEEP_TEST_POSTGRES=each_postgres.url()) == 1
 
 
 def test_the_store_passes_its_suite_on_postgres(postgres):
-    tests = "-" + ":".join([*SQLITE_ONLY, "*/Postgres", "*/S3", "*/Disk"])
+    tests = "-" + ":".join([*SQLITE_ONLY, PLANS, "*/Postgres", "*/S3", "*/Disk"])
     assert run_suite(tests, TENSORKEEP_TEST_POSTGRES=postgres.url()) >= 100
 
 

@@ -107,9 +107,27 @@ class Server:
         return (self.folder / "log").read_text(errors="replace")[-4000:]
 
     def packs(self):
-        files = (p for p in (self.data_dir / "packs").rglob("*") if p.is_file())
-        # "store" only holds the store's id.
-        return sorted(p for p in files if p.name != "store")
+        return sorted(self.data_dir.glob("packs/*.pack"))
+
+    def await_journal(self):
+        """Until a recovery would find all that has been acknowledged."""
+        wanted = "tensorkeep_journal_lag_seconds 0", "tensorkeep_journal_complete 1"
+        wait_until(
+            lambda: set(wanted) <= set(self.metrics().splitlines()), "it is journaled"
+        )
+
+    def lose_catalog(self):
+        for path in self.data_dir.glob("catalog*.sqlite*"):
+            path.unlink()
+
+    def try_recover(self):
+        command = [*server_command(self.data_dir), *self.flags, "--recover"]
+        return run(command, env=self.env)
+
+    def recover(self):
+        result = self.try_recover()
+        assert result.returncode == 0, result.stdout + result.stderr
+        return result
 
     def disk_bytes(self):
         files = (p for p in self.data_dir.rglob("*") if p.is_file())

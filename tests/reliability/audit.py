@@ -7,7 +7,7 @@ import sqlite3
 import grpc
 
 import calls
-from ledger import Content, Writer, call, reason_of
+from ledger import Content, Record, Writer, call, reason_of
 from stubs import pb
 
 # What each query finds is space that nothing will ever use or free.
@@ -138,3 +138,34 @@ def audit(server, records):
     assert_no_leaks(server, writers)
     for writer in writers:
         settle(server, writer)
+
+
+def recovered_record(server, model, states):
+    """The last of `states` that is what the rebuilt catalog has."""
+    with catalog_of(server) as query:
+        last = query(f"SELECT total(last_number) FROM models WHERE name = '{model}'")
+        tags = query(
+            "SELECT name, number FROM tags JOIN versions USING (model, number) "
+            f"WHERE model = '{model}' AND ends > 0"
+        )
+    seen = last[0][0], dict(tags), observe(server.stub, model)
+    fitting = [s for s in states if (s.last, s.tags, s.visible()) == seen]
+    assert fitting, f"{model} was never like this since it was journaled: {seen}"
+    return Record(model, fitting[-1])
+
+
+def audit_recovery(server, writers, journaled, end):
+    """Throws the catalog away, and audits what a recovery makes.
+
+    Each model must be as it was at some time from `journaled` to `end`.
+    """
+    server.lose_catalog()
+    server.recover()
+    server.start()
+    records = []
+    for writer in writers:
+        since = [r for at, r in writer.history if journaled < at <= end]
+        held = [writer.record_at(journaled), *since]
+        states = [r.state for r in held] + [r.doubt.after for r in held if r.doubt]
+        records.append(recovered_record(server, writer.model, states))
+    audit(server, records)

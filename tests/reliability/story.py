@@ -6,10 +6,15 @@ from ledger import FILE, NAMESPACE, Content, Record, Writer, call, checkpoint
 from stubs import pb
 
 NO_UPKEEP = ("--collect-interval", "24h", "--scrub-interval", "off")
+NO_UPKEEP += ("--journal-interval", "24h")
 
 
 class Story:
+    # After these acts, the journal has every change.
+    JOURNALING = ("collect and repack", "give them another", "stop and start")
+
     def __init__(self, disk):
+        self.journaled = []  # The counts of steps at which they ended.
         self.disk = disk
         self.server = disk.server
         self.writers = [
@@ -93,8 +98,9 @@ class Story:
 
     def tell(self):
         """Runs all acts, and gives the steps that they took."""
-        for _ in self.acts():
-            pass
+        for act in self.acts():
+            if act in self.JOURNALING:
+                self.journaled.append(self.disk.clock())
         self.server.close()
         assert self.collected.repacked_pack_count > 0
         assert self.collected.freed_size > 0

@@ -15,6 +15,7 @@ from traffic import Traffic
 
 # Between two, a collection has what several crashes have left to do.
 ROUNDS_PER_LEAK_CHECK = 10
+ROUNDS_PER_RECOVERY = 7
 
 
 class EarlyKiller:
@@ -63,6 +64,18 @@ def debris(server):
     }
 
 
+def recover(server, writers):
+    """Throws the catalog away. All must come back but the open uploads."""
+    server.await_journal()
+    server.close()
+    server.lose_catalog()
+    server.recover()
+    server.start()
+    for writer in writers:
+        writer.note(upload=None)
+        settle(server, writer)
+
+
 def test_kills(make_server, full, seed, report):
     rng = random.Random(seed)
     server = make_server()
@@ -78,6 +91,7 @@ def test_kills(make_server, full, seed, report):
         checks_leaks = kills["under traffic"] % ROUNDS_PER_LEAK_CHECK == 0
         traffic.has_grace = not checks_leaks and rng.random() < 0.2
         server.flags = ("--grace", "24h" if traffic.has_grace else "0s")
+        server.flags += ("--journal-interval", "20ms")
         server.start()
 
         for what, packs in debris(server).items():
@@ -86,6 +100,9 @@ def test_kills(make_server, full, seed, report):
         for writer in traffic.writers:
             in_doubt = writer.record.doubt is not None
             doubts["made" if settle(server, writer) else "not made"] += in_doubt
+        if kills["under traffic"] % ROUNDS_PER_RECOVERY == ROUNDS_PER_RECOVERY - 1:
+            recover(server, traffic.writers)
+            kills["that took the catalog too"] += 1
         if checks_leaks:
             assert_no_leaks(server, traffic.writers)
 

@@ -7,7 +7,7 @@ import random
 import grpc
 import pytest
 
-from audit import audit
+from audit import audit, audit_recovery
 from disk import EVERYTHING, NOTHING, Disk, Luck, Replay
 from harness import Server
 from story import Story
@@ -78,11 +78,39 @@ def test_a_cut_after_each_step(story, tmp_path, full, seed, report):
     report("cuts", check_cuts(tmp_path, story.steps, story.writers, cuts))
 
 
+def check_recoveries(folder, steps, writers, journaled, cuts):
+    """`journaled` has the counts of steps at which the journal lacked nothing."""
+    replay = Replay()
+    for count, step in enumerate(steps, start=1):
+        replay.apply(step)
+        for luck in cuts.get(count, ()):
+            replay.cut_power(folder, luck)
+            since = max(at for at in journaled if at <= count)
+            try:
+                with contextlib.closing(Server(folder, "--grace", "0s")) as server:
+                    audit_recovery(server, writers, since, count)
+            except (AssertionError, grpc.RpcError) as error:
+                raise AssertionError(f"after step {count} ({step}), {luck}") from error
+    return sum(map(len, cuts.values()))
+
+
+def test_a_cut_that_takes_the_catalog_too(story, tmp_path, full, seed, report):
+    rng = random.Random(seed)
+    counts = range(story.journaled[0], len(story.steps) + 1)
+    removals = [n for n in counts if story.steps[n - 1].call in ("remove", "rename")]
+    chosen = counts if full else rng.sample(removals, 5)
+    cuts = {count: [EVERYTHING, Luck.random(rng)] for count in chosen}
+    cuts |= {count: [NOTHING] for count in story.journaled}
+    told = story.steps, story.writers, story.journaled
+    report("cuts", check_recoveries(tmp_path, *told, cuts))
+
+
 def test_cuts_under_concurrent_traffic(tmp_path, full, seed, report):
     rng = random.Random(seed)
     with contextlib.closing(Disk(tmp_path / "disk")) as disk:
-        disk.server.flags = ("--grace", "0s")
+        disk.server.flags = ("--grace", "0s", "--journal-interval", "50ms")
         traffic = Traffic(disk.server.start(), seed, disk.clock)
+        disk.server.await_journal()
         begun = disk.clock()
         traffic.run(calls=1500 if full else 60)
     steps = disk.steps()
@@ -99,6 +127,9 @@ def test_cuts_under_concurrent_traffic(tmp_path, full, seed, report):
     report("checkpoints", len(checkpoints))
     report("cuts", check_cuts(tmp_path / "cut", steps, traffic.writers, cuts))
     assert checkpoints or not full
+    cuts = {at: cuts[at] for at in counts[: 100 if full else 3]}
+    told = steps, traffic.writers, [begun]
+    report("recoveries", check_recoveries(tmp_path / "cut", *told, cuts))
 
 
 @pytest.mark.parametrize(

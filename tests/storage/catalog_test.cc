@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "absl/synchronization/notification.h"
 #include "tests/storage/engines.h"
 
 namespace tensorkeep {
@@ -194,6 +195,91 @@ TEST_P(CatalogTest, WritesThatReadEachOtherAreSerial) {
     });
     ASSERT_EQ(Stored(), round + 1);
   }
+}
+
+TEST_P(CatalogTest, AStatementRunsForEachItem) {
+  using Item = std::pair<std::string, int64_t>;
+  const auto name_of = [](const Item& item) { return std::tie(item.first); };
+  for (const size_t count : {0, 1, 2, 30'000}) {
+    std::vector<Item> items;
+    for (size_t i = 0; i < count; ++i)
+      items.emplace_back(fmt::format("é'\"{{,}}\\{:200}", i), -i);
+    EXPECT_OK(catalog_->Apply(Lock::All(), [&](Transaction& txn) {
+      const auto added = txn.AskToChangeEach(
+          "INSERT INTO models VALUES (?1, ?2) ON CONFLICT DO NOTHING", items,
+          [](const Item& item) { return std::tie(item.first, item.second); });
+      std::vector<Item> asked = {{"absent", 0}};
+      asked.insert(asked.end(), items.rbegin(), items.rend());
+      const auto found = txn.AskForEach<int64_t>(
+          "SELECT last_number FROM models WHERE name = ?1", asked, name_of);
+      const auto removed = txn.AskToChangeEach(
+          "DELETE FROM models WHERE name = ?1", asked, name_of);
+      EXPECT_EQ(*removed, count);
+      EXPECT_EQ(*added, count);
+      EXPECT_EQ(found->front(), std::nullopt);
+      for (size_t i = 1; i < asked.size(); ++i)
+        ASSERT_EQ((*found)[i], asked[i].second);
+    }));
+  }
+}
+
+TEST_P(CatalogTest, WritesWithANameInCommonTakeTurns) {
+  const std::unique_ptr<Catalog> other =
+      catalog_->shared() ? Open(nullptr) : nullptr;
+  const Lock locks[] = {
+      Lock::Of("a"), Lock::Of("a"), {.names = {"b", "a"}}, Lock::All()};
+  InParallel(8, [&](int i) {
+    Catalog& catalog = other && i >= 4 ? *other : *catalog_;
+    for (int round = 0; round < 10; ++round) {
+      // Two that saw the same count would add one row between them.
+      EXPECT_OK(catalog.Apply(locks[i % 4], [](Transaction& txn) {
+        txn.Run("INSERT INTO models VALUES (?1, 0) ON CONFLICT DO NOTHING",
+                {std::to_string(Count(txn))});
+      }));
+    }
+  });
+  EXPECT_EQ(Stored(), 80);
+}
+
+TEST_P(CatalogTest, ABusyNamespaceTakesOneConnection) {
+  if (!on_postgres()) GTEST_SKIP() << "SQLite has one writer";
+  absl::Notification entered;
+  absl::Notification other_done;
+  InParallel(9, [&](int i) {
+    if (i == 0) {
+      entered.WaitForNotification();
+      for (int round = 0; round < 20; ++round) {
+        EXPECT_OK(catalog_->Write(Lock::Of("b"), [&](Transaction& txn) {
+          return Insert(txn, std::to_string(round));
+        }));
+      }
+      return other_done.Notify();
+    }
+    EXPECT_OK(catalog_->Apply(Lock::Of("a"), [&](Transaction& txn) {
+      Count(txn);
+      if (!entered.HasBeenNotified()) entered.Notify();
+      other_done.WaitForNotification();
+    }));
+  });
+  EXPECT_EQ(Stored(), 20);
+}
+
+TEST_P(CatalogTest, ACommitIsPublishedToEveryServer) {
+  const std::unique_ptr<Catalog> other =
+      catalog_->shared() ? Open(nullptr) : nullptr;
+  absl::Notification heard;
+  const auto subscription =
+      (other ? other : catalog_)->feed().Subscribe([&](std::string_view model) {
+        if (model == "a/b" && !heard.HasBeenNotified()) heard.Notify();
+      });
+  // Until the other has begun to listen.
+  for (int i = 0; i < 600 && !heard.WaitForNotificationWithTimeout(
+                                 absl::Milliseconds(i == 0 ? 0 : 100));
+       ++i) {
+    ASSERT_OK(catalog_->Apply(Lock::None(),
+                              [](Transaction& txn) { txn.Announce("a/b"); }));
+  }
+  EXPECT_TRUE(heard.HasBeenNotified());
 }
 
 TEST_P(CatalogTest, OneServerAtATimeHasADuty) {

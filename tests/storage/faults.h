@@ -33,6 +33,9 @@ enum class Step : uint8_t {
   kReadPack,
   kRemovePack,
   kWriteMarker,
+  kWriteSegment,
+  kWroteSegment,
+  kRemoveSegment,
 };
 
 // Set these only while no other thread uses the store.
@@ -40,6 +43,9 @@ struct Hooks {
   // `pack` is empty for the catalog and the marker.
   std::function<absl::Status(Step, const std::string& pack)> step;
   std::function<void(const char* sql)> statement;
+  // May use the transaction. It is called before each statement, and with null
+  // after the last.
+  std::function<void(Transaction&, const char* sql)> probe;
 
   absl::Status At(Step which, const std::string& pack = "") const {
     return step ? step(which, pack) : absl::OkStatus();
@@ -54,12 +60,14 @@ class HookedTransaction final : public Transaction {
   void Submit(const char* sql, size_t runs, Binder binder,
               Receiver receiver) override {
     if (hooks_.statement) hooks_.statement(sql);
+    if (hooks_.probe) hooks_.probe(inner_, sql);
     inner_.Submit(sql, runs, binder, std::move(receiver));
   }
   void Wait() override { inner_.Wait(); }
   Pending<std::vector<int64_t>> AskForIds(size_t count) override {
     return inner_.AskForIds(count);
   }
+  void SkipIdsTo(int64_t id) override { inner_.SkipIdsTo(id); }
   Micros now() override { return inner_.now(); }
   void Announce(std::string_view model) override { inner_.Announce(model); }
 
@@ -107,7 +115,9 @@ class HookedCatalog final : public Catalog {
  private:
   absl::Status Run(Body body, Transaction& txn) const {
     HookedTransaction hooked(txn, hooks_);
-    return body(hooked);
+    absl::Status status = body(hooked);
+    if (hooks_.probe) hooks_.probe(txn, nullptr);
+    return status;
   }
 
   std::unique_ptr<Catalog> inner_;
@@ -168,6 +178,22 @@ class HookedPackStore final : public PackStore {
   absl::Status WriteMarker(std::string_view contents) override {
     TK_RETURN_IF_ERROR(hooks_.At(Step::kWriteMarker));
     return inner_->WriteMarker(contents);
+  }
+  absl::Status WriteSegment(const std::string& name,
+                            std::string_view contents) override {
+    TK_RETURN_IF_ERROR(hooks_.At(Step::kWriteSegment));
+    TK_RETURN_IF_ERROR(inner_->WriteSegment(name, contents));
+    return hooks_.At(Step::kWroteSegment);
+  }
+  absl::StatusOr<std::string> ReadSegment(const std::string& name) override {
+    return inner_->ReadSegment(name);
+  }
+  absl::StatusOr<std::vector<std::string>> ListSegments() override {
+    return inner_->ListSegments();
+  }
+  absl::Status RemoveSegment(const std::string& name) override {
+    TK_RETURN_IF_ERROR(hooks_.At(Step::kRemoveSegment));
+    return inner_->RemoveSegment(name);
   }
 
  private:

@@ -20,6 +20,19 @@ class OpenTest : public StoreTest {
     EXPECT_EQ(Survey(folder.path()), before);
   }
 
+  void ExpectBrokenAndUntouched(const std::string& text) {
+    const auto before = Survey(folder / "packs");
+    ASSERT_OK(OpenFolder());
+    EXPECT_THAT(store().catalog().damage().status(),
+                Fails(Reason::kDamagedData, text));
+    EXPECT_THAT(Read("m"), Fails(Reason::kDamagedData, text));
+    EXPECT_THAT(Put("m", "not @1 again"), Fails(Reason::kDamagedData, text));
+    EXPECT_THAT(Collect(store(), {.confirm_catalog = true}),
+                Fails(Reason::kDamagedData, text));
+    Close();
+    EXPECT_EQ(Survey(folder / "packs"), before);
+  }
+
   // Also after a restart, and after a dry run that confirms.
   void ExpectHeld(const std::string& why) {
     const auto before = PackPaths();
@@ -53,28 +66,22 @@ TEST_F(OpenTest, ACopyOfTheWholeFolderIsAStore) {
   EXPECT_THAT(copy.Read("m"), Gives(data_));
 }
 
-TEST_F(OpenTest, AMissingCatalogHoldsCollectionUntilConfirmed) {
-  fs::remove(catalog_);
-  ExpectHeld("does not know 1 of the packs");
-  EXPECT_THAT(Collect(store(), {}),
-              Fails(Reason::kCollectionHeld, "--dry-run"));
-  ASSERT_OK(Put("new", Noise(kPacked, 2)));
-  ASSERT_OK(Collect(store(), {.confirm_catalog = true}));
-  EXPECT_THAT(PackPaths(), SizeIs(1));
-  ASSERT_OK(Reopen());
-  EXPECT_OK(CollectFully());
-  EXPECT_THAT(Read("new"), Gives(Noise(kPacked, 2)));
-}
-
-TEST_F(OpenTest, PuttingTheRightCatalogBackEndsTheHold) {
+TEST_F(OpenTest, AMissingCatalogFailsEveryCallUntilItIsPutBack) {
   const std::string right = Slurp(catalog_);
   fs::remove(catalog_);
-  ExpectHeld("lost or restored");
-  Close();
+  ExpectBrokenAndUntouched("--recover");
+  EXPECT_THAT(Open(), Fails(Reason::kDamagedData, "missing or empty"));
+  ExpectBrokenAndUntouched("missing or empty");
   Spit(catalog_, right);
   ASSERT_OK(Open());
   EXPECT_OK(Collect(store(), {}));
   EXPECT_THAT(Read("m"), Gives(data_));
+}
+
+TEST_F(OpenTest, AJournalShowsThatACatalogIsMissingEvenWithNoMarker) {
+  fs::remove(catalog_);
+  fs::remove(marker_);
+  ExpectBrokenAndUntouched("missing or empty");
 }
 
 TEST_F(OpenTest, ARestoredCatalogSparesThePacksThatItLacks) {
@@ -131,7 +138,7 @@ TEST_F(OpenTest, RefusesFilesThatAreNotOurs) {
   Sql("PRAGMA application_id = 7");
   ExpectRefusedUntouched(Reason::kStoreMismatch, "not a Tensorkeep catalog");
   Spit(catalog_, Noise(8192, 1));
-  ExpectRefusedUntouched(Reason::kDamagedData, "catalog");
+  ExpectBrokenAndUntouched("catalog");
   for (const char* text : {"", "tensorkeep-packs 1 id", "other 1 id 1"}) {
     Spit(marker_, text);
     ExpectRefusedUntouched(Reason::kStoreMismatch, "marker");

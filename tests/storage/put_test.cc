@@ -172,5 +172,28 @@ TEST_F(PutTest, AManifestCanSpanPages) {
   EXPECT_THAT(Read("m", "absent"), Fails(Reason::kBlobNotFound, "'absent'"));
 }
 
+TEST_F(PutTest, PutsThatGoInTogetherSucceedOrFailAlone) {
+  constexpr int kThreads = 8;
+  constexpr int kRounds = 20;
+  PutQueue queue(store());
+  InParallel(kThreads, [&](int thread) {
+    for (int round = 0; round < kRounds; ++round) {
+      // Each request is made by two threads, with one key.
+      const std::string data = fmt::format("{} {}", thread / 2, round);
+      v1::PutRequest put = PutOf(round % 3 == 0 ? "m:tag" : "m", data);
+      put.set_idempotency_key(data);
+      const bool doomed = thread / 2 == 0 && round % 2 == 0;
+      if (doomed) put.mutable_options()->set_base("absent");
+      const auto response = queue.Put(put);
+      if (doomed) {
+        EXPECT_THAT(response, Fails(Reason::kVersionNotFound, "absent"));
+      } else {
+        EXPECT_THAT(Read(Must(response).version().ref()), Gives(data));
+      }
+    }
+  });
+  EXPECT_EQ(NumberOf("m"), kThreads / 2 * kRounds - kRounds / 2);
+}
+
 }  // namespace
 }  // namespace tensorkeep

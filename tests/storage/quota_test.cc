@@ -174,7 +174,8 @@ TEST_F(QuotaTest, StopsAnUploadAtItsFirstChunkTooManyAndLetsItGoOn) {
   const std::string id = Must(BeginBlob("m", data.size()));
   EXPECT_THAT(Send(id, "blob: 'b'", 0, data),
               Fails(Reason::kQuotaExceeded, "quota"));
-  EXPECT_EQ(appends, 3 + 1);  // And the pack's index.
+  // And the pack's index. PostgreSQL is asked only once for all eight.
+  EXPECT_EQ(appends, (on_postgres() ? 8 : 3) + 1);
   EXPECT_THAT(PackPaths(), IsEmpty());
 
   Limit(data.size());

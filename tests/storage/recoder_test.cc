@@ -48,16 +48,18 @@ class RecoderTest : public StoreTest {
 
   // Within the one chunk that has this codec.
   void FlipIn(int64_t codec, int64_t offset) {
-    ASSERT_OK(store().catalog().Read([&](Transaction& txn) {
+    std::map<int64_t, std::pair<std::string, int64_t>> places;
+    ASSERT_OK(store().catalog().Inspect([&](Transaction& txn) {
       txn.Each(
-          "SELECT name, pack_offset FROM chunks c JOIN packs p ON p.id = "
+          "SELECT c.id, name, pack_offset FROM chunks c JOIN packs p ON p.id = "
           "pack WHERE codec = ?1",
           {codec}, [&](const Row& row) {
-            FlipBit(folder / ("packs/" + row.Text(0) + ".pack"),
-                    row.Int(1) + offset);
+            places[row.Int(0)] = {row.Text(1), row.Int(2)};
           });
-      return absl::OkStatus();
     }));
+    for (const auto& [id, place] : places)
+      FlipBit(folder / ("packs/" + place.first + ".pack"),
+              place.second + offset);
   }
 
   std::string weights_ = Weights(kBytes, 1);

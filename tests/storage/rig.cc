@@ -5,8 +5,11 @@
 
 #include "tensorkeep/storage/catalog/sqlite/catalog.h"
 #include "tensorkeep/storage/catalog/tables/account_table.h"
+#include "tensorkeep/storage/disk/scratch_file.h"
 #include "tensorkeep/storage/ingest/put.h"
 #include "tensorkeep/storage/ingest/version_builder.h"
+#include "tensorkeep/storage/journal/journal.h"
+#include "tensorkeep/storage/journal/rebuild.h"
 #include "tensorkeep/storage/maintenance/verify.h"
 #include "tensorkeep/storage/packs/disk_pack_store.h"
 #include "tensorkeep/storage/versions/usage.h"
@@ -16,6 +19,8 @@ namespace tensorkeep {
 namespace {
 
 absl::Status KeepGoing() { return absl::OkStatus(); }
+void Unwatched(std::string_view /*stage*/, uint64_t /*done*/,
+               uint64_t /*total*/) {}
 
 absl::StatusOr<HeadPlan> PlanToy(const v1::FileSpec& file,
                                  std::string_view head) {
@@ -283,6 +288,86 @@ void Rig::ExpectConsistent() {
           },
           Catalog::Sync::kLazy)
       .IgnoreError();
+}
+
+absl::Status Rig::AdvanceJournal() {
+  Journal journal(store());
+  TK_RETURN_IF_ERROR(journal.Check());
+  return journal.Advance(absl::ZeroDuration(), KeepGoing);
+}
+
+std::vector<std::string> Rig::Contents(Catalog& catalog) {
+  // Each with its columns: 'i' for a number, and 't' for text or bytes.
+  constexpr std::pair<std::string_view, const char*> kQueries[] = {
+      {"ti", "SELECT * FROM models"},
+      {"titiiiiiii",
+       "SELECT model, number, digest, created, expires, deleted, ends, "
+       "blob_count, file_count, size FROM versions"},
+      {"tiit",
+       "SELECT model, number, page, bytes FROM versions JOIN manifest_pages ON "
+       "version = id WHERE ends > 0"},
+      {"tit",
+       "SELECT model, number, hash FROM versions v JOIN holds ON held_by = "
+       "v.id JOIN chunks c ON c.id = chunk WHERE ends > 0"},
+      {"tti", "SELECT * FROM tags"},
+      {"ttiiiii", "SELECT * FROM tag_moves"},
+
+      {"titti", "SELECT * FROM pins"},
+      {"tttt", "SELECT * FROM following_pins"},
+      {"tii", "SELECT * FROM retentions"},
+      {"ti", "SELECT * FROM quotas"},
+      {"tit", "SELECT * FROM version_marks WHERE mark = 'restored'"},
+  };
+  return Must(catalog.Query([&](Transaction& txn) {
+    std::vector<std::string> rows;
+    for (const auto& query : kQueries) {
+      txn.Each(query.second, {}, [&](const Row& row) {
+        std::string text = fmt::format("table {}:", &query - kQueries);
+        for (int i = 0; i < std::ssize(query.first); ++i) {
+          const std::string_view bytes = row.View(i);
+          text += query.first[i] == 'i' ? fmt::format(" {}", row.Int(i))
+                  : bytes.size() < 32   ? " " + Printable(bytes)
+                                      : fmt::format(" #{:x}", Checksum(bytes));
+        }
+        rows.push_back(std::move(text));
+      });
+    }
+    std::ranges::sort(rows);
+    return rows;
+  }));
+}
+
+void Rig::ExpectRecoverable() {
+  if (store_ == nullptr || edited_ ||
+      !store().catalog().damage().status().ok() ||
+      !Stats().collection_held().empty() || store().pack_disk().IsLow())
+    return;
+  ASSERT_OK(AdvanceJournal());
+  const TempFolder other;
+  const auto rebuilt = Must(
+      OpenSqliteCatalog(other / "catalog", [this] { return clock.Now(); }));
+  RecoveryReport report;
+  const Replay replay =
+      Must(Replay::Run(store().packs(), "", Must(MakeScratchFile(other.path())),
+                       Unwatched, report));
+  ASSERT_THAT(report.losses, IsEmpty());
+  ASSERT_OK(RebuildCatalog(*rebuilt, store().packs(), replay, 1, options.grace,
+                           Unwatched, report));
+  const std::vector<std::string> ours = Contents(store().catalog());
+  std::vector<std::string> different;
+  std::ranges::set_symmetric_difference(ours, Contents(*rebuilt),
+                                        std::back_inserter(different));
+  EXPECT_THAT(different, IsEmpty());
+}
+
+absl::StatusOr<RecoveryReport> Rig::Recover() {
+  Close();
+  StoreOptions chosen = options;
+  if (on_postgres()) chosen.postgres.url = database_.Url();
+  TK_ASSIGN_OR_RETURN(RecoveryReport report,
+                      RecoverStore(folder.path(), chosen, Unwatched));
+  TK_RETURN_IF_ERROR(Open());
+  return report;
 }
 
 void Rig::Before(Step step, std::function<void()> action) {

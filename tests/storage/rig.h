@@ -16,6 +16,7 @@
 
 #include "tensorkeep/storage/ingest/upload_writer.h"
 #include "tensorkeep/storage/ingest/uploads.h"
+#include "tensorkeep/storage/journal/recovery.h"
 #include "tensorkeep/storage/maintenance/collector.h"
 #include "tensorkeep/storage/versions/manifest_index.h"
 #include "tensorkeep/storage/versions/versions.h"
@@ -95,6 +96,16 @@ class Rig {
   // Checks that the catalog's tables agree with each other and with the packs.
   void ExpectConsistent();
 
+  // Brings the journal up to date.
+  absl::Status AdvanceJournal();
+  // What users can see of the catalog, as text, whatever its ids are.
+  static std::vector<std::string> Contents(Catalog& catalog);
+  // Checks that a catalog which is rebuilt from the packs has the same
+  // contents.
+  void ExpectRecoverable();
+  // Replaces the catalog with a rebuilt one, and opens the store again.
+  absl::StatusOr<RecoveryReport> Recover();
+
   // Runs `action` just before the next such step.
   void Before(Step step, std::function<void()> action);
 
@@ -111,10 +122,14 @@ class Rig {
 
 class StoreTest : public testing::Test, public Rig {
  protected:
-  void SetUp() override { ASSERT_OK(Open()); }
+  void SetUp() override {
+    ASSERT_OK(Open());
+    ASSERT_OK(AdvanceJournal());
+  }
   void TearDown() override {
     hooks = {};
     ExpectConsistent();
+    ExpectRecoverable();
   }
 };
 

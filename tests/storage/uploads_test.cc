@@ -185,18 +185,20 @@ TEST_F(UploadsTest, ACommittedUploadIsClosedAndItsVersionOutlivesIt) {
 }
 
 TEST_F(UploadsTest, ACommitNoticesAnotherThatOvertookIt) {
-  const std::string id = Must(BeginBlob("m", 1));
-  ASSERT_OK(Send(id, "blob: 'b'", 0, "a"));
-  // Between the renewal of its lease and the reading of its parts.
-  hooks.step = [&, renewed = false, done = false](Step step,
-                                                  const std::string&) mutable {
-    renewed = renewed || step == Step::kWriteLazily;
-    if (renewed && step == Step::kRead && !std::exchange(done, true)) {
-      EXPECT_OK(Commit(id).status());
-    }
-    return absl::OkStatus();
-  };
-  EXPECT_THAT(Commit(id), Fails(Reason::kUploadClosed, id));
+  // The rig's own look-up is the first step.
+  for (int moment = 2; moment <= 5; ++moment) {
+    hooks = {};
+    const std::string id = Must(BeginBlob("m", 1));
+    ASSERT_OK(Send(id, "blob: 'b'", 0, "a"));
+    hooks.step = [&, steps = 0](Step, const std::string&) mutable {
+      if (++steps == moment) {
+        EXPECT_OK(Commit(id).status());
+      }
+      return absl::OkStatus();
+    };
+    EXPECT_THAT(Commit(id), Fails(Reason::kUploadClosed, id)) << moment;
+  }
+  EXPECT_EQ(NumberOf("m"), 4);
 }
 
 TEST_F(UploadsTest, ACommitNoticesAnExtensionOrAbortUnderIt) {
@@ -206,6 +208,39 @@ TEST_F(UploadsTest, ACommitNoticesAnExtensionOrAbortUnderIt) {
   Before(Step::kWrite, [&] { EXPECT_OK(Abort(id)); });
   EXPECT_THAT(Commit(id), Fails(Reason::kUploadNotFound, id));
   EXPECT_EQ(NumberOf("m"), 0);
+}
+
+TEST_F(UploadsTest, TheCollectorFinishesTidyingALargeUpload) {
+  constexpr int kBlobs = 4500;
+  v1::BeginUploadRequest request = Message("ref: 'm'");
+  for (int i = 0; i < kBlobs; ++i) {
+    *request.add_blobs() = Message(
+        fmt::format("spec {{ name: '{}' kind: BLOB_KIND_BYTES size: 10 }}", i));
+  }
+  const std::string id = Must(BeginUpload(store(), request)).upload_id();
+  // Each blob comes in halves, whose chunks the version does not need.
+  for (const int half : {0, 1}) {
+    const auto writer = Must(Writer(id));
+    for (int i = 0; i < kBlobs; ++i) {
+      ASSERT_OK(WritePiece(*writer, fmt::format("blob: '{}'", i), 5 * half,
+                           fmt::format("{}{:04}", half, i)));
+    }
+    ASSERT_OK(writer->Finish());
+  }
+  hooks.step = [](Step step, const std::string&) {
+    return step == Step::kWriteLazily ? MakeError(Reason::kIoError, "crash")
+                                      : absl::OkStatus();
+  };
+  ASSERT_OK(Commit(id));
+  hooks = {};
+  EXPECT_GT(Stats().chunk_count(), kBlobs);
+  EXPECT_GT(Sql("SELECT count(*) FROM pieces"), 0);
+
+  clock.Advance(2 * options.upload_lease);
+  ASSERT_OK(Collect(store(), {}));
+  EXPECT_EQ(Stats().chunk_count(), kBlobs);
+  EXPECT_EQ(Sql("SELECT count(*) FROM uploads"), 0);
+  EXPECT_THAT(Read("m", "7"), Gives("0000710007"));
 }
 
 TEST_F(UploadsTest, AKeyBeginsOneUpload) {

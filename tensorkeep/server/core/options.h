@@ -39,6 +39,7 @@ struct CacheOptions {
 
 struct MaintenanceOptions {
   absl::Duration collect_interval = absl::Minutes(1);
+  absl::Duration journal_interval = absl::Seconds(1);
 
   // From the start of one pass to the next. Infinite turns the scrub off.
   absl::Duration scrub_interval = absl::Hours(7 * 24);

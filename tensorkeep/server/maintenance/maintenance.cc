@@ -15,6 +15,8 @@ namespace {
 
 // In the background, a pack is rewritten only if this much of it is dead.
 constexpr int kBackgroundDeadPercent = 30;
+// And the journal is rewritten for what was purged only after this long.
+constexpr absl::Duration kBackgroundStaleness = absl::Hours(24);
 
 void Report(const absl::Status& status, absl::Status& last) {
   if (IsNewFailure(status, last)) {
@@ -109,6 +111,7 @@ absl::Status Maintenance::RunIfOurTurn(const CancelCheck& cancel_check) {
                 // only briefly.
                 .recoding_time =
                     std::min(options_.collect_interval, absl::Minutes(1)),
+                .journal_staleness = kBackgroundStaleness,
                 .cancel_check = cancel_check})
         .status();
   }

@@ -11,6 +11,7 @@
 #include "tensorkeep/base/executor.h"
 #include "tensorkeep/server/core/metrics.h"
 #include "tensorkeep/server/core/options.h"
+#include "tensorkeep/server/maintenance/journal_keeper.h"
 #include "tensorkeep/server/maintenance/scrubber.h"
 #include "tensorkeep/server/memory/residency.h"
 #include "tensorkeep/storage/maintenance/collector.h"
@@ -26,7 +27,8 @@ class Maintenance {
       : store_(store),
         residency_(residency),
         metrics_(metrics),
-        options_(options) {}
+        options_(options),
+        journal_(store, options.journal_interval) {}
 
   // Starts collecting at intervals, and scrubbing. Call it once.
   void Start();
@@ -55,6 +57,8 @@ class Maintenance {
   Residency& residency_;
   Metrics& metrics_;
   const MaintenanceOptions options_;
+  // It outlasts Stop, since calls that are draining still write.
+  JournalKeeper journal_;
   std::optional<Scrubber> scrubber_;
   absl::Mutex collecting_;
   std::vector<std::string> notices_ ABSL_GUARDED_BY(collecting_);

@@ -12,7 +12,6 @@ namespace tensorkeep {
 namespace {
 
 constexpr size_t kPackNameBytes = 16;
-constexpr std::string_view kPackMagic = "TKPACK01";
 
 // After this, the collector takes a pending pack for a dead writer's.
 constexpr absl::Duration kPendingLease = absl::Hours(1);
@@ -43,13 +42,7 @@ absl::StatusOr<ChunkPlace> PackBuilder::Append(std::string_view space,
   const absl::StatusOr<uint64_t> offset = writer_->Append(bytes);
   error_ = offset.status();
   TK_RETURN_IF_ERROR(error_);
-  index_.Text(space);
-  index_.Hash(ref.hash);
-  index_.Uint(ref.size);
-  index_.Fixed(ref.checksum);
-  index_.Uint(codec);
-  index_.Uint(*offset);
-  index_.Uint(bytes.size());
+  index_.Add({std::string(space), ref, codec, {*offset, bytes.size()}});
   chunk_size_ += bytes.size();
   return ChunkPlace{id_, *offset};
 }
@@ -108,13 +101,7 @@ absl::Status PackBuilder::Begin() {
 }
 
 absl::StatusOr<uint64_t> PackBuilder::Finish() {
-  RecordWriter tail = std::exchange(index_, {});
-  const uint64_t index_size = tail.bytes().size();
-  const uint64_t checksum = Checksum(tail.bytes());
-  tail.Fixed(index_size);
-  tail.Fixed(checksum);
-  tail.Raw(kPackMagic);
-  TK_RETURN_IF_ERROR(writer_->Append(tail.bytes()).status());
+  TK_RETURN_IF_ERROR(writer_->Append(index_.Finish()).status());
   const absl::Time start = absl::Now();
   TK_ASSIGN_OR_RETURN(const uint64_t size, writer_->Finish());
   if (const auto& on_sync = store_.options().on_sync) {

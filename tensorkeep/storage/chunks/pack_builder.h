@@ -12,8 +12,9 @@
 #include <optional>
 #include "tensorkeep/base/backoff.h"
 #include "tensorkeep/base/limits.h"
-#include "tensorkeep/base/record.h"
+
 #include "tensorkeep/storage/catalog/tables/chunk_table.h"
+#include "tensorkeep/storage/chunks/pack_index.h"
 #include "tensorkeep/storage/store/store.h"
 
 namespace tensorkeep {
@@ -59,7 +60,7 @@ class PackBuilder {
   int64_t id_ = 0;  // 0 while no pack is open.
   std::string name_;
   std::unique_ptr<PackWriter> writer_;
-  RecordWriter index_;
+  PackIndexWriter index_;
   uint64_t chunk_size_ = 0;
   absl::Status error_;
 

@@ -1,3 +1,3 @@
 # Collection, recoding, retention, the scrub, verification and backups.
 tensorkeep_library(storage_maintenance
-  PUBLIC tensorkeep::versions)
+  PUBLIC tensorkeep::journal tensorkeep::versions)

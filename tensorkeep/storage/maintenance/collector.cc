@@ -4,6 +4,7 @@
 //   3. Mostly dead packs have their live chunks copied to new ones.
 //   4. Packs with no live chunk, and those of dead writers, are retired.
 //   5. Packs retired long enough ago are removed: the object, then the row.
+//   6. The journal is compacted.
 //
 // What has ended is judged by the horizon, so a jump of the clock ends nothing.
 //
@@ -22,6 +23,7 @@
 #include "tensorkeep/storage/catalog/tables/pack_table.h"
 #include "tensorkeep/storage/catalog/tables/variable_table.h"
 #include "tensorkeep/storage/disk/disk.h"
+#include "tensorkeep/storage/journal/journal.h"
 #include "tensorkeep/storage/maintenance/chunk_mover.h"
 #include "tensorkeep/storage/maintenance/collection_forecast.h"
 #include "tensorkeep/storage/maintenance/purger.h"
@@ -36,6 +38,10 @@ constexpr int kMaxCollectionNotices = 20;
 // The most that an entry of a pack's index takes.
 constexpr uint64_t kMaxIndexEntryBytes = 320;
 
+absl::Status UnlessDiskFull(const absl::Status& status) {
+  return ReasonOf(status) == Reason::kDiskFull ? absl::OkStatus() : status;
+}
+
 class Collector {
  public:
   Collector(Store& store, const CollectOptions& options)
@@ -44,6 +50,7 @@ class Collector {
         mover_(store, PackBuilder::Purpose::kRepacking) {}
 
   absl::StatusOr<v1::CollectResponse> Run() {
+    if (!options_.dry_run) TK_RETURN_IF_ERROR(journal_.Check());
     TK_ASSIGN_OR_RETURN(const std::string suspension,
                         catalog().Query(CollectionSuspension));
     if (!suspension.empty() && !options_.confirm_catalog)
@@ -69,9 +76,11 @@ class Collector {
     const absl::Status recoded = Recode();
     TK_RETURN_IF_ERROR(Repack());
     TK_RETURN_IF_ERROR(RemoveDeadPacks());
+    TK_RETURN_IF_ERROR(UnlessDiskFull(
+        journal_.Compact(options_.journal_staleness, options_.cancel_check)));
     // Recoding can wait until the disk has room. Its other failures are
     // reported only now, so that they block no other step.
-    if (ReasonOf(recoded) != Reason::kDiskFull) TK_RETURN_IF_ERROR(recoded);
+    TK_RETURN_IF_ERROR(UnlessDiskFull(recoded));
     report_.set_removed_chunk_count(removed_.count);
     report_.set_removed_chunk_size(removed_.size);
     TK_ASSIGN_OR_RETURN(const int64_t kept, catalog().Query(SizeOfKeptBases));
@@ -93,7 +102,8 @@ class Collector {
   static absl::Status Suspended(const std::string& suspension) {
     return Error(Reason::kCollectionHeld,
                  "nothing is collected, because {}. Put the right catalog "
-                 "back, or give up what it lacks with gc --confirm-catalog; "
+                 "back, or rebuild it with tensorkeep-server --recover, or "
+                 "give up what it lacks with gc --confirm-catalog; "
                  "add --dry-run first, to see how much that deletes",
                  suspension);
   }
@@ -203,7 +213,11 @@ class Collector {
         }
       }
     }));
-    if (!due.empty()) TK_RETURN_IF_ERROR(AdvanceGeneration());
+    if (due.empty()) return absl::OkStatus();
+    TK_RETURN_IF_ERROR(AdvanceGeneration());
+    // A recovery must not find versions whose packs are gone. But on a disk
+    // that has no room even for that, only removing packs can make any.
+    TK_RETURN_IF_ERROR(UnlessDiskFull(journal_.Flush()));
     for (const PackRow& pack : due) {
       TK_RETURN_IF_ERROR(options_.cancel_check());
       TK_RETURN_IF_ERROR(store_.packs().Remove(pack.name));
@@ -237,6 +251,7 @@ class Collector {
   ChunkTotals removed_;
 
   ChunkMover mover_;
+  Journal journal_{store_};
 };
 
 }  // namespace

@@ -19,6 +19,8 @@ struct CollectOptions {
   // How long the run may spend on compression, before leaving it to the next.
   absl::Duration recoding_time = absl::InfiniteDuration();
 
+  // How long the journal may keep what was purged, before it is rewritten.
+  absl::Duration journal_staleness;
   CancelCheck cancel_check = [] { return absl::OkStatus(); };
 };
 

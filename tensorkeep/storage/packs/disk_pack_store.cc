@@ -116,6 +116,26 @@ absl::StatusOr<size_t> ReadOnce(const File& file, uint64_t offset,
   }
 }
 
+// Far above what is ever written.
+constexpr size_t kMaxSegmentBytes = kGiB;
+
+// The hexadecimal names of the entries that end in `suffix`, without it.
+absl::StatusOr<std::vector<std::string>> HexNamesIn(const std::string& folder,
+                                                    std::string_view suffix) {
+  std::vector<std::string> names;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(folder, error);
+       !error && entry != end(entry); entry.increment(error)) {
+    std::string name = entry->path().stem();
+    if (entry->path().extension() == suffix && FromHex(name))
+      names.push_back(std::move(name));
+  }
+  if (error)
+    return Error(Reason::kIoError, "cannot list {}: {}", Quote(folder),
+                 error.message());
+  return names;
+}
+
 class DiskPackStore final : public PackStore {
  public:
   explicit DiskPackStore(File folder) : folder_(std::move(folder)) {}
@@ -157,20 +177,7 @@ class DiskPackStore final : public PackStore {
   }
 
   absl::StatusOr<std::vector<std::string>> List() override {
-    std::vector<std::string> names;
-    std::error_code error;
-    for (std::filesystem::directory_iterator entry(folder_.path(), error);
-         !error && entry != end(entry); entry.increment(error)) {
-      std::string name = entry->path().stem();
-      if (entry->path().extension() == kPackSuffix && FromHex(name)) {
-        names.push_back(std::move(name));
-      }
-    }
-    if (error) {
-      return Error(Reason::kIoError, "cannot list {}: {}",
-                   Quote(folder_.path()), error.message());
-    }
-    return names;
+    return HexNamesIn(folder_.path(), kPackSuffix);
   }
 
   absl::StatusOr<PackSizes> ListSizes() override {
@@ -198,6 +205,42 @@ class DiskPackStore final : public PackStore {
   absl::Status WriteMarker(std::string_view contents) override {
     const absl::MutexLock lock(&marker_mutex_);
     return folder_.Replace(kMarkerName, "store.new", contents);
+  }
+
+  absl::Status WriteSegment(const std::string& name,
+                            std::string_view contents) override {
+    const absl::MutexLock lock(&segment_mutex_);
+    TK_ASSIGN_OR_RETURN(const File folder, File::MakeFolder(journal_));
+    const absl::Status status = folder.Replace(name, "segment.new", contents);
+    if (!status.ok()) unlinkat(folder.fd(), "segment.new", 0);
+    return status;
+  }
+
+  absl::StatusOr<std::string> ReadSegment(const std::string& name) override {
+    const std::string path = journal_ + "/" + name;
+    const int fd = open(path.c_str(), O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+    if (fd < 0 && errno == ENOENT)
+      return Error(Reason::kDamagedData, "segment {} is missing", name);
+    if (fd < 0) return ReadError("open", path);
+    const File file(fd, path);
+    posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);  // It is read to be checked.
+    absl::StatusOr<std::string> contents = file.ReadAll(kMaxSegmentBytes);
+    if (!contents.ok())
+      return MakeError(Reason::kDamagedData, MessageOf(contents.status()));
+    return contents;
+  }
+
+  absl::StatusOr<std::vector<std::string>> ListSegments() override {
+    if (access(journal_.c_str(), F_OK) != 0 && errno == ENOENT)
+      return std::vector<std::string>();
+    return HexNamesIn(journal_, "");
+  }
+
+  absl::Status RemoveSegment(const std::string& name) override {
+    const std::string path = journal_ + "/" + name;
+    if (unlink(path.c_str()) != 0 && errno != ENOENT)
+      return ErrnoError("remove", path);
+    return absl::OkStatus();
   }
 
  private:
@@ -235,7 +278,10 @@ class DiskPackStore final : public PackStore {
   }
 
   const File folder_;
-  absl::Mutex marker_mutex_;  // Its writers share one temporary name.
+  const std::string journal_ = folder_.path() + "/" + kJournalFolder;
+  // The writers of each share one temporary name.
+  absl::Mutex marker_mutex_;
+  absl::Mutex segment_mutex_;
 };
 
 }  // namespace

@@ -21,6 +21,7 @@ namespace tensorkeep {
 // The same in a folder and in a bucket.
 inline constexpr const char* kPackSuffix = ".pack";
 inline constexpr const char* kMarkerName = "store";
+inline constexpr const char* kJournalFolder = "journal";
 
 struct PackRange {
   uint64_t offset = 0;
@@ -97,6 +98,16 @@ class PackStore {
   // The one small object that can be replaced, atomically and durably.
   virtual absl::StatusOr<std::optional<std::string>> ReadMarker() = 0;
   virtual absl::Status WriteMarker(std::string_view contents) = 0;
+
+  // The segments of the journal, which lie apart from the packs. Names are
+  // hexadecimal. A write is atomic and durable.
+  virtual absl::Status WriteSegment(const std::string& name,
+                                    std::string_view contents) = 0;
+  // kDamagedData if it is gone or unreadable.
+  virtual absl::StatusOr<std::string> ReadSegment(const std::string& name) = 0;
+  virtual absl::StatusOr<std::vector<std::string>> ListSegments() = 0;
+  // One that is not there is no error. A power cut may bring it back.
+  virtual absl::Status RemoveSegment(const std::string& name) = 0;
 };
 
 }  // namespace tensorkeep

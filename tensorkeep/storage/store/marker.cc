@@ -55,4 +55,17 @@ absl::Status CheckPairing(const StoreRow& catalog,
   return absl::OkStatus();
 }
 
+absl::Status RefuseIfInUse(PackStore& packs,
+                           const std::optional<Marker>& marker) {
+  if (!marker || marker->generation == 0) {
+    TK_ASSIGN_OR_RETURN(const std::vector<std::string> segments,
+                        packs.ListSegments());
+    if (segments.empty()) return absl::OkStatus();
+  }
+  return Error(
+      Reason::kDamagedData,
+      "the catalog is missing or empty. Stop the server; then put the catalog "
+      "back, or rebuild it with `tensorkeep-server --recover`");
+}
+
 }  // namespace tensorkeep

@@ -28,6 +28,11 @@ absl::Status WriteMarker(PackStore& packs, const Marker& marker);
 absl::Status CheckPairing(const StoreRow& catalog,
                           const std::optional<Marker>& marker);
 
+// For when the catalog is new or absent: kDamagedData if the packs have had
+// one. To go on without it would give out its version numbers again.
+absl::Status RefuseIfInUse(PackStore& packs,
+                           const std::optional<Marker>& marker);
+
 }  // namespace tensorkeep
 
 #endif  // TENSORKEEP_STORAGE_STORE_MARKER_H_

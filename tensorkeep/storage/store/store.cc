@@ -35,6 +35,8 @@ bool HasReplicas(const Catalog& catalog, const StoreOptions& options) {
 struct SeenPacks {
   std::optional<Marker> marker;
   std::optional<std::vector<std::string>> names;  // If they were listed.
+  // What to say if the catalog is new, since the packs are not.
+  absl::Status if_new;
 };
 
 // While other servers work, a listing is out of date before it is compared. It
@@ -46,6 +48,7 @@ absl::StatusOr<SeenPacks> LookAtPacks(Catalog& catalog, PackStore& packs,
   SeenPacks seen;
   TK_ASSIGN_OR_RETURN(seen.marker, ReadMarker(packs, options.format()));
   TK_RETURN_IF_ERROR(CheckPairing(ours, seen.marker));
+  if (ours.id.empty()) seen.if_new = RefuseIfInUse(packs, seen.marker);
   if (!HasReplicas(catalog, options) || ours.id.empty()) {
     TK_ASSIGN_OR_RETURN(seen.names, packs.List());
   }
@@ -55,6 +58,7 @@ absl::StatusOr<SeenPacks> LookAtPacks(Catalog& catalog, PackStore& packs,
 absl::Status Reconcile(Transaction& txn, const SeenPacks& seen) {
   const std::optional<Marker>& marker = seen.marker;
   StoreRow ours = ReadStoreRow(txn);
+  if (ours.id.empty()) TK_RETURN_IF_ERROR(seen.if_new);
   if (marker) TK_RETURN_IF_ERROR(CheckPairing(ours, marker));
 
   if (const size_t unknown = seen.names ? ComparePacks(txn, *seen.names) : 0;
@@ -76,17 +80,33 @@ absl::Status Reconcile(Transaction& txn, const SeenPacks& seen) {
 
 }  // namespace
 
+Store::Store(std::unique_ptr<Catalog> catalog, std::unique_ptr<PackStore> packs,
+             StoreOptions options)
+    : catalog_disk_(std::make_shared<Disk>()),
+      pack_disk_(catalog_disk_),
+      catalog_(std::move(catalog)),
+      packs_(std::move(packs)),
+      options_(std::move(options)),
+      horizon_(options_.uptime, options_.grace) {}
+
 absl::StatusOr<std::unique_ptr<Store>> Store::Open(
     std::unique_ptr<Catalog> catalog, std::unique_ptr<PackStore> packs,
     StoreOptions options) {
+  std::unique_ptr<Store> store(
+      new Store(std::move(catalog), std::move(packs), std::move(options)));
+  TK_RETURN_IF_ERROR(store->Pair());
+  return store;
+}
+
+absl::Status Store::Pair() {
   TK_ASSIGN_OR_RETURN(const SeenPacks seen,
-                      LookAtPacks(*catalog, *packs, options));
+                      LookAtPacks(*catalog_, *packs_, options_));
   StoreRow row;
-  TK_RETURN_IF_ERROR(catalog->Write(
+  TK_RETURN_IF_ERROR(catalog_->Write(
       seen.names ? Lock::All() : Lock::OfUpkeep(), [&](Transaction& txn) {
         // Another server came first, and may have written since the listing.
         const bool late =
-            HasReplicas(*catalog, options) && !ReadStoreRow(txn).id.empty();
+            HasReplicas(*catalog_, options_) && !ReadStoreRow(txn).id.empty();
         TK_RETURN_IF_ERROR(
             Reconcile(txn, late ? SeenPacks{seen.marker} : seen));
         row = ReadStoreRow(txn);
@@ -95,14 +115,10 @@ absl::StatusOr<std::unique_ptr<Store>> Store::Open(
   if (!seen.marker) {
     // Written while the generation is 0, so that a crash here is harmless.
     TK_RETURN_IF_ERROR(
-        WriteMarker(*packs, {row.id, row.generation, options.format()}));
+        WriteMarker(*packs_, {row.id, row.generation, options_.format()}));
   }
-  std::unique_ptr<Store> store(
-      new Store(std::move(catalog), std::move(packs), std::move(options)));
-  store->catalog_disk_ = store->pack_disk_ = std::make_shared<Disk>();
-  TK_RETURN_IF_ERROR(store->horizon_.Advance(store->catalog()));
-  TK_RETURN_IF_ERROR(store->AdvanceGeneration());
-  return store;
+  TK_RETURN_IF_ERROR(horizon_.Advance(*catalog_));
+  return AdvanceGeneration();
 }
 
 absl::Status Store::AdvanceGeneration() {
@@ -110,6 +126,7 @@ absl::Status Store::AdvanceGeneration() {
   SeenPacks seen;
   if (catalog_->shared()) {
     TK_ASSIGN_OR_RETURN(seen.marker, ReadMarker(*packs_, options_.format()));
+    if (seen.marker) seen.if_new = RefuseIfInUse(*packs_, seen.marker);
   }
   StoreRow row;
   TK_RETURN_IF_ERROR(catalog_->Write(Lock::OfUpkeep(), [&](Transaction& txn) {

@@ -70,15 +70,18 @@ struct StoreOptions {
 
 class Store {
  public:
-  // By default SQLite and local packs in `folder`, which is made if it is
+  // By default SQLite and local packs in the folder `path`, which is made if it
+  // is
   // missing. An older store is upgraded. kStoreLocked if another process has it
-  // open.
+  // open. If the catalog is lost, or too damaged to open, the store has one
+  // that is marked as damaged and fails every transaction.
   static absl::StatusOr<std::unique_ptr<Store>> OpenFolder(
-      const std::string& folder, StoreOptions options);
+      const std::string& path, StoreOptions options);
 
-  // kStoreMismatch if the two do not belong together; kNewerFormat. A catalog
-  // that is new to these packs, or older than they are, opens with collection
-  // suspended.
+  // kStoreMismatch if the two do not belong together; kNewerFormat;
+  // kDamagedData if
+  // the catalog is new and the packs are not. A catalog that is older than they
+  // are opens with collection suspended.
   static absl::StatusOr<std::unique_ptr<Store>> Open(
       std::unique_ptr<Catalog> catalog, std::unique_ptr<PackStore> packs,
       StoreOptions options);
@@ -106,11 +109,10 @@ class Store {
 
  private:
   Store(std::unique_ptr<Catalog> catalog, std::unique_ptr<PackStore> packs,
-        StoreOptions options)
-      : catalog_(std::move(catalog)),
-        packs_(std::move(packs)),
-        options_(std::move(options)),
-        horizon_(options_.uptime, options_.grace) {}
+        StoreOptions options);
+
+  // Ties the catalog to the packs, or checks that it is.
+  absl::Status Pair();
 
   File lock_;
   std::shared_ptr<Disk> catalog_disk_;

@@ -1,4 +1,4 @@
-// Store::OpenFolder: choosing the engines, and what they need of a local disk.
+#include "tensorkeep/storage/store/store_folder.h"
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -8,8 +8,10 @@
 #include <cerrno>
 #include <utility>
 
+#include <cstdio>
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/base/private_folder.h"
+#include "tensorkeep/storage/catalog/postgres/replacement.h"
 #include "tensorkeep/storage/catalog/sqlite/catalog.h"
 #include "tensorkeep/storage/catalog/tables/pack_table.h"
 #include "tensorkeep/storage/disk/disk.h"
@@ -25,6 +27,12 @@ namespace {
 
 constexpr const char* kCatalogFile = "/catalog.sqlite";
 
+std::string PathOfKeptCatalog(const std::string& folder, int number) {
+  return fmt::format("{}/catalog-replaced-{}.sqlite", folder, number);
+}
+
+bool Exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
+
 absl::StatusOr<File> LockFolder(const std::string& folder) {
   TK_ASSIGN_OR_RETURN(File lock, MakePrivateFolder(folder));
   if (flock(lock.fd(), LOCK_EX | LOCK_NB) == 0) return lock;
@@ -36,9 +44,7 @@ absl::StatusOr<File> LockFolder(const std::string& folder) {
 // The operator may expect the flags to move the data, which would seem lost.
 absl::Status RefuseToHideStore(const std::string& folder,
                                const StoreOptions& options) {
-  const auto has = [&](const char* name) {
-    return access((folder + name).c_str(), F_OK) == 0;
-  };
+  const auto has = [&](const char* name) { return Exists(folder + name); };
   if ((options.postgres.url.empty() || !has(kCatalogFile)) &&
       (options.s3.url.empty() || !has("/packs/store"))) {
     return absl::OkStatus();
@@ -49,22 +55,20 @@ absl::Status RefuseToHideStore(const std::string& folder,
                Quote(folder));
 }
 
-absl::StatusOr<std::unique_ptr<Catalog>> OpenCatalog(
-    const std::string& folder, const StoreOptions& options,
-    std::shared_ptr<Disk> disk, const UpgradeCheck& check) {
-  std::function<void(absl::Duration)> on_sync;
-  if (options.on_sync) on_sync = std::bind_front(options.on_sync, "catalog");
-  if (options.postgres.url.empty()) {
-    return OpenSqliteCatalog(
-        folder + kCatalogFile, absl::Now,
-        {std::move(on_sync), std::move(disk), options.migrations, check});
+// Stands in for a catalog that cannot be opened, so that the server can stay up
+// and say why.
+class BrokenCatalog final : public Catalog {
+ public:
+  explicit BrokenCatalog(const absl::Status& cause) {
+    Catalog::damage().Set(cause);
   }
-  PostgresOptions postgres = options.postgres;
-  postgres.on_sync = std::move(on_sync);
-  postgres.migrations = options.migrations;
-  postgres.before_upgrade = check;
-  return OpenPostgresCatalog(std::move(postgres), options.counters);
-}
+
+  absl::Status Read(Body /*body*/) override { return damage().status(); }
+  absl::Status Write(const Lock& /*lock*/, Body /*body*/,
+                     Sync /*sync*/) override {
+    return damage().status();
+  }
+};
 
 // The packs' folder may be a volume of its own.
 absl::StatusOr<std::shared_ptr<Disk>> DiskOfPacks(const File& folder,
@@ -82,56 +86,141 @@ absl::StatusOr<std::shared_ptr<Disk>> DiskOfPacks(const File& folder,
 // Under the folder's lock, the writers of pending packs are known to be dead.
 absl::Status GiveUpPendingPacks(Catalog& catalog) {
   const absl::Status status =
-      catalog.Apply(Lock::All(), EndPendingLeases, Catalog::Sync::kLazy);
-  return ReasonOf(status) == Reason::kDiskFull ? absl::OkStatus() : status;
+      catalog.Apply(Lock::None(), EndPendingLeases, Catalog::Sync::kLazy);
+  // The server then starts all the same: to collect, or to say what is damaged.
+  const Reason reason = ReasonOf(status);
+  return reason == Reason::kDiskFull || reason == Reason::kDamagedData
+             ? absl::OkStatus()
+             : status;
 }
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Store>> Store::OpenFolder(
-    const std::string& folder, StoreOptions options) {
-  const bool local_catalog = options.postgres.url.empty();
-  const bool local_packs = options.s3.url.empty();
-  // What an error of the store as a whole is about.
-  const char* const kind = local_packs ? "data folder" : "packs";
-  const std::string name = local_packs ? folder : options.s3.url;
+absl::StatusOr<StoreFolder> StoreFolder::Lock(const std::string& path,
+                                              StoreOptions options) {
+  StoreFolder folder;
+  TK_ASSIGN_OR_RETURN(folder.lock_, LockFolder(path));
+  TK_RETURN_IF_ERROR(RefuseToHideStore(path, options));
+  folder.options_ = std::move(options);
+  TK_ASSIGN_OR_RETURN(folder.packs_,
+                      folder.has_local_packs()
+                          ? OpenDiskPackStore(path + "/packs")
+                          : OpenS3PackStore(folder.options_.s3, path,
+                                            folder.options_.counters));
+  TK_ASSIGN_OR_RETURN(folder.disk_,
+                      Disk::Open(path, folder.options_.disk_reserve));
+  return folder;
+}
 
-  TK_ASSIGN_OR_RETURN(File lock, LockFolder(folder));
-  TK_RETURN_IF_ERROR(RefuseToHideStore(folder, options));
-  TK_ASSIGN_OR_RETURN(
-      auto packs, local_packs
-                      ? OpenDiskPackStore(folder + "/packs")
-                      : OpenS3PackStore(options.s3, folder, options.counters));
-  // Packs of a newer format are refused before a catalog is made for them.
-  const auto read = ReadMarker(*packs, options.format());
-  TK_ASSIGN_OR_RETURN(const std::optional<Marker> marker,
-                      local_packs ? About(kind, name, read) : read);
-  // A catalog that belongs to other packs must not be upgraded.
-  const auto check = [=](Transaction& txn) {
-    return About(kind, name, CheckPairing(ReadStoreRow(txn), marker));
+absl::Status StoreFolder::About(const absl::Status& status) const {
+  return has_local_packs()
+             ? tensorkeep::About("data folder", lock_.path(), status)
+             : tensorkeep::About("packs", options_.s3.url, status);
+}
+
+absl::StatusOr<std::optional<Marker>> StoreFolder::ReadMarker() const {
+  auto marker = tensorkeep::ReadMarker(*packs_, options_.format());
+  // S3's errors name the packs already.
+  return marker.ok() || !has_local_packs() ? marker : About(marker.status());
+}
+
+bool StoreFolder::MayHaveCatalog() const {
+  return !has_local_catalog() || Exists(lock_.path() + kCatalogFile);
+}
+
+absl::StatusOr<std::unique_ptr<Catalog>> StoreFolder::OpenCatalog(
+    const std::optional<Marker>& marker) const {
+  const auto check = [&](Transaction& txn) {
+    return About(CheckPairing(ReadStoreRow(txn), marker));
   };
-  TK_ASSIGN_OR_RETURN(const std::shared_ptr<Disk> disk,
-                      Disk::Open(folder, options.disk_reserve));
-  TK_ASSIGN_OR_RETURN(const auto pack_disk, DiskOfPacks(lock, disk, options));
-  TK_ASSIGN_OR_RETURN(auto catalog, OpenCatalog(folder, options, disk, check));
-  TK_RETURN_IF_ERROR(lock.Sync());
-  TK_ASSIGN_OR_RETURN(
-      std::unique_ptr<Store> store,
-      About(kind, name,
-            Open(std::move(catalog), std::move(packs), std::move(options))));
-  store->lock_ = std::move(lock);
+  std::function<void(absl::Duration)> on_sync;
+  if (options_.on_sync) on_sync = std::bind_front(options_.on_sync, "catalog");
+  if (!has_local_catalog()) {
+    PostgresOptions postgres = options_.postgres;
+    postgres.on_sync = std::move(on_sync);
+    postgres.migrations = options_.migrations;
+    postgres.before_upgrade = check;
+    return OpenPostgresCatalog(std::move(postgres), options_.counters);
+  }
+  TK_ASSIGN_OR_RETURN(auto catalog,
+                      OpenSqliteCatalog(lock_.path() + kCatalogFile, absl::Now,
+                                        {std::move(on_sync), disk_,
+                                         options_.migrations, check}));
+  TK_RETURN_IF_ERROR(lock_.Sync());
+  return catalog;
+}
+
+absl::Status StoreFolder::AwaitOtherServers() const {
+  return has_local_catalog() ? absl::OkStatus()
+                             : AwaitAllServers(options_.postgres);
+}
+
+// The database goes first. Without its log it would pass for a sound, older
+// one, whereas a log that is left alone is never read.
+absl::StatusOr<std::string> StoreFolder::SetCatalogAside() const {
+  if (!has_local_catalog()) return SetSchemaAside(options_.postgres);
+  int number = 1;
+  while (Exists(PathOfKeptCatalog(lock_.path(), number))) ++number;
+  const std::string kept = PathOfKeptCatalog(lock_.path(), number);
+  for (const char* suffix : {"", "-wal"}) {
+    const std::string path = lock_.path() + kCatalogFile + suffix;
+    if (std::rename(path.c_str(), (kept + suffix).c_str()) != 0 &&
+        errno != ENOENT)
+      return ErrnoError("rename", path);
+    TK_RETURN_IF_ERROR(lock_.Sync());
+  }
+  TK_RETURN_IF_ERROR(DiscardCatalog());
+  return Quote(kept);
+}
+
+absl::Status StoreFolder::DiscardCatalog() const {
+  if (!has_local_catalog()) return EmptySchema(options_.postgres);
+  const std::string catalog = lock_.path() + kCatalogFile;
+  for (const char* suffix : {"", "-wal", "-shm"}) {
+    if (unlink((catalog + suffix).c_str()) != 0 && errno != ENOENT)
+      return ErrnoError("remove", catalog + suffix);
+  }
+  return lock_.Sync();
+}
+
+absl::StatusOr<std::unique_ptr<Store>> Store::OpenFolder(
+    const std::string& path, StoreOptions options) {
+  TK_ASSIGN_OR_RETURN(StoreFolder folder, StoreFolder::Lock(path, options));
+  // Packs of a newer format are refused before a catalog is made for them.
+  TK_ASSIGN_OR_RETURN(const std::optional<Marker> marker, folder.ReadMarker());
+  TK_ASSIGN_OR_RETURN(const auto pack_disk,
+                      DiskOfPacks(folder.lock_, folder.disk_, options));
+
+  std::unique_ptr<Store> store(
+      new Store(nullptr, std::move(folder.packs_), std::move(options)));
+  const auto open = [&] {
+    if (!folder.MayHaveCatalog())
+      TK_RETURN_IF_ERROR(folder.About(RefuseIfInUse(store->packs(), marker)));
+    TK_ASSIGN_OR_RETURN(store->catalog_, folder.OpenCatalog(marker));
+    return folder.About(store->Pair());
+  };
+  const absl::Status opened = open();
+  // A store that is still the earlier release's is left for that to open.
+  const bool upgrading = marker && marker->format < store->options().format() &&
+                         folder.MayHaveCatalog() && store->catalog_ == nullptr;
+  const bool broken = ReasonOf(opened) == Reason::kDamagedData && !upgrading;
+  if (!broken) TK_RETURN_IF_ERROR(opened);
+
+  store->lock_ = std::move(folder.lock_);
   store->pack_disk_ = pack_disk;
-  if (local_catalog) store->catalog_disk_ = disk;
-  if (local_catalog || local_packs) {
+  if (folder.has_local_catalog()) store->catalog_disk_ = folder.disk_;
+  if (broken) {
+    store->catalog_ = std::make_unique<BrokenCatalog>(opened);
+  } else if (folder.has_local_catalog() || folder.has_local_packs()) {
     TK_RETURN_IF_ERROR(GiveUpPendingPacks(store->catalog()));
     store->catalog_disk_->RefillBallast();
     pack_disk->RefillBallast();
   }
-  if (!local_packs) {
+  if (!folder.has_local_packs()) {
     // The rest is for packs that are being built.
-    const uint64_t room = disk->Measure().free / 2;
+    const uint64_t room = folder.disk_->Measure().free / 2;
     TK_RETURN_IF_ERROR(store->FetchThroughCache(
-        folder, std::min(store->options().disk_cache_bytes, room)));
+        path, std::min(store->options().disk_cache_bytes, room)));
   }
   return store;
 }

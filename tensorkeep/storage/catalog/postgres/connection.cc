@@ -268,6 +268,10 @@ Pending<std::vector<int64_t>> PostgresConnection::AskForIds(size_t count) {
   return ids;
 }
 
+void PostgresConnection::SkipIdsTo(int64_t id) {
+  Run("SELECT setval('ids', ?1) FROM ids WHERE last_value <= ?1", {id});
+}
+
 Micros PostgresConnection::now() {
   Entered();
   return time_;

@@ -39,6 +39,7 @@ class PostgresConnection final : public Transaction {
               Receiver receiver) override;
   void Wait() override;
   Pending<std::vector<int64_t>> AskForIds(size_t count) override;
+  void SkipIdsTo(int64_t id) override;
   Micros now() override;
   void Announce(std::string_view model) override { announced.emplace(model); }
 

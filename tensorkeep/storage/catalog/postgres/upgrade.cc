@@ -55,8 +55,8 @@ absl::StatusOr<int64_t> ReadPostgresFormat(PostgresConnection& db,
 
 // A server of format 2 called its sessions just "tensorkeep". Only sessions of
 // our own role show their address.
-std::vector<std::string> ServersOfOtherFormats(PostgresConnection& db,
-                                               size_t format) {
+std::vector<std::string> ConnectedServers(PostgresConnection& db,
+                                          std::optional<size_t> except) {
   std::vector<std::string> servers;
   db.Each(
       "SELECT DISTINCT application_name::text, coalesce(client_hostname, "
@@ -64,7 +64,8 @@ std::vector<std::string> ServersOfOtherFormats(PostgresConnection& db,
       "WHERE datname = current_database() AND pid <> pg_backend_pid() "
       "AND application_name ~ '^tensorkeep( format |$)' "
       "AND application_name NOT LIKE ?1 ORDER BY 1, 2",
-      {fmt::format("tensorkeep format {} %", format)}, [&](const Row& row) {
+      {except ? fmt::format("tensorkeep format {} %", *except) : ""},
+      [&](const Row& row) {
         servers.push_back(fmt::format("{} at {}", Quote(row.View(0)),
                                       Printable(row.View(1))));
       });
@@ -74,17 +75,26 @@ std::vector<std::string> ServersOfOtherFormats(PostgresConnection& db,
 absl::Status AwaitOlderServers(PostgresConnection& db, const std::string& name,
                                int64_t from, size_t to,
                                absl::Duration timeout) {
-  constexpr size_t kMostNamed = 10;
-  // The sessions of a server that has just stopped take a moment to end.
-  for (RetryTimer retries(timeout);;) {
-    const std::vector<std::string> servers = ServersOfOtherFormats(db, to);
-    if (servers.empty()) return absl::OkStatus();
-    if (retries.Wait()) continue;
-    return Error(Reason::kStoreLocked,
-                 "cannot upgrade catalog {} from format {} to {} while older "
-                 "servers use it: {}. Stop them, and start this one again",
-                 Quote(name), from, to, ShortList(servers, kMostNamed));
-  }
+  const std::string servers = AwaitServers(db, to, timeout);
+  if (servers.empty()) return absl::OkStatus();
+  return Error(Reason::kStoreLocked,
+               "cannot upgrade catalog {} from format {} to {} while older "
+               "servers use it: {}. Stop them, and start this one again",
+               Quote(name), from, to, servers);
+}
+
+// Logical replication copies the rows, and leaves the sequence where it was.
+// Only then are the moves read, which have no index by id.
+void CatchUpIds(PostgresConnection& db) {
+  const int64_t highest = db.IntOrZero(
+      "SELECT greatest((SELECT max(id) FROM chunks), (SELECT max(id) FROM "
+      "packs), (SELECT max(id) FROM uploads), "
+      "(SELECT max(id) FROM changes), (SELECT max(version) FROM "
+      "manifest_pages))");
+  const int64_t next = db.NextId();
+  if (next > highest && next > 1) return;
+  db.SkipIdsTo(
+      std::max({next, highest, db.IntOrZero("SELECT max(id) FROM tag_moves")}));
 }
 
 absl::Status UpgradeUnderLock(PostgresConnection& db, const std::string& name,
@@ -131,6 +141,17 @@ std::string SessionName(size_t format) {
   return fmt::format("tensorkeep format {} on {}", format, host.data());
 }
 
+std::string AwaitServers(PostgresConnection& db, std::optional<size_t> except,
+                         absl::Duration timeout) {
+  constexpr size_t kMostNamed = 10;
+  // The sessions of a server that has just stopped take a moment to end.
+  for (RetryTimer retries(timeout);;) {
+    const std::vector<std::string> servers = ConnectedServers(db, except);
+    if (servers.empty()) return "";
+    if (!retries.Wait()) return ShortList(servers, kMostNamed);
+  }
+}
+
 absl::Status UpgradePostgres(PostgresConnection& db, const std::string& name,
                              const PostgresOptions& options) {
   // A migration may take long, and so may the wait for another server's.
@@ -138,6 +159,7 @@ absl::Status UpgradePostgres(PostgresConnection& db, const std::string& name,
   db.Exists("SELECT pg_advisory_lock(?1)", {kAdvisoryLocks});
   absl::Status status = UpgradeUnderLock(db, name, options);
   db.Rollback();
+  if (status.ok()) CatchUpIds(db);
   db.Run("SELECT pg_advisory_unlock(?1)", {kAdvisoryLocks});
   status.Update(db.TakeError());
   return status;

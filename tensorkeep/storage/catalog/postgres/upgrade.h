@@ -11,6 +11,7 @@
 #include <cstdint>
 #include <string>
 
+#include <optional>
 #include "tensorkeep/storage/catalog/postgres/catalog.h"
 #include "tensorkeep/storage/catalog/postgres/connection.h"
 
@@ -22,6 +23,11 @@ inline constexpr int64_t kAdvisoryLocks = 0x544b4350'00000000;  // "TKCP"
 // What the sessions of a server of `format` on this host are called, so that an
 // upgrade can tell who is connected.
 std::string SessionName(size_t format);
+
+// Waits up to `timeout` for the other servers to disconnect, but for those of
+// the format `except`. Names those that have not; empty if all have.
+std::string AwaitServers(PostgresConnection& db, std::optional<size_t> except,
+                         absl::Duration timeout);
 
 // Works in one transaction, while other servers may be doing the same. It waits
 // up to the retry timeout for servers of another format to disconnect. Errors

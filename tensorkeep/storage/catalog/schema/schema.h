@@ -257,14 +257,27 @@ DROP TABLE IF EXISTS changes;
     name TEXT NOT NULL,
     tag TEXT NOT NULL,
     number INTEGER NOT NULL,
-    page INTEGER NOT NULL
+    page INTEGER NOT NULL,
+    size INTEGER NOT NULL
   ) STRICT;
 
   DROP TABLE IF EXISTS journal;
   CREATE TABLE journal (
-    sequence INTEGER PRIMARY KEY,
-    state BLOB NOT NULL
+    id INTEGER PRIMARY KEY,
+    sequence INTEGER NOT NULL,
+    token INTEGER NOT NULL,
+    oldest INTEGER NOT NULL,
+    base_size INTEGER NOT NULL,
+    added_size INTEGER NOT NULL,
+    stale_since INTEGER NOT NULL,
+    rewrite_start INTEGER NOT NULL,
+    rewrite_kind INTEGER NOT NULL,
+    rewrite_name TEXT NOT NULL,
+    rewrite_tag TEXT NOT NULL,
+    rewrite_number INTEGER NOT NULL,
+    rewrite_page INTEGER NOT NULL
   ) STRICT;
+  INSERT INTO journal VALUES (1, 0, 0, 0, 0, 0, 0, 0, 1, '', '', 0, 0);
 
   ALTER TABLE parts RENAME TO old_parts;
   CREATE TABLE parts (

@@ -6,37 +6,40 @@
 
 namespace tensorkeep {
 
-Subject Subject::From(const Row& row) {
-  return {static_cast<Kind>(row.Int(0)), row.Text(1), row.Text(2), row.Int(3),
-          row.Int(4)};
+Subject Subject::From(const Row& row, int column) {
+  return {static_cast<Kind>(row.Int(column)), row.Text(column + 1),
+          row.Text(column + 2), row.Int(column + 3), row.Int(column + 4)};
 }
 
-void NoteChanges(Transaction& txn, std::span<const Subject> subjects) {
+void NoteChanges(Transaction& txn, std::span<const SizedSubject> subjects) {
   using Kind = Subject::Kind;
   if (subjects.empty()) return;
   const Micros now = txn.now();
   txn.RunForEach(
-      "INSERT INTO changes VALUES (next_id(), ?1, ?2, ?3, ?4, ?5, ?6)",
-      subjects, [&](const Subject& one) {
+      "INSERT INTO changes VALUES (next_id(), ?1, ?2, ?3, ?4, ?5, ?6, ?7)",
+      subjects, [&](const SizedSubject& sized) {
+        const Subject& one = sized.subject;
         return std::tuple(now, static_cast<int>(one.kind),
                           std::string_view{one.name}, std::string_view{one.tag},
-                          one.number, one.page);
+                          one.number, one.page, sized.size);
       });
-  for (const Subject& one : subjects) {
+  for (const auto& [one, size] : subjects) {
     if (one.kind >= Kind::kVersion && one.kind <= Kind::kFollowingPins)
       txn.Announce(one.name);
   }
 }
 
 void NoteChange(Transaction& txn, const Subject& subject) {
-  NoteChanges(txn, {&subject, 1});
+  const SizedSubject sized{subject};
+  NoteChanges(txn, {&sized, 1});
 }
 
-std::vector<NotedChange> OldestChanges(Transaction& txn, int64_t limit) {
+std::vector<NotedChange> ChangesAfter(Transaction& txn, int64_t id,
+                                      int64_t limit) {
   return txn.All<NotedChange>(
-      "SELECT kind, name, tag, number, page, id, time FROM changes WHERE id > "
-      "0 ORDER BY id LIMIT ?1",
-      {limit});
+      "SELECT kind, name, tag, number, page, size, id, time FROM changes WHERE "
+      "id > ?1 ORDER BY id LIMIT ?2",
+      {id, limit});
 }
 
 bool HasChange(Transaction& txn, int64_t id) {

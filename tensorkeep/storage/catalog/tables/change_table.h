@@ -31,8 +31,8 @@ struct Subject {
     kInlineChunk = 10,  // `number` is its id.
   };
 
-  // From five columns in this order.
-  static Subject From(const Row& row);
+  // From five columns, in the order of the fields.
+  static Subject From(const Row& row, int column = 0);
 
   auto operator<=>(const Subject&) const = default;
 
@@ -43,22 +43,31 @@ struct Subject {
   int64_t page = 0;
 };
 
-// Whatever changes a subject's rows calls one of these in the same transaction.
-// They also announce the models that change.
-void NoteChanges(Transaction& txn, std::span<const Subject> subjects);
-void NoteChange(Transaction& txn, const Subject& subject);
-
-struct NotedChange {
-  static NotedChange From(const Row& row) {
-    return {Subject::From(row), row.Int(5), row.Int(6)};
+struct SizedSubject {
+  static SizedSubject From(const Row& row) {
+    return {Subject::From(row), row.Uint(5)};
   }
 
   Subject subject;
+  uint64_t size = 0;  // Of the page of a manifest, or of the chunk.
+};
+
+// Whatever changes a subject's rows calls one of these in the same transaction.
+// They also announce the models that change.
+void NoteChanges(Transaction& txn, std::span<const SizedSubject> subjects);
+void NoteChange(Transaction& txn, const Subject& subject);
+
+struct NotedChange : SizedSubject {
+  static NotedChange From(const Row& row) {
+    return {SizedSubject::From(row), row.Int(6), row.Int(7)};
+  }
+
   int64_t id = 0;
   Micros time = 0;
 };
 
-std::vector<NotedChange> OldestChanges(Transaction& txn, int64_t limit);
+std::vector<NotedChange> ChangesAfter(Transaction& txn, int64_t id,
+                                      int64_t limit);
 bool HasChange(Transaction& txn, int64_t id);
 // `ids` rise.
 void RemoveChanges(Transaction& txn, std::span<const int64_t> ids);

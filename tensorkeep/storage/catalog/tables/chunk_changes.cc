@@ -136,7 +136,7 @@ int64_t AddChunks(Transaction& txn, std::string_view space,
   std::vector<ListedChunk> damaged;
   std::vector<ChunkRow> rows;
   std::vector<std::string_view> bytes;
-  std::vector<Subject> inlined;
+  std::vector<SizedSubject> inlined;
   int64_t growth = 0;
   for (size_t i = 0; i < chunks.size(); ++i) {
     const NewChunk& chunk = chunks[i];
@@ -157,7 +157,8 @@ int64_t AddChunks(Transaction& txn, std::string_view space,
     bytes.push_back(chunk.bytes);
     if (chunk.place.pack == 0)
       inlined.push_back(
-          {.kind = Subject::Kind::kInlineChunk, .number = id->second});
+          {{.kind = Subject::Kind::kInlineChunk, .number = id->second},
+           chunk.ref.size});
   }
   InsertHolds(txn, holds);
 

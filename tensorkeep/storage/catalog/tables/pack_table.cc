@@ -64,6 +64,14 @@ std::pair<uint64_t, uint64_t> TotalsOfPacks(Transaction& txn) {
   return totals;
 }
 
+void InsertPackRows(Transaction& txn, std::span<const PackRow> packs) {
+  txn.RunForEach("INSERT INTO packs VALUES (?1, ?2, ?3, ?4, ?5, ?6, 0)", packs,
+                 [](const PackRow& pack) {
+                   return std::tie(pack.id, pack.name, pack.state,
+                                   pack.deadline, pack.size, pack.chunk_size);
+                 });
+}
+
 Pending<std::optional<int64_t>> InsertPack(Transaction& txn,
                                            const PackRow& pack) {
   return txn.Ask<int64_t>(
@@ -92,6 +100,13 @@ void AddLiveSize(Transaction& txn, int64_t pack, int64_t bytes) {
   if (pack == 0 || bytes == 0) return;
   txn.Run("UPDATE packs SET live_size = live_size + ?2 WHERE id = ?1",
           {pack, bytes});
+}
+
+void SaveStatesOfPacks(Transaction& txn, std::span<const PackRow> packs) {
+  txn.RunForEach("UPDATE packs SET state = ?2, deadline = ?3 WHERE id = ?1",
+                 packs, [](const PackRow& pack) {
+                   return std::tie(pack.id, pack.state, pack.deadline);
+                 });
 }
 
 void RenamePack(Transaction& txn, int64_t id, std::string_view name) {

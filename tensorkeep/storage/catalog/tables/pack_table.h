@@ -48,6 +48,8 @@ bool HasChunks(Transaction& txn, int64_t pack);
 // The count and the size of those that have been written.
 std::pair<uint64_t, uint64_t> TotalsOfPacks(Transaction& txn);
 
+// With their ids, and no live bytes.
+void InsertPackRows(Transaction& txn, std::span<const PackRow> packs);
 // Gives it an id, and returns that.
 Pending<std::optional<int64_t>> InsertPack(Transaction& txn,
                                            const PackRow& pack);
@@ -59,6 +61,8 @@ bool RetireAbandonedPack(Transaction& txn, int64_t id);
 
 // Does nothing for pack 0, which stands for the catalog.
 void AddLiveSize(Transaction& txn, int64_t pack, int64_t bytes);
+// Saves their `state` and `deadline`.
+void SaveStatesOfPacks(Transaction& txn, std::span<const PackRow> packs);
 void RenamePack(Transaction& txn, int64_t id, std::string_view name);
 
 // For when the writers of all pending packs are known to be dead.

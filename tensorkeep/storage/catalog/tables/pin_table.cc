@@ -91,7 +91,7 @@ void RemovePinsIn(Transaction& txn, std::string_view model, NumberRange range) {
 }
 
 void RemovePinsOf(Transaction& txn, std::span<const VersionRow> versions) {
-  std::vector<Subject> changed;
+  std::vector<SizedSubject> changed;
   txn.RunForEach(
       "DELETE FROM pins WHERE model = ?1 AND number = ?2 RETURNING model",
       versions,
@@ -99,7 +99,7 @@ void RemovePinsOf(Transaction& txn, std::span<const VersionRow> versions) {
         return std::tie(version.model, version.number);
       },
       {[&](size_t, const Row& row) {
-        changed.push_back({Subject::Kind::kPins, row.Text(0)});
+        changed.push_back({{Subject::Kind::kPins, row.Text(0)}});
       }});
   txn.Wait();
   NoteChanges(txn, changed);

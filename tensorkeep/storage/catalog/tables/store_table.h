@@ -15,6 +15,7 @@ struct StoreRow {
   uint64_t generation = 0;
   // Why nothing may be collected until the operator confirms; usually empty.
   std::string suspension;
+  bool missing = false;  // Only damage takes the row away.
 
   static StoreRow From(const Row& row) {
     return {row.Text(0), row.Uint(1), row.Text(2)};
@@ -23,7 +24,7 @@ struct StoreRow {
 
 inline StoreRow ReadStoreRow(Transaction& txn) {
   return txn.One<StoreRow>("SELECT id, generation, collection_held FROM store")
-      .value_or(StoreRow());
+      .value_or(StoreRow{.missing = true});
 }
 
 inline void SaveStoreRow(Transaction& txn, const StoreRow& row) {

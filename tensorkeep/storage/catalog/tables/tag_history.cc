@@ -174,7 +174,7 @@ void EndTagsOf(Transaction& txn, std::span<const VersionRow> gone) {
   std::ranges::copy_if(
       gone, std::back_inserter(expired),
       [](const VersionRow& version) { return version.expires != kNever; });
-  std::vector<Subject> forgotten;
+  std::vector<SizedSubject> forgotten;
   for (const char* sql :
        {"DELETE FROM tag_moves WHERE model = ?1 AND to_number = ?2 "
         "AND (SELECT 1 FROM versions WHERE model = ?1 AND number = "
@@ -189,7 +189,7 @@ void EndTagsOf(Transaction& txn, std::span<const VersionRow> gone) {
                    },
                    {[&](size_t, const Row& row) {
                      forgotten.push_back(
-                         {Subject::Kind::kMove, row.Text(0), "", row.Int(1)});
+                         {{Subject::Kind::kMove, row.Text(0), "", row.Int(1)}});
                    }});
   }
   txn.Wait();

@@ -17,8 +17,9 @@ auto KeyOfVersion(const VersionRow& version) {
 auto IdOfVersion(const VersionRow& version) { return std::tie(version.id); }
 
 void NoteVersions(Transaction& txn, std::span<const VersionRow> versions) {
-  std::vector<Subject> subjects(versions.size());
-  std::ranges::transform(versions, subjects.begin(), &VersionRow::subject);
+  std::vector<SizedSubject> subjects(versions.size());
+  for (size_t i = 0; i < versions.size(); ++i)
+    subjects[i] = {versions[i].subject()};
   NoteChanges(txn, subjects);
 }
 
@@ -279,16 +280,18 @@ int64_t CountEndedVersions(Transaction& txn, Micros horizon) {
 void InsertVersions(Transaction& txn,
                     std::span<const VersionWithManifest> versions) {
   std::map<std::string, int64_t> last;
-  std::vector<Subject> subjects;
+  std::vector<SizedSubject> subjects;
   for (const auto& [row, manifest] : versions) {
     const auto number = static_cast<int64_t>(row.number);
     last[row.model] = std::max(last[row.model], number);
     for (int64_t page = 0; page * kManifestPageBytes < manifest.size();
          ++page) {
       subjects.push_back(
-          {Subject::Kind::kManifestPage, row.model, "", number, page});
+          {{Subject::Kind::kManifestPage, row.model, "", number, page},
+           std::min(kManifestPageBytes,
+                    manifest.size() - page * kManifestPageBytes)});
     }
-    subjects.push_back(row.subject());
+    subjects.push_back({row.subject()});
   }
   RaiseLastNumbers(txn, {last.begin(), last.end()});
   InsertVersionRows(txn, versions);
@@ -330,7 +333,7 @@ std::vector<Micros> HideVersions(Transaction& txn, std::string_view model,
   const Micros end =
       grace == absl::ZeroDuration() ? 0 : After(txn.now(), grace);
   std::vector<Micros> ends;
-  std::vector<Subject> hidden;
+  std::vector<SizedSubject> hidden;
   txn.RunForEach(
       "UPDATE versions "
       "SET deleted = 1, ends = CASE WHEN ends < ?6 THEN ends ELSE ?6 END "
@@ -342,7 +345,7 @@ std::vector<Micros> HideVersions(Transaction& txn, std::string_view model,
       },
       {[&](size_t, const Row& row) {
         hidden.push_back(
-            {Subject::Kind::kVersion, std::string(model), "", row.Int(0)});
+            {{Subject::Kind::kVersion, std::string(model), "", row.Int(0)}});
         ends.push_back(row.Int(1));
       }});
   if (!ranges.empty()) txn.Wait();

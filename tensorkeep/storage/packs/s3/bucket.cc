@@ -154,13 +154,15 @@ absl::StatusOr<HttpResponse> S3Bucket::Put(const HttpRequest& request,
 
 // It pages by key, not by continuation token. A token may hold a '+', which
 // libcurl 8.14 to 8.18 signs wrongly.
-absl::StatusOr<std::map<std::string, uint64_t>> S3Bucket::List() {
+absl::StatusOr<std::map<std::string, uint64_t>> S3Bucket::List(
+    std::string_view folder) {
+  const std::string prefix = prefix_ + std::string(folder);
   std::map<std::string, uint64_t> sizes;
   for (std::string after;;) {
     // libcurl signs the query as it stands, so it must be sorted and encoded.
     const std::string url =
         fmt::format("{}/?delimiter=%2F&list-type=2&prefix={}{}", base_url_,
-                    UrlEncode(prefix_),
+                    UrlEncode(prefix),
                     after.empty() ? "" : "&start-after=" + UrlEncode(after));
     TK_ASSIGN_OR_RETURN(const HttpResponse response,
                         Retry({.url = url}, Digest::Of("")));
@@ -173,8 +175,8 @@ absl::StatusOr<std::map<std::string, uint64_t>> S3Bucket::List() {
                    Quote(options_.url));
     }
     for (const auto& [key, size] : page->objects) {
-      if (key > after && key.starts_with(prefix_)) {
-        sizes[key.substr(prefix_.size())] = size;
+      if (key > after && key.starts_with(prefix)) {
+        sizes[key.substr(prefix.size())] = size;
       }
     }
     if (!page->more) return sizes;

@@ -31,8 +31,11 @@ class S3Bucket {
   absl::StatusOr<HttpResponse> Send(std::string_view key, HttpRequest request,
                                     const Digest& body_hash = Digest::Of(""));
 
-  // The size of each key's object, less those in folders below the prefix.
-  absl::StatusOr<std::map<std::string, uint64_t>> List();
+  // The size of each object directly in `folder`, by its name there. `folder`
+  // is
+  // empty, or ends in a slash.
+  absl::StatusOr<std::map<std::string, uint64_t>> List(
+      std::string_view folder = "");
 
  private:
   S3Bucket(const S3Options& options, std::string ca_file,

@@ -19,6 +19,10 @@ namespace {
 
 std::string PackKey(const std::string& name) { return name + kPackSuffix; }
 
+std::string SegmentKey(std::string_view name) {
+  return fmt::format("{}/{}", kJournalFolder, name);
+}
+
 class S3PackWriter final : public PackWriter {
  public:
   S3PackWriter(S3Bucket& bucket, std::string key, File spool)
@@ -141,11 +145,7 @@ class S3PackStore final : public PackStore {
   }
 
   absl::Status Remove(const std::string& name) override {
-    const absl::Status status =
-        bucket_->Send(PackKey(name), {.method = HttpRequest::Method::kDelete})
-            .status();
-    return ReasonOf(status) == Reason::kFileNotFound ? absl::OkStatus()
-                                                     : status;
+    return Delete(PackKey(name));
   }
 
   absl::StatusOr<std::vector<std::string>> List() override {
@@ -176,14 +176,58 @@ class S3PackStore final : public PackStore {
   }
 
   absl::Status WriteMarker(std::string_view contents) override {
+    return Put(kMarkerName, contents);
+  }
+
+  absl::Status WriteSegment(const std::string& name,
+                            std::string_view contents) override {
+    return Put(SegmentKey(name), contents);
+  }
+
+  absl::StatusOr<std::string> ReadSegment(const std::string& name) override {
+    std::string contents;
+    // As a range, since only then is there no limit to its size.
+    const absl::StatusOr<HttpResponse> response = bucket_->Send(
+        SegmentKey(name),
+        {.range = "0-", .sink = [&](uint64_t at, std::string_view bytes) {
+           contents.replace(at, std::string::npos, bytes);
+         }});
+    const Reason reason = ReasonOf(response.status());
+    if (reason == Reason::kFileNotFound || reason == Reason::kInvalidSlice)
+      return Error(Reason::kDamagedData, "segment {} is missing or empty",
+                   name);
+    TK_RETURN_IF_ERROR(response.status());
+    return response->body.empty() ? contents : response->body;
+  }
+
+  absl::StatusOr<std::vector<std::string>> ListSegments() override {
+    TK_ASSIGN_OR_RETURN(const auto objects, bucket_->List(SegmentKey("")));
+    std::vector<std::string> names;
+    for (const auto& [name, size] : objects) {
+      if (!name.empty() && FromHex(name)) names.push_back(name);
+    }
+    return names;
+  }
+
+  absl::Status RemoveSegment(const std::string& name) override {
+    return Delete(SegmentKey(name));
+  }
+
+ private:
+  absl::Status Put(std::string_view key, std::string_view contents) {
     return bucket_
-        ->Send(kMarkerName,
-               {.method = HttpRequest::Method::kPut, .text = contents},
+        ->Send(key, {.method = HttpRequest::Method::kPut, .text = contents},
                Digest::Of(contents))
         .status();
   }
 
- private:
+  absl::Status Delete(std::string_view key) {
+    const absl::Status status =
+        bucket_->Send(key, {.method = HttpRequest::Method::kDelete}).status();
+    return ReasonOf(status) == Reason::kFileNotFound ? absl::OkStatus()
+                                                     : status;
+  }
+
   const std::unique_ptr<S3Bucket> bucket_;
   const std::string scratch_folder_;
 };
