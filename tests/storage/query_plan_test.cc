@@ -7,6 +7,7 @@
 #include "tensorkeep/storage/versions/events.h"
 #include "tensorkeep/storage/versions/pins.h"
 #include "tensorkeep/storage/versions/tags.h"
+#include "tensorkeep/storage/versions/usage.h"
 #include "tests/storage/rig.h"
 #include "tests/tensor/weights.h"
 
@@ -160,11 +161,14 @@ class PostgresPlanTest : public QueryPlanTest {
     const auto writer = Must(Writer(upload));
     ASSERT_OK(WritePiece(*writer, "file: 'big'", 2 * item, "a"));
     ASSERT_OK(writer->Finish());
-    const v1::PutRequest batch[] = {PutOf("m", Noise(9, item)),
-                                    PutOf("other", Noise(10, item))};
+    v1::PutRequest batch[] = {PutOf("m", Noise(9, item)),
+                              PutOf("other", Noise(10, item))};
+    batch[1].mutable_options()->set_keep_last(1);
     const v1::PutRequest* const requests[] = {&batch[0], &batch[1]};
     ASSERT_OK(PutVersions(store(), requests));
     ASSERT_OK(Purge(fmt::format("m@{}", NumberOf("m"))));
+    ASSERT_OK(ListPins(store()));
+    ASSERT_OK(GetStoreState(store()));
     clock.Advance(absl::Hours(2));
     ASSERT_OK(
         Collect(store(), {.journal_staleness = absl::InfiniteDuration()}));

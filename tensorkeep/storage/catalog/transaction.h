@@ -2,6 +2,8 @@
 //
 // Statements are string literals with parameters ?1, ?2, in the SQL that SQLite
 // and PostgreSQL share, with the function next_id(). They all stand in tables/.
+// A planner may turn a join round, and read a whole table. So where a query
+// follows each row to another, it uses a subquery or a LEFT JOIN.
 //
 // The engine may be across a network, so statements are queued, and all that is
 // queued is sent when a result is first needed. To save round trips, run one

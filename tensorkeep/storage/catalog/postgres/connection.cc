@@ -22,6 +22,8 @@ constexpr size_t kMaxQueuedBytes = 4 << 20;
 
 // - A plan that reads a whole table or index, as a hash or merge join does,
 //   would be kept long after the table had ceased to be small.
+// - Statistics do not show that one model has most of the rows. So the index
+//   that gives a query's order is always taken, however few rows it expects.
 // - A replica that hangs inside a transaction, or vanishes, loses its locks.
 // - A commit may only warn that no standby has it.
 // - The database's own choice of standbys to wait for is kept.
@@ -31,6 +33,8 @@ SET enable_seqscan = off;
   SET enable_hashjoin = off;
   SET enable_mergejoin = off;
   SET enable_material = off;
+  SET enable_bitmapscan = off;
+  SET enable_sort = off;
 SET jit = off;
 SET client_min_messages = warning;
 SET plan_cache_mode = force_generic_plan;

@@ -111,7 +111,7 @@ absl::Status UpgradeUnderLock(PostgresConnection& db, const std::string& name,
   }
   db.Script(
       "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL enable_seqscan = on; "
-      "SET LOCAL enable_hashjoin = on");
+      "SET LOCAL enable_hashjoin = on; SET LOCAL enable_sort = on");
   // Asked first, since the right to make a schema is needed even if it exists.
   if (!db.Exists("SELECT 1 FROM pg_namespace WHERE nspname = 'tensorkeep'")) {
     db.Script("CREATE SCHEMA tensorkeep");

@@ -91,7 +91,7 @@ Pending<std::vector<std::optional<int64_t>>> AskForADeltaOf(
 std::vector<Digest> DeltasOf(Transaction& txn, int64_t base) {
   std::vector<Digest> hashes;
   txn.Each(
-      "SELECT hash FROM deltas JOIN chunks ON id = delta "
+      "SELECT (SELECT hash FROM chunks WHERE id = delta) FROM deltas "
       "WHERE base = ?1 ORDER BY delta DESC",
       {base}, [&](const Row& row) { hashes.push_back(row.Hash(0)); });
   return hashes;
@@ -99,15 +99,16 @@ std::vector<Digest> DeltasOf(Transaction& txn, int64_t base) {
 
 std::vector<KeptBase> KeptBasesAfter(Transaction& txn, int64_t id, int limit) {
   return txn.All<KeptBase>(
-      "SELECT chunk, namespace FROM holds JOIN chunks ON id = chunk "
+      "SELECT chunk, (SELECT namespace FROM chunks WHERE id = chunk) FROM "
+      "holds "
       "WHERE held_by = ?1 AND chunk > ?2 ORDER BY chunk LIMIT ?3",
       {kCollectorHolder, id, limit});
 }
 
 int64_t SizeOfKeptBases(Transaction& txn) {
   return txn.IntOrZero(
-      "SELECT sum(stored_size) FROM holds CROSS JOIN chunks "
-      "WHERE held_by = ?1 AND id = chunk",
+      "SELECT sum((SELECT stored_size FROM chunks WHERE id = chunk)) "
+      "FROM holds WHERE held_by = ?1",
       {kCollectorHolder});
 }
 

@@ -49,9 +49,9 @@ void InsertFollowingPin(Transaction& txn, const Ref& followed,
 
 std::vector<v1::PinInfo> LivePins(Transaction& txn) {
   return ReadPins(txn, PinFrom,
-                  "SELECT p.* FROM pins p CROSS JOIN versions v "
-                  "WHERE v.model = p.model AND v.number = p.number "
-                  "AND deleted = 0 AND ends > ?1 ORDER BY p.model, p.number",
+                  "SELECT * FROM pins p WHERE (SELECT ends FROM versions WHERE "
+                  "model = p.model AND number = p.number AND deleted + 0 = 0) "
+                  "> ?1 ORDER BY model, number",
                   {txn.now()});
 }
 

@@ -116,6 +116,8 @@ int64_t LastMoveId(Transaction& txn, std::string_view model) {
                        {model});
 }
 
+// With "name = ?2", here and below, the index of all the model's moves would
+// give the order too, and could be chosen.
 std::vector<MoveRow> MovesAfter(Transaction& txn, const Ref& ref,
                                 uint64_t after, int limit) {
   if (ref.tag.empty()) {
@@ -125,16 +127,16 @@ std::vector<MoveRow> MovesAfter(Transaction& txn, const Ref& ref,
         {ref.model, after, limit});
   }
   return txn.All<MoveRow>(
-      "SELECT * FROM tag_moves "
-      "WHERE model = ?1 AND name = ?2 AND id > ?3 ORDER BY id LIMIT ?4",
+      "SELECT * FROM tag_moves WHERE model = ?1 AND name <= ?2 "
+      "AND (name, id) > (?2, ?3) ORDER BY name, id LIMIT ?4",
       {ref.model, ref.tag, after, limit});
 }
 
 std::vector<MoveRow> MovesBefore(Transaction& txn, const Ref& tag,
                                  int64_t before, int limit) {
   return txn.All<MoveRow>(
-      "SELECT * FROM tag_moves "
-      "WHERE model = ?1 AND name = ?2 AND id < ?3 ORDER BY id DESC LIMIT ?4",
+      "SELECT * FROM tag_moves WHERE model = ?1 AND name >= ?2 "
+      "AND (name, id) < (?2, ?3) ORDER BY name DESC, id DESC LIMIT ?4",
       {tag.model, tag.tag, before, limit});
 }
 
@@ -142,8 +144,9 @@ std::optional<MoveRow> PendingExpiry(Transaction& txn, const Ref& tag,
                                      Micros time) {
   std::optional<MoveRow> expiry;
   txn.Each(
-      "SELECT number, expires FROM tags JOIN versions USING (model, number) "
-      "WHERE model = ?1 AND name = ?2 AND deleted = 0 AND expires <= ?3",
+      "SELECT number, expires FROM versions WHERE model = ?1 "
+      "AND number = (SELECT number FROM tags WHERE model = ?1 AND name = ?2) "
+      "AND deleted + 0 = 0 AND expires <= ?3",
       {tag.model, tag.tag, time},
       [&](const Row& row) { expiry = ExpiryOf(tag, row.Uint(0), row.Int(1)); });
   return expiry;
@@ -159,10 +162,11 @@ void RecordExpiry(Transaction& txn, const Ref& tag, Micros time) {
 std::optional<uint64_t> TakeUndoableMove(Transaction& txn, const Ref& tag) {
   const std::optional<MoveRow> undone = txn.One<MoveRow>(
       "UPDATE tag_moves SET undoable = 0 WHERE model = ?1 AND name = ?2 AND "
-      "id = (SELECT id FROM tag_moves m WHERE model = ?1 AND name = ?2 AND "
-      "undoable = 1 AND coalesce((SELECT max(expires) FROM versions "
+      "id = (SELECT id FROM tag_moves m WHERE model = ?1 AND name BETWEEN ?2 "
+      "AND ?2 "
+      "AND undoable = 1 AND coalesce((SELECT max(expires) FROM versions "
       "WHERE model = ?1 AND number IN (m.from_number, m.to_number)), ?4) > ?3 "
-      "ORDER BY id DESC LIMIT 1) RETURNING *",
+      "ORDER BY name DESC, id DESC LIMIT 1) RETURNING *",
       {tag.model, tag.tag, txn.now(), kNever});
   if (!undone) return std::nullopt;
   NoteChange(txn, {Subject::Kind::kMove, tag.model, "", undone->id});

@@ -5,26 +5,28 @@ namespace tensorkeep {
 
 uint64_t TaggedNumber(Transaction& txn, const Ref& tag) {
   return txn.IntOrZero(
-      "SELECT number FROM tags JOIN versions USING (model, number) "
-      "WHERE model = ?1 AND name = ?2 AND deleted = 0 AND ends > ?3",
+      "SELECT number FROM tags t WHERE model = ?1 AND name = ?2 "
+      "AND (SELECT ends FROM versions v WHERE v.model = ?1 AND v.number = "
+      "t.number AND deleted + 0 = 0) > ?3",
       {tag.model, tag.tag, txn.now()});
 }
 
 std::vector<TagRow> TagsAfter(Transaction& txn, std::string_view model,
                               std::string_view name, int limit) {
   return txn.All<TagRow>(
-      "SELECT name, number FROM tags JOIN versions USING (model, number) "
-      "WHERE model = ?1 AND name > ?2 AND deleted = 0 AND ends > ?3 "
-      "ORDER BY name LIMIT ?4",
+      "SELECT name, number FROM tags t WHERE model = ?1 AND name > ?2 "
+      "AND (SELECT ends FROM versions v WHERE v.model = ?1 AND v.number = "
+      "t.number AND deleted + 0 = 0) > ?3 ORDER BY name LIMIT ?4",
       {model, name, txn.now(), limit});
 }
 
 std::optional<TagRow> FindTagIn(Transaction& txn, std::string_view model,
                                 NumberRange range) {
   return txn.One<TagRow>(
-      "SELECT name, number FROM tags JOIN versions USING (model, number) "
-      "WHERE model = ?1 AND number BETWEEN ?2 AND ?3 "
-      "AND deleted = 0 AND ends > ?4 LIMIT 1",
+      "SELECT name, number FROM tags t WHERE model = ?1 AND number BETWEEN ?2 "
+      "AND ?3 "
+      "AND (SELECT ends FROM versions v WHERE v.model = ?1 AND v.number = "
+      "t.number AND deleted + 0 = 0) > ?4 ORDER BY number LIMIT 1",
       {model, range.first, range.last, txn.now()});
 }
 

@@ -48,9 +48,9 @@ void ClearVersionFlags(Transaction& txn, std::span<const VersionRow> versions) {
 
 int64_t CountDamagedManifests(Transaction& txn) {
   return txn.IntOrZero(
-      "SELECT count(*) FROM version_marks m CROSS JOIN versions v "
-      "WHERE mark = ?1 AND v.model = m.model AND v.number = m.number "
-      "AND ends > ?2",
+      "SELECT count(*) FROM version_marks m WHERE mark = ?1 "
+      "AND (SELECT ends FROM versions WHERE model = m.model AND number = "
+      "m.number) > ?2",
       {VersionFlag::kDamagedManifest, txn.now()});
 }
 
@@ -107,10 +107,12 @@ int64_t CountQueuedForRecoding(Transaction& txn) {
 std::optional<VersionRow> NextToRecode(Transaction& txn, const VersionRow& last,
                                        Micros time) {
   return txn.One<VersionRow>(
-      "SELECT v.* FROM version_marks m CROSS JOIN versions v "
-      "WHERE mark = ?1 AND (m.model, m.number) > (?2, ?3) "
-      "AND v.model = m.model AND v.number = m.number AND ends > ?4 "
-      "ORDER BY m.model, m.number LIMIT 1",
+      "SELECT v.* FROM (SELECT model, number FROM version_marks m WHERE mark "
+      "<= ?1 AND (mark, model, number) > (?1, ?2, ?3) "
+      "AND (SELECT ends FROM versions WHERE model = m.model AND number = "
+      "m.number) > ?4 ORDER BY mark, model, number LIMIT 1) AS queued "
+      "LEFT JOIN versions v ON v.model = queued.model AND v.number = "
+      "queued.number",
       {VersionFlag::kToRecode, last.model, last.number, time});
 }
 

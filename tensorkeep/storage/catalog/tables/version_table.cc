@@ -24,14 +24,10 @@ void NoteVersions(Transaction& txn, std::span<const VersionRow> versions) {
 }
 
 // The inner query has an index that leaves out the deleted.
-std::optional<VersionRow> Newest(Transaction& txn, const std::string& model,
-                                 bool deleted, Micros time) {
-  return txn.One<VersionRow>(
-      "SELECT * FROM versions WHERE model = ?1 AND number = (SELECT number "
-      "FROM versions WHERE model = ?1 AND deleted = ?2 AND ends > ?3 "
-      "ORDER BY number DESC LIMIT 1)",
-      {model, deleted, time});
-}
+constexpr const char* kNewestVersion =
+    "SELECT * FROM versions WHERE model = ?1 AND number = (SELECT number "
+    "FROM versions WHERE model = ?1 AND deleted = ?2 AND ends > ?3 "
+    "ORDER BY number DESC LIMIT 1)";
 
 // Where it can, it compares times afterwards: asking for the time first would
 // take a round trip of its own.
@@ -45,10 +41,9 @@ std::optional<VersionRow> Lookup(Transaction& txn, const Ref& ref,
     if (found && ref.digest && found->digest != *ref.digest) found.reset();
   } else if (ref.digest) {
     found = txn.One<VersionRow>(
-        "SELECT * FROM versions "
-        "WHERE model = ?1 AND deleted = ?2 AND ends > ?3 AND number IN "
-        "(SELECT number FROM versions WHERE model = ?1 AND digest = ?4) "
-        "ORDER BY number DESC LIMIT 1",
+        "SELECT * FROM versions WHERE model = ?1 AND digest BETWEEN ?4 AND ?4 "
+        "AND deleted + 0 = ?2 AND ends > ?3 "
+        "ORDER BY digest DESC, number DESC LIMIT 1",
         {ref.model, deleted, txn.now(), *ref.digest});
   } else if (!ref.tag.empty()) {
     found = txn.One<VersionRow>(
@@ -56,9 +51,10 @@ std::optional<VersionRow> Lookup(Transaction& txn, const Ref& ref,
         "AND number = (SELECT number FROM tags WHERE model = ?1 AND name = ?2)",
         {ref.model, ref.tag});
   } else {
-    found = Newest(txn, ref.model, deleted, 0);
+    found = txn.One<VersionRow>(kNewestVersion, {ref.model, deleted, 0});
     if (found && found->ends <= txn.now())
-      found = Newest(txn, ref.model, deleted, txn.now());
+      found =
+          txn.One<VersionRow>(kNewestVersion, {ref.model, deleted, txn.now()});
   }
   if (found && (found->deleted != deleted || found->ends <= txn.now()))
     found.reset();
@@ -221,13 +217,22 @@ std::vector<VersionRow> VersionsBelow(Transaction& txn, std::string_view model,
 
 std::vector<VersionRow> NewestOfModels(Transaction& txn,
                                        const Scope::Range& range, int limit) {
-  return txn.All<VersionRow>(
-      "SELECT v.* FROM models m CROSS JOIN versions v "
-      "WHERE m.name >= ?1 AND m.name < ?2 AND v.model = m.name "
-      "AND v.number = (SELECT number FROM versions "
-      "WHERE model = m.name AND deleted = 0 AND ends > ?3 "
-      "ORDER BY number DESC LIMIT 1) ORDER BY m.name LIMIT ?4",
+  const std::vector<std::string> models = txn.All<std::string>(
+      "SELECT name FROM models WHERE name >= ?1 AND name < ?2 AND (SELECT "
+      "number FROM versions "
+      "WHERE model = name AND deleted = 0 AND ends > ?3 ORDER BY number DESC "
+      "LIMIT 1) > 0 ORDER BY name LIMIT ?4",
       {range.first, range.second, txn.now(), limit});
+  const Micros now = txn.now();
+  const auto found = txn.AskForEach<VersionRow>(
+      kNewestVersion, models, [&](const std::string& model) {
+        return std::tuple(std::string_view{model}, false, now);
+      });
+  std::vector<VersionRow> newest;
+  for (std::optional<VersionRow>& version : *found) {
+    if (version) newest.push_back(*std::move(version));
+  }
+  return newest;
 }
 
 std::vector<VersionAge> AgesBelow(Transaction& txn, std::string_view model,
