@@ -50,7 +50,7 @@ void Raise(const absl::Status& status) {
 
 void Flag::CancelThisThread() const { FlagOfThisThread() = is_set; }
 
-Call::Call(const CallArgs& args) : on_main_thread_(gettid() == getpid()) {
+Call::Call(const CallArgs& args) {
   if (!MayStartWork()) {
     RaiseFor("FORKED",
              "this process was forked from one that had used Tensorkeep, and "
@@ -88,11 +88,12 @@ void Call::RunHook(const Hook& hook) {
 }
 
 bool Call::Cancelled() {
-  if (!failure_ && on_main_thread_ &&
-      Clock::now() - last_signal_check_ >= kHookInterval) {
-    RunHook([] {
-      if (PyErr_CheckSignals() != 0) throw nb::python_error();
-    });
+  if (!failure_ && Clock::now() - last_signal_check_ >= kHookInterval) {
+    if (gettid() == getpid()) {  // Only the main thread handles signals.
+      RunHook([] {
+        if (PyErr_CheckSignals() != 0) throw nb::python_error();
+      });
+    }
     last_signal_check_ = Clock::now();
   }
   return failure_ != nullptr;

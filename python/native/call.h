@@ -99,7 +99,6 @@ class Call {
 
   client::CallOptions options_;
   nb::handle progress_;
-  bool on_main_thread_;
   PyThreadState* thread_ = nullptr;
   std::exception_ptr failure_;
   Clock::time_point last_signal_check_ = Clock::now();

@@ -41,7 +41,14 @@ nb::object QuantizationOrNone(const std::optional<Quantization>& q) {
 }  // namespace
 
 nb::object ResultType(const char* name) {
-  return nb::module_::import_("tensorkeep._types").attr(name);
+  // An import takes microseconds even of a loaded module, and sys.modules does
+  // not.
+  constexpr char kModule[] = "tensorkeep._types";
+  const nb::handle loaded =
+      PyDict_GetItemString(PyImport_GetModuleDict(), kModule);
+  return loaded.is_valid()
+             ? nb::object(loaded.attr(name))
+             : nb::object(nb::module_::import_(kModule).attr(name));
 }
 
 void SetKeyword(const char* name, const nb::object& value, nb::dict& keywords) {

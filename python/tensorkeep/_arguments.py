@@ -70,20 +70,24 @@ def optional_ref(ref: Ref | None) -> str:
 
 def dtype_text(dtype: object) -> str:
     """A dtype's name, from a str, or NumPy's or torch's own; empty for None."""
+    if dtype is None:
+        return ""
     if type_name(dtype) == "torch.dtype":
         return str(dtype).removeprefix("torch.")
     if isinstance(dtype, np.dtype | type):
         return str(np.dtype(dtype).name)
-    return optional_text(dtype, "dtype")
+    return text(dtype, "dtype")
 
 
 def device_text(device: object) -> str:
     """A device's name, from a str, a GPU's number or a torch.device; empty for None."""
+    if device is None:
+        return ""
     if type(device) is int:
         return f"cuda:{device}"
     if type_name(device) == "torch.device":
         return str(device)
-    return optional_text(device, "a device")
+    return text(device, "a device")
 
 
 def seconds(value: object, what: str) -> float:
@@ -124,9 +128,11 @@ def mapping(values: Mapping[str, _V], what: str) -> Mapping[str, _V]:
 
 
 def text_map(values: Mapping[str, str] | None, what: str) -> dict[str, str]:
+    if not values:
+        return {}
     return {
         text(key, f"a key of {what}"): text(value, f"{what}[{quote(key)}]")
-        for key, value in mapping(values or {}, what).items()
+        for key, value in mapping(values, what).items()
     }
 
 

@@ -119,14 +119,14 @@ class Client(Files, Inspection, Management, Policies):
         name = None if name is None else text(name, "name")
         placement = Placement(framework, device)
         with self._begin(timeout, ref, progress=progress) as call:
+            native = self._client()
             return _load.get(
-                self._client().reading(dtype_text(dtype)),
+                native if dtype is None else native.reading(dtype_text(dtype)),
                 ref_text(ref),
                 optional_text(set, "set"),
                 name,
                 placement,
                 call,
-                cast=dtype is not None,
             )
 
     @overload

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -127,14 +126,11 @@ def load(
     native: _native.Client,
     ref: str,
     weight_set: str,
-    names: Sequence[str | None] | None,
+    names: Sequence[str] | None,
     placement: Placement,
     call: Call,
 ) -> dict[Any, Any]:
-    """Loads the named blobs, or the whole state if `names` is None.
-
-    A name of None selects the version's only blob.
-    """
+    """Loads the named blobs, or the whole state if `names` is None."""
     if names is not None and not names:
         native.resolve(ref, call.quiet_args())
         return {}
@@ -175,22 +171,21 @@ def get(
     name: str | None,
     placement: Placement,
     call: Call,
-    *,
-    cast: bool,
 ) -> Any:
     if placement.device == HOST:
         # With no name, this fails or finds the structure blob if the version is a
         # nested state. The manifest is then needed to pick out its one array.
-        with suppress(*(InvalidRequestError, NotFoundError) if name is None else ()):
-            if placement.framework and not cast:
-                # With no need for metadata or notices, this is one round trip.
-                blob = native.get(ref, weight_set, (name, ()), call.args())
-                values = {blob[0]: placement.wrap(blob, "numpy")}
-            else:
-                values = load(native, ref, weight_set, [name], placement, call)
-            ((found, value),) = values.items()
-            if name is not None or found != BLOB_NAME:
-                return value
+        try:
+            metadata, (blob,), notices = native.load(
+                ref, weight_set, [name], call.args()
+            )
+        except (InvalidRequestError, NotFoundError):
+            if name is not None:
+                raise
+        else:
+            if name is not None or blob[0] != BLOB_NAME:
+                log_notices(notices)
+                return placement.wrap(blob, stored_kind(metadata))
     manifest = native.manifest(ref, weight_set, call.quiet_args())
     log_notices(manifest.notices)
     wanted = [(find_blob(manifest, name), stored_kind(manifest.metadata))]

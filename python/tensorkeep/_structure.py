@@ -273,7 +273,7 @@ def _decode(node: Any, array: Callable[[str, Kind], object]) -> Any:
 
 def stored_kind(metadata: Mapping[str, str]) -> Kind:
     word = metadata.get(KIND_KEY)
-    return next((kind for kind in _KINDS if kind == word), "numpy")
+    return word if word in _KINDS else "numpy"
 
 
 def _children(state: object) -> Iterator[tuple[str, object]]:
