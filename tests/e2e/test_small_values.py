@@ -7,6 +7,7 @@ import pytest
 
 import calls
 from calls import fails, get_number, put_number, put_request
+from harness import wait_until
 from samples import MIB, assert_same, floats, weights
 from stubs import pb
 
@@ -124,3 +125,52 @@ def test_an_answer_too_large_for_one_message_says_so(stub, model):
     assert (answer.too_large, answer.version, len(answer.blobs)) == (True, version, 0)
     tail = calls.get(stub, model, blobs=[calls.selector("w", slice(-3, None))])
     assert_same(tail["w"], array[-3:])
+
+
+def test_a_repeated_get_follows_every_change_to_its_ref(stub, model):
+    def expect(newest, tagged):
+        # The first of each pair resolves the ref, and the second may remember it.
+        for _ in range(2):
+            assert get_number(stub, model) == newest
+            assert get_number(stub, f"{model}:prod") == tagged
+
+    put_number(stub, f"{model}:prod", 1)
+    expect(1, 1)
+    put_number(stub, model, 2)
+    expect(2, 1)
+    stub.SetTag(pb.SetTagRequest(ref=f"{model}@2", tag="prod"))
+    expect(2, 2)
+    stub.UndoTag(pb.UndoTagRequest(ref=f"{model}:prod"))
+    expect(2, 1)
+    assert get_number(stub, f"{model}@2") == 2
+    stub.Delete(pb.DeleteRequest(ref=f"{model}@2"))
+    expect(1, 1)
+    with fails("NOT_FOUND", "VERSION_NOT_FOUND"):
+        get_number(stub, f"{model}@2")
+    stub.Restore(pb.RestoreRequest(ref=f"{model}@2"))
+    expect(2, 1)
+    stub.DeleteTag(pb.DeleteTagRequest(ref=f"{model}:prod"))
+    with fails("NOT_FOUND", "TAG_NOT_FOUND"):
+        get_number(stub, f"{model}:prod")
+
+
+def test_a_repeated_get_never_serves_an_expired_version(stub, model):
+    put_number(stub, model, 1)
+    put_number(stub, model, 2, options={"ttl": {"nanos": 300_000_000}})
+
+    def has_expired():
+        listed = stub.ListVersions(pb.ListVersionsRequest(model=model)).versions
+        assert get_number(stub, model) <= listed[0].number
+        return listed[0].number == 1
+
+    wait_until(has_expired, "the version has expired")
+
+
+def test_a_get_is_never_older_than_a_list_that_came_before(stub, model):
+    put_number(stub, model, 1)
+    request = pb.ListVersionsRequest(model=model, page_size=1)
+    with ThreadPoolExecutor(1) as pool:
+        puts = [pool.submit(put_number, stub, model, n) for n in range(2, 300)]
+        while not puts[-1].done():
+            listed = stub.ListVersions(request).versions[0].number
+            assert get_number(stub, model) >= listed
