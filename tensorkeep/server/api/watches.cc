@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "tensorkeep/base/backoff.h"
+#include "tensorkeep/base/digest.h"
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/storage/versions/events.h"
 
@@ -57,10 +58,9 @@ class Watches::Stream final : public Producer {
     const uint64_t round = all_.RoundOf(model_);
     if (!freshness_.HoldsIn(round)) {
       // The first message shares no read, so it has every earlier write.
-      auto answer = silence_ ? all_.FindAnswer(request_, round) : nullptr;
-      if (answer == nullptr) {
-        TK_ASSIGN_OR_RETURN(answer, all_.ReadAnswer(request_, round));
-      }
+      TK_ASSIGN_OR_RETURN(const auto answer,
+                          silence_ ? all_.SharedAnswer(request_, round)
+                                   : all_.ReadAnswer(request_, round));
       Remember(*answer);
       if (answer->news.cursor() != request_.cursor()) {
         out = answer->news;
@@ -159,12 +159,15 @@ void Watches::WakeStreams(const ChangeInbox::Models& changed) {
   }
 }
 
-std::shared_ptr<const Watches::Answer> Watches::FindAnswer(
+absl::StatusOr<std::shared_ptr<const Watches::Answer>> Watches::SharedAnswer(
     const v1::WatchRequest& request, uint64_t round) {
-  const absl::MutexLock lock(&mutex_);
-  const auto* found = answers_.Find({request.ref(), request.cursor()});
-  return found != nullptr && (*found)->freshness.HoldsIn(round) ? *found
-                                                                : nullptr;
+  const absl::MutexLock reading(
+      &reading_[Checksum(request.ref()) % reading_.size()]);
+  if (const absl::MutexLock lock(&mutex_);
+      const auto* found = answers_.Find({request.ref(), request.cursor()})) {
+    if ((*found)->freshness.HoldsIn(round)) return *found;
+  }
+  return ReadAnswer(request, round);
 }
 
 absl::StatusOr<std::shared_ptr<const Watches::Answer>> Watches::ReadAnswer(

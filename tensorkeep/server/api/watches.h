@@ -3,6 +3,7 @@
 #ifndef TENSORKEEP_SERVER_API_WATCHES_H_
 #define TENSORKEEP_SERVER_API_WATCHES_H_
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <memory>
@@ -52,15 +53,18 @@ class Watches {
   uint64_t RoundOf(const std::string& model);
   void WakeStreams(const ChangeInbox::Models& changed);
 
-  // Another watch's answer to the same request; null unless it still holds.
-  std::shared_ptr<const Answer> FindAnswer(const v1::WatchRequest& request,
-                                           uint64_t round);
+  // Another watch's answer to the same request if that still holds, or else
+  // ReadAnswer's.
+  absl::StatusOr<std::shared_ptr<const Answer>> SharedAnswer(
+      const v1::WatchRequest& request, uint64_t round);
   absl::StatusOr<std::shared_ptr<const Answer>> ReadAnswer(
       const v1::WatchRequest& request, uint64_t round);
 
   Store& store_;
   ChangeInbox inbox_;
   std::atomic<bool> stopped_ = false;
+  // Locked during a read, so that watches which wake together read once.
+  std::array<absl::Mutex, 61> reading_;
   absl::Mutex mutex_;
   uint64_t last_round_ ABSL_GUARDED_BY(mutex_) = 0;
   absl::flat_hash_map<std::string, Watched> watched_ ABSL_GUARDED_BY(mutex_);
