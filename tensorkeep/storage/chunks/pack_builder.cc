@@ -21,11 +21,11 @@ constexpr uint64_t kMinAdmittedBytes = 256 * kKiB;
 // A spare that is older has too little of its lease left.
 constexpr absl::Duration kMaxSpareAge = absl::Minutes(1);
 
-Pending<std::optional<int64_t>> RegisterPack(Transaction& txn,
-                                             const std::string& name) {
-  return InsertPack(txn, {.name = name,
-                          .state = "pending",
-                          .deadline = After(txn.now(), kPendingLease)});
+PackRow PendingPack(Transaction& txn, int64_t id, const std::string& name) {
+  return {.id = id,
+          .name = name,
+          .state = "pending",
+          .deadline = After(txn.now(), kPendingLease)};
 }
 
 std::string NewPackName() { return ToHex(RandomBytes(kPackNameBytes)); }
@@ -55,13 +55,16 @@ absl::Status PackBuilder::Commit(const Lock& lock, Catalog::Body record) {
   Spare spare{.name = NewPackName()};
   const auto seal = [&](Transaction& txn) {
     const Pending<int64_t> sealed = AskToSealPack(txn, id_, *size, chunk_size_);
+    const auto ids = txn.AskForIds(chunk_size_ >= kPackTargetBytes ? 1 : 0);
     const absl::Status recorded = record(txn);
     if (*sealed == 0)
       return Error(
           Reason::kInterrupted,
           "a pack was collected while it was being written; try again");
-    if (chunk_size_ >= kPackTargetBytes)
-      spare.id = RegisterPack(txn, spare.name)->value_or(0);
+    if (!ids->empty()) {
+      spare.id = ids->front();
+      InsertPack(txn, PendingPack(txn, spare.id, spare.name));
+    }
     return recorded;
   };
   error_ = size.ok() ? store_.catalog().Write(lock, seal) : size.status();
@@ -93,7 +96,9 @@ absl::Status PackBuilder::Begin() {
     // the catalog is old.
     TK_ASSIGN_OR_RETURN(
         id_, store_.catalog().Update(Lock::None(), [&](Transaction& txn) {
-          return RegisterPack(txn, name_)->value_or(0);
+          const int64_t id = txn.NextId();
+          InsertPack(txn, PendingPack(txn, id, name_));
+          return id;
         }));
   }
   TK_ASSIGN_OR_RETURN(writer_, store_.packs().Create(name_));

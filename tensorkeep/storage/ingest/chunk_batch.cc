@@ -71,8 +71,8 @@ absl::Status ChunkBatch::CommitForUpload(Transaction& txn,
     if (!entry.held) holdings.push_back({upload_->id, key.second});
   }
   Record(txn, upload_->space(), holdings, quota);
-  TK_RETURN_IF_ERROR(
-      RenewUpload(txn, upload_->token, store_.options().upload_lease));
+  const Pending<int64_t> renewed =
+      AskToRenewUpload(txn, upload_->token, store_.options().upload_lease);
   if (quota.healed() > 0) {
     // A repair commits no version, so nothing else would have them compressed.
     TK_ASSIGN_OR_RETURN(const Ref ref, Ref::Parse(upload_->ref));
@@ -80,7 +80,9 @@ absl::Status ChunkBatch::CommitForUpload(Transaction& txn,
   }
   if (intake_ == Intake::kDecoded)
     quota.ExcuseNewChunks(upload_->id, static_cast<int64_t>(upload_->size));
-  TK_RETURN_IF_ERROR(body(txn));
+  const absl::Status status = body(txn);
+  TK_RETURN_IF_ERROR(CheckRenewal(txn, upload_->token, renewed));
+  TK_RETURN_IF_ERROR(status);
   return quota.Check();
 }
 

@@ -49,7 +49,8 @@ class ChunkBatch {
   bool full() const;
 
   // These run `body` in a durable transaction, and start a new batch.
-  // For an upload, which must be open: its lease is renewed, it holds all the
+  // For an upload, which must be open, though `body` runs before that is known:
+  // its lease is renewed, it holds all the
   // chunks, and the quota and the disk are checked.
   absl::Status Commit(Catalog::Body body);
   absl::Status Commit() {

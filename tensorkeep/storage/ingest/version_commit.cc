@@ -132,6 +132,7 @@ absl::StatusOr<v1::CommitUploadResponse> VersionBuilder::Insert(
   TK_RETURN_IF_ERROR(batch_.Commit([&](Transaction& txn) {
     VersionInserter inserter(txn, store_, {version.row.model});
     TK_ASSIGN_OR_RETURN(const UploadRow upload, FindUpload(txn, upload_.token));
+    if (upload.result) return AlreadyCommitted(upload.token);
     if (upload.part_count != parts_.size()) {
       return Error(
           Reason::kInterrupted,

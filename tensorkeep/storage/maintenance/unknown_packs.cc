@@ -80,9 +80,15 @@ v1::CollectResponse ReportDifferences(const PackDifferences& found) {
 
 void SettleDifferences(Transaction& txn, const PackDifferences& found) {
   for (const auto& [id, name] : found.true_names) RenamePack(txn, id, name);
+  const Pending<std::vector<int64_t>> ids = txn.AskForIds(found.unknown.size());
+  std::vector<PackRow> rows;
   for (const auto& [name, size] : found.unknown) {
-    InsertPack(txn, {.name = name, .state = "retired", .size = size});
+    rows.push_back({.id = (*ids)[rows.size()],
+                    .name = name,
+                    .state = "retired",
+                    .size = size});
   }
+  InsertPackRows(txn, rows);
   ResumeCollection(txn);
 }
 

@@ -72,14 +72,6 @@ void InsertPackRows(Transaction& txn, std::span<const PackRow> packs) {
                  });
 }
 
-Pending<std::optional<int64_t>> InsertPack(Transaction& txn,
-                                           const PackRow& pack) {
-  return txn.Ask<int64_t>(
-      "INSERT INTO packs VALUES (next_id(), ?1, ?2, ?3, ?4, ?5, 0) RETURNING "
-      "id",
-      {pack.name, pack.state, pack.deadline, pack.size, pack.chunk_size});
-}
-
 Pending<int64_t> AskToSealPack(Transaction& txn, int64_t id, uint64_t size,
                                uint64_t chunk_size) {
   return txn.AskToChange(

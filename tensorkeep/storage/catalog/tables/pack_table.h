@@ -50,9 +50,9 @@ std::pair<uint64_t, uint64_t> TotalsOfPacks(Transaction& txn);
 
 // With their ids, and no live bytes.
 void InsertPackRows(Transaction& txn, std::span<const PackRow> packs);
-// Gives it an id, and returns that.
-Pending<std::optional<int64_t>> InsertPack(Transaction& txn,
-                                           const PackRow& pack);
+inline void InsertPack(Transaction& txn, const PackRow& pack) {
+  InsertPackRows(txn, {&pack, 1});
+}
 
 // These two do nothing unless the pack is pending. The first gives 1 if it was.
 Pending<int64_t> AskToSealPack(Transaction& txn, int64_t id, uint64_t size,

@@ -46,11 +46,20 @@ absl::Status AlreadyCommitted(const std::string& token) {
 
 absl::Status RenewUpload(Transaction& txn, const std::string& token,
                          absl::Duration lease) {
-  if (txn.Change("UPDATE uploads SET expires = ?3 "
-                 "WHERE token = ?1 AND expires + 0 > ?2 AND committed + 0 = 0",
-                 {token, txn.now(), After(txn.now(), lease)}) == 1) {
-    return absl::OkStatus();
-  }
+  return CheckRenewal(txn, token, AskToRenewUpload(txn, token, lease));
+}
+
+Pending<int64_t> AskToRenewUpload(Transaction& txn, const std::string& token,
+                                  absl::Duration lease) {
+  return txn.AskToChange(
+      "UPDATE uploads SET expires = ?3 "
+      "WHERE token = ?1 AND expires + 0 > ?2 AND committed + 0 = 0",
+      {token, txn.now(), After(txn.now(), lease)});
+}
+
+absl::Status CheckRenewal(Transaction& txn, const std::string& token,
+                          const Pending<int64_t>& renewed) {
+  if (*renewed == 1) return absl::OkStatus();
   TK_RETURN_IF_ERROR(FindUpload(txn, token).status());
   return AlreadyCommitted(token);
 }

@@ -45,6 +45,11 @@ absl::Status AlreadyCommitted(const std::string& token);
 // Extends the lease. Fails as FindUpload does, or with kUploadClosed.
 absl::Status RenewUpload(Transaction& txn, const std::string& token,
                          absl::Duration lease);
+// The same in two steps, between which other statements can be queued.
+Pending<int64_t> AskToRenewUpload(Transaction& txn, const std::string& token,
+                                  absl::Duration lease);
+absl::Status CheckRenewal(Transaction& txn, const std::string& token,
+                          const Pending<int64_t>& renewed);
 
 // The first `limit` open ones after `token`, in order of token. `visit` must
 // not use `txn`. Returns how many it visited.
