@@ -19,9 +19,6 @@ using Hashes = google::protobuf::RepeatedPtrField<std::string>;
 constexpr int kMaxChunksToHold = 1024;
 constexpr size_t kChunksPerLookUp = 4096;
 
-// The most that one byte of a manifest becomes, in lists that grow by doubling.
-constexpr uint64_t kMemoryPerManifestByte = 48;
-
 // Far above any real one, and far enough below the end of the range.
 constexpr uint64_t kMaxImportedNumber = uint64_t{1} << 48;
 
@@ -73,13 +70,16 @@ absl::StatusOr<Manifest> ReadSentManifest(
                       StoredRefs(store, space, digests));
   uint64_t size = 0;
   for (const ChunkRef& chunk : chunks) size += chunk.size;
-  TK_RETURN_IF_ERROR(reserve(size * kMemoryPerManifestByte));
+  // The bytes, and their encoding again; and what measuring them takes.
+  TK_RETURN_IF_ERROR(reserve(2 * size + MemoryToMeasure(size)));
   std::string bytes;
+  bytes.reserve(size);
   for (const ChunkRef& chunk : chunks) {
     TK_ASSIGN_OR_RETURN(const Bytes part,
                         ChunkReader(store).Read(space, chunk));
     bytes += part.view();
   }
+  TK_RETURN_IF_ERROR(reserve(MemoryToDecode(bytes)));
   absl::StatusOr<Manifest> manifest = DecodeManifest(bytes);
   if (ReasonOf(manifest.status()) != Reason::kDamagedData) return manifest;
   return Error(Reason::kInvalidRequest, "the version cannot be imported: {}",

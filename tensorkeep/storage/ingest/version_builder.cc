@@ -16,7 +16,7 @@
 namespace tensorkeep {
 namespace {
 
-constexpr uint64_t kMemoryPerPart = 2 * kKiB;
+constexpr uint64_t kMemoryPerPart = kKiB;
 constexpr uint64_t kMemoryPerPiece = 256;
 constexpr size_t kFilesReadAhead = 64;
 
@@ -50,10 +50,11 @@ absl::StatusOr<uint64_t> VersionBuilder::MemoryNeeded(Store& store,
                                                       const UploadRow& upload) {
   return store.catalog().Query([&](Transaction& txn) {
     const uint64_t pieces = CountPieces(txn, upload.id);
-    const uint64_t declared = SizeOfDeclarations(txn, upload.id);
-    // A varint can grow eightfold, and is in memory twice.
+    const auto [names, records] = SizesOfParts(txn, upload.id);
+    // A varint can grow eightfold, and is in memory twice. A name only has
+    // copies.
     return upload.part_count * kMemoryPerPart + pieces * kMemoryPerPiece +
-           declared * 16;
+           names * 4 + (records - std::min(records, names)) * 16;
   });
 }
 
@@ -222,6 +223,7 @@ absl::Status VersionBuilder::ReadParts(Transaction& txn) {
 absl::Status VersionBuilder::AddDirectBlobs() {
   SetEntry set{.name = std::string(kDirectSet)};
   absl::flat_hash_map<std::string_view, uint32_t> by_name;
+  manifest_.blobs.reserve(parts_.size() - files_.size());
   for (const Staged& staged : parts_) {
     const Part& part = staged.part;
     if (part.file) continue;

@@ -13,6 +13,21 @@ namespace {
 constexpr uint64_t kManifestFormat = 1;
 constexpr size_t kChecksumBytes = 8;
 
+// The most that one byte of a manifest becomes, in lists that grow by doubling.
+constexpr uint64_t kMemoryPerByte = 48;
+// What a blob of one tile and few numbers takes, apart from its text and
+// chunks.
+constexpr uint64_t kMemoryPerPlainBlob = 2 * sizeof(BlobEntry) + 256;
+constexpr size_t kMaxPlainRank = 8;
+constexpr size_t kMaxMeasuredBytes = 1 << 20;
+
+bool IsPlainBlob(const BlobEntry& blob) {
+  return blob.tiles.size() == 1 && blob.spec.lod.empty() &&
+         !blob.spec.quantization &&
+         std::max({blob.spec.shape.size(), blob.tiles.front().box.start.size(),
+                   blob.tiles.front().box.shape.size()}) <= kMaxPlainRank;
+}
+
 template <typename T>
 void WriteOptional(const std::optional<T>& value, RecordWriter& out) {
   out.Uint(value.has_value() ? 1 : 0);
@@ -317,6 +332,41 @@ absl::StatusOr<Manifest> DecodeManifest(std::string_view bytes) {
     return Error(Reason::kDamagedData, "its manifest is malformed");
   }
   return manifest;
+}
+
+// Real manifests take a fifth of the worst case, and are mostly blobs. So each
+// blob that is short is decoded alone, and looked at.
+uint64_t MemoryToDecode(std::string_view bytes) {
+  uint64_t memory = 0;
+  const auto measure = [&](absl::FunctionRef<bool(RecordReader&)> is_plain) {
+    const std::string_view window = bytes.substr(0, kMaxMeasuredBytes);
+    RecordReader in(window);
+    const bool plain = is_plain(in);
+    if (!in.ok()) return false;
+    const uint64_t size = window.size() - in.rest().size();
+    memory += plain ? kMemoryPerPlainBlob + 3 * size : kMemoryPerByte * size;
+    bytes.remove_prefix(size);
+    return true;
+  };
+  uint64_t blobs = 0;
+  bool more = measure([&](RecordReader& in) {
+    in.Uint();
+    in.Map();
+    blobs = in.Uint();
+    return false;
+  });
+  for (; more && blobs > 0; --blobs) {
+    more = measure([](RecordReader& in) {
+      BlobEntry blob;
+      ReadBlob(in, blob);
+      return IsPlainBlob(blob);
+    });
+  }
+  return memory + kMemoryPerByte * bytes.size();
+}
+
+uint64_t MemoryToMeasure(size_t size) {
+  return kMemoryPerByte * std::min(size, kMaxMeasuredBytes);
 }
 
 }  // namespace tensorkeep

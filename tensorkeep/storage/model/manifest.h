@@ -103,6 +103,10 @@ std::string EncodeManifest(const Manifest& manifest);
 
 // kDamagedData or kNewerFormat.
 absl::StatusOr<Manifest> DecodeManifest(std::string_view bytes);
+// The most memory that DecodeManifest takes for `bytes`, whatever they are. It
+// takes at most MemoryToMeasure itself.
+uint64_t MemoryToDecode(std::string_view bytes);
+uint64_t MemoryToMeasure(size_t size);
 
 void WriteSpec(const BlobSpec& spec, RecordWriter& out);
 BlobSpec ReadSpec(RecordReader& in);

@@ -176,7 +176,7 @@ absl::StatusOr<std::string> StoreFolder::SetCatalogAside() const {
 absl::Status StoreFolder::DiscardCatalog() const {
   if (!has_local_catalog()) return EmptySchema(options_.postgres);
   const std::string catalog = lock_.path() + kCatalogFile;
-  for (const char* suffix : {"", "-wal", "-shm"}) {
+  for (const char* suffix : {"", "-wal", "-shm", "-synced"}) {
     if (unlink((catalog + suffix).c_str()) != 0 && errno != ENOENT)
       return ErrnoError("remove", catalog + suffix);
   }

@@ -293,6 +293,7 @@ DROP TABLE IF EXISTS changes;
   DROP TABLE old_parts;
   CREATE UNIQUE INDEX parts_by_key ON parts ((upload + 0), key);
 
+  CREATE INDEX open_uploads_in_order ON uploads (token) WHERE committed = 0;
   CREATE INDEX untidy_uploads ON uploads (id) WHERE committed = 2;
   CREATE INDEX IF NOT EXISTS packs_state_deadline_idx ON packs (state, deadline);
 CREATE INDEX IF NOT EXISTS packs_id_idx ON packs (id)

@@ -265,11 +265,13 @@ absl::Status ForEachPartFrom(Transaction& txn, int64_t upload,
                     {upload, Binary{key}, more, kSmallPartBytes}, visit);
 }
 
-int64_t SizeOfDeclarations(Transaction& txn, int64_t upload) {
-  return txn.IntOrZero(
-      "SELECT sum(length(declaration) + length(plan)) FROM parts "
-      "WHERE upload = ?1",
-      {upload});
+PartSizes SizesOfParts(Transaction& txn, int64_t upload) {
+  return txn
+      .One<PartSizes>(
+          "SELECT sum(length(key)), sum(length(declaration) + length(plan)) "
+          "FROM parts WHERE upload = ?1",
+          {upload})
+      .value_or(PartSizes());
 }
 
 int64_t SaveCuts(Transaction& txn, int64_t upload, int64_t part,

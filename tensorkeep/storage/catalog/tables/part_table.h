@@ -65,8 +65,14 @@ absl::Status ForEachPartFrom(Transaction& txn, int64_t upload,
                              const std::string& key, int64_t more,
                              PartVisitor visit);
 
-// The bytes that its declarations and cuts take in the catalog.
-int64_t SizeOfDeclarations(Transaction& txn, int64_t upload);
+// The bytes that an upload's parts take in the catalog.
+struct PartSizes {
+  static PartSizes From(const Row& row) { return {row.Uint(0), row.Uint(1)}; }
+
+  uint64_t keys = 0;
+  uint64_t records = 0;  // Declarations, which repeat the keys, and cuts.
+};
+PartSizes SizesOfParts(Transaction& txn, int64_t upload);
 
 // Cuts are a hint that saves cutting again at the commit.
 int64_t SaveCuts(Transaction& txn, int64_t upload, int64_t part,
