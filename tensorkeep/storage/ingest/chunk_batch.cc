@@ -20,6 +20,10 @@ constexpr size_t kBytesPerRemoteLookUp = 16 * kMiB;
 constexpr size_t kMaxWaitingBytes = 64 * kMiB;
 std::atomic<size_t> waiting_in_process = 0;
 
+absl::Status HopeFailed() {
+  return absl::AlreadyExistsError("a chunk is stored already");
+}
+
 }  // namespace
 
 absl::StatusOr<ChunkRef> ChunkBatch::Add(std::string_view space, Bytes bytes) {
@@ -50,6 +54,13 @@ absl::Status ChunkBatch::Commit(Catalog::Body body) {
 }
 
 absl::Status ChunkBatch::Commit(const Lock& lock, Catalog::Body body) {
+  // Most small puts are new. Hoping so saves a transaction to look them up.
+  if (error_.ok() && upload_ == nullptr && !needs_pack()) {
+    hoping_ = true;
+    const absl::Status status = store_.catalog().Write(lock, body);
+    hoping_ = false;
+    if (status != HopeFailed()) return status;
+  }
   if (error_.ok())
     error_ = needs_pack() ? Spill() : SortWaiting(/*for_pack=*/false).status();
   if (error_.ok() && upload_ != nullptr)
@@ -70,7 +81,7 @@ absl::Status ChunkBatch::CommitForUpload(Transaction& txn,
   for (const auto& [key, entry] : entries_) {
     if (!entry.held) holdings.push_back({upload_->id, key.second});
   }
-  Record(txn, upload_->space(), holdings, quota);
+  TK_RETURN_IF_ERROR(Record(txn, upload_->space(), holdings, quota));
   const Pending<int64_t> renewed =
       AskToRenewUpload(txn, upload_->token, store_.options().upload_lease);
   if (quota.healed() > 0) {
@@ -86,9 +97,9 @@ absl::Status ChunkBatch::CommitForUpload(Transaction& txn,
   return quota.Check();
 }
 
-void ChunkBatch::Record(Transaction& txn, std::string_view space,
-                        std::span<const Holding> holdings,
-                        QuotaGuard& quota) const {
+absl::Status ChunkBatch::Record(Transaction& txn, std::string_view space,
+                                std::span<const Holding> holdings,
+                                QuotaGuard& quota) const {
   std::vector<NewChunk> chunks;
   chunks.reserve(holdings.size());
   for (const auto& [holder, hash] : holdings) {
@@ -98,7 +109,9 @@ void ChunkBatch::Record(Transaction& txn, std::string_view space,
     if (entry.lost) SetDamaged(txn, *entry.lost, true);
     chunks.push_back({holder, entry.ref, entry.place, entry.bytes.view()});
   }
-  quota.AllowHealing(AddChunks(txn, space, chunks));
+  const AddedChunks added = AddChunks(txn, space, chunks);
+  quota.AllowHealing(added.growth);
+  return added.all_new || !hoping_ ? absl::OkStatus() : HopeFailed();
 }
 
 void ChunkBatch::Waiting::Add(Entries::pointer item) {

@@ -56,7 +56,8 @@ class ChunkBatch {
   absl::Status Commit() {
     return Commit([](Transaction&) { return absl::OkStatus(); });
   }
-  // For puts, whose `body` must Record the chunks, and check the quota.
+  // For puts, whose `body` must Record the chunks, and check the quota. The
+  // batch is then of no more use.
   absl::Status Commit(const Lock& lock, Catalog::Body body);
 
   // What Commit may add to the catalog.
@@ -71,8 +72,10 @@ class ChunkBatch {
     Digest hash;
   };
   // Makes each holder hold a chunk that was added. `quota` is that of `space`.
-  void Record(Transaction& txn, std::string_view space,
-              std::span<const Holding> holdings, QuotaGuard& quota) const;
+  // The body must return its error, after which it runs again.
+  absl::Status Record(Transaction& txn, std::string_view space,
+                      std::span<const Holding> holdings,
+                      QuotaGuard& quota) const;
 
  private:
   struct Entry {
@@ -131,6 +134,8 @@ class ChunkBatch {
   Waiting waiting_;
   int64_t new_bytes_ = 0;  // In the pack, of chunks that the namespace lacked.
   bool over_quota_ = false;
+  // Whether a commit is being tried before any stored copy has been read back.
+  bool hoping_ = false;
   absl::Status error_;
 };
 

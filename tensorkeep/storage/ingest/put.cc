@@ -118,7 +118,7 @@ absl::Status InsertPuts(Transaction& txn, Store& store, const ChunkBatch& batch,
     for (const auto& [chunk, bytes] : put.chunks)
       holdings.push_back({(*ids)[i], chunk.hash});
   }
-  batch.Record(txn, space, holdings, quota);
+  TK_RETURN_IF_ERROR(batch.Record(txn, space, holdings, quota));
 
   for (const size_t i : fresh) {
     StagedPut& put = *puts[i];

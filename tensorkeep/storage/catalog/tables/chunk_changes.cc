@@ -123,8 +123,8 @@ FoundChunks HoldSoundChunks(Transaction& txn, int64_t holder,
   return rows;
 }
 
-int64_t AddChunks(Transaction& txn, std::string_view space,
-                  std::span<const NewChunk> chunks) {
+AddedChunks AddChunks(Transaction& txn, std::string_view space,
+                      std::span<const NewChunk> chunks) {
   std::vector<Digest> hashes(chunks.size());
   std::ranges::transform(chunks, hashes.begin(),
                          [](const NewChunk& chunk) { return chunk.ref.hash; });
@@ -137,7 +137,7 @@ int64_t AddChunks(Transaction& txn, std::string_view space,
   std::vector<ChunkRow> rows;
   std::vector<std::string_view> bytes;
   std::vector<SizedSubject> inlined;
-  int64_t growth = 0;
+  AddedChunks added;
   for (size_t i = 0; i < chunks.size(); ++i) {
     const NewChunk& chunk = chunks[i];
     const std::optional<ChunkRow>& old = (*stored)[i];
@@ -145,10 +145,11 @@ int64_t AddChunks(Transaction& txn, std::string_view space,
     const auto [id, first] =
         ids.try_emplace(chunk.ref.hash, old ? old->id : (*new_ids)[i]);
     holds.push_back({chunk.holder, id->second});
+    added.all_new = added.all_new && !old;
     if (!first || (old && !old->damaged)) continue;
     if (old) {
       damaged.push_back({*old, std::string(space)});
-      growth += chunk.ref.size - static_cast<int64_t>(old->stored_size);
+      added.growth += chunk.ref.size - static_cast<int64_t>(old->stored_size);
     }
     rows.push_back({.id = id->second,
                     .ref = chunk.ref,
@@ -166,7 +167,7 @@ int64_t AddChunks(Transaction& txn, std::string_view space,
   InsertChunks(txn, space, rows, [&](size_t i) { return bytes[i]; });
 
   NoteChanges(txn, inlined);
-  return growth;
+  return added;
 }
 
 void InsertChunks(Transaction& txn, std::string_view space,

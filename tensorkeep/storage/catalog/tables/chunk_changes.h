@@ -26,10 +26,14 @@ struct NewChunk {
 };
 
 // Holds each chunk. Unless the namespace has a sound copy, it is recorded as
-// lying at its place. A chunk may be given many times. Returns how much larger
-// the new copies are than the damaged ones that they replace.
-int64_t AddChunks(Transaction& txn, std::string_view space,
-                  std::span<const NewChunk> chunks);
+// lying at its place. A chunk may be given many times.
+struct AddedChunks {
+  // How much larger the new copies are than the damaged ones that they replace.
+  int64_t growth = 0;
+  bool all_new = true;  // Whether the namespace had none of them.
+};
+AddedChunks AddChunks(Transaction& txn, std::string_view space,
+                      std::span<const NewChunk> chunks);
 
 // Inserts rows that have their ids, and neither holds nor bases. `bytes_of`
 // gives what a chunk in the catalog has.
