@@ -6,6 +6,7 @@ import random
 import re
 import shutil
 import struct
+from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import numpy as np
@@ -169,19 +170,21 @@ def test_damage_to_the_catalog_in_one_process(damage, full, seed, report):
     """Runs tests/storage/flips_test.cc, which needs no server for each trial."""
     if not full:
         pytest.skip("CTest runs the short form")
-    counts = collections.Counter()
-    for batch in range(10 if damage == "AFlippedBit" else 1):
-        settings = {
-            "TENSORKEEP_TEST_FLIPS": 500,
-            "TENSORKEEP_TEST_SEED": 10 * seed + batch,
-        }
+
+    def run_batch(batch):
+        settings = {"FLIPS": 500, "SEED": 10 * seed + batch}
         result = run(
             [BIN / "storage_test", f"--gtest_filter=SqliteFlipsTest.{damage}"],
-            env=ENV | {name: str(value) for name, value in settings.items()},
+            env=ENV | {f"TENSORKEEP_TEST_{k}": str(v) for k, v in settings.items()},
         )
         assert result.returncode == 0, result.stdout[-4000:]
-        for outcome, count in re.findall(r"figure: (.*): (\d+)", result.stdout):
-            counts[outcome] += int(count)
+        return result.stdout
+
+    with ThreadPoolExecutor(2) as pool:
+        text = "".join(pool.map(run_batch, range(10 if damage == "AFlippedBit" else 1)))
+    counts = collections.Counter()
+    for outcome, count in re.findall(r"figure: (.*): (\d+)", text):
+        counts[outcome] += int(count)
     assert counts
     report("outcomes", dict(counts))
 
