@@ -157,7 +157,7 @@ class CatalogReviewer {
 absl::StatusOr<std::vector<absl::Status>> ReviewCatalog(
     Catalog& catalog, const CancelCheck& cancel_check) {
   CatalogReviewer reviewer(catalog, cancel_check);
-  const absl::Status ended = reviewer.FindDamage();
+  absl::Status ended = reviewer.FindDamage();
   std::vector<absl::Status> damage;
   for (const std::string& fault : reviewer.faults()) {
     damage.push_back(MarkCatalogDamaged(catalog, fault));

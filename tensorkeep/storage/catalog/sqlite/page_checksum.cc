@@ -15,21 +15,21 @@ constexpr size_t kPageContentBytes = kSqlitePageBytes - kPageChecksumBytes;
 // Where SQLite's header says how many bytes of each page are reserved.
 constexpr size_t kReservedCountOffset = 20;
 
-uint64_t PageChecksum(const char* page, uint64_t number) {
-  return Checksum(std::string_view(page, kPageContentBytes)) ^ number;
+uint64_t PageChecksum(std::string_view page, uint64_t number) {
+  return Checksum(page.substr(0, kPageContentBytes)) ^ number;
 }
 
 }  // namespace
 
 void SetPageChecksum(SqlitePage& page, uint64_t number) {
-  const uint64_t checksum = PageChecksum(page.data(), number);
+  const uint64_t checksum = PageChecksum({page.data(), page.size()}, number);
   std::memcpy(&page[kPageContentBytes], &checksum, sizeof checksum);
 }
 
 bool PageMatchesChecksum(std::string_view page, uint64_t number) {
   uint64_t stored = 0;
   std::memcpy(&stored, &page[kPageContentBytes], sizeof stored);
-  return stored == PageChecksum(page.data(), number);
+  return stored == PageChecksum(page, number);
 }
 
 bool LacksPageChecksums(SqlitePage first) {

@@ -71,7 +71,7 @@ absl::StatusOr<int64_t> CopyWhatIsReadable(const ContentTable& table,
   to.Script(fmt::format("DELETE FROM {}", table.name));
   int64_t lost = 0;
   for (const int64_t owner : to.Ints(table.list_owners)) {
-    const absl::Status copied = copier.Copy(table.select_by_owner, {owner});
+    absl::Status copied = copier.Copy(table.select_by_owner, {owner});
     if (copied.ok()) continue;
     if (ReasonOf(copied) != Reason::kDamagedData) return copied;
     ++lost;
@@ -98,7 +98,7 @@ absl::StatusOr<int64_t> RewriteCatalog(SqliteConnection& from,
   int64_t lost = 0;
   for (const std::string& table : tables) {
     TableCopier copier(from, to, table);
-    const absl::Status copied =
+    absl::Status copied =
         copier.Copy(from.Keep(fmt::format("SELECT * FROM \"{}\"", table)));
     if (!copied.ok()) {
       const auto* const contents = std::ranges::find_if(
