@@ -12,7 +12,7 @@ import calls
 from backups import check_restored, flip, packs_in, purge, push, restored
 from calls import fails
 from catalogs import renew_checksums, run_sql
-from harness import BIN, Server, run
+from harness import BIN, Server, run, server_command
 from samples import MIB, folder_hashes, hashes, noise
 from stubs import pb, service
 
@@ -74,19 +74,14 @@ def test_a_store_that_lost_its_catalog(source, backup, tmp_path):
     source.stop()
     for path in source.data_dir.glob("catalog.sqlite*"):
         path.unlink()
-    source.start()
-    assert "catalog was lost" in refusal(source, backup)
+    assert "catalog is missing" in refusal(source.start(), backup)
 
-    # A new folder takes what there is.
-    (notice,) = source.cli_json("backup", tmp_path / "new")["notices"]
-    assert "lost or restored" in notice
-    assert check_restored(tmp_path / "new") == {}
-
-    # Neither confirming nor outgrowing the old catalog makes it that one.
-    source.cli("gc", "--confirm-catalog")
-    for seed in range(3):
-        push(source, "m", seed)
-    assert "catalog was lost" in refusal(source, backup)
+    # A recovered catalog may lack the last writes that the backup has.
+    source.stop()
+    assert run([*server_command(source.data_dir), "--recover"]).returncode == 0
+    assert "catalog was lost" in refusal(source.start(), backup)
+    source.cli("backup", tmp_path / "new")
+    assert check_restored(tmp_path / "new") == source.versions
 
 
 def test_a_store_that_was_restored_from_an_older_backup(source, backup, tmp_path):
