@@ -159,6 +159,8 @@ Methods BindApi(const Backends& backends, const Gate& gate,
   add("Put", kWrite, Unary<&Writes::Put>);
   add("BatchPut", kWrite, Unary<&Writes::BatchPut>);
   add("Get", kRead, Unary<Get>);
+  methods["Get"].at_once =
+      std::get<Method::Unary>(Bind(backends, kRead, Unary<GetAtOnce>).handler);
   add("BatchGet", kRead, Unary<BatchGet>);
 
   add("BeginUpload", kWrite, Unary<&Writes::BeginUpload>);

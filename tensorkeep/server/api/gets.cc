@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <utility>
 #include <vector>
 
 #include "tensorkeep/base/error.h"
@@ -5,12 +7,18 @@
 #include "tensorkeep/rpc/convert.h"
 #include "tensorkeep/server/api/handlers.h"
 #include "tensorkeep/server/formats/selection.h"
+#include "tensorkeep/server/memory/resident_chunks.h"
 
 namespace tensorkeep {
 namespace {
 
 // Room for a blob's protobuf tags, lengths and checksum.
 constexpr size_t kFramingBytes = 32;
+
+// A larger answer would hold up the other calls of its thread for longer than a
+// hand-off takes. The items are blobs, or entries of metadata.
+constexpr uint64_t kMaxBytesAtOnce = 64 * kKiB;
+constexpr size_t kMaxItemsAtOnce = 32;
 
 absl::Status TooLarge(const std::string& ref) {
   return Error(Reason::kTooLargeForUnary,
@@ -20,12 +28,9 @@ absl::Status TooLarge(const std::string& ref) {
 }
 
 // Subtracts the size of the response from `room`, which it must fit.
-absl::StatusOr<v1::GetResponse> GetWithin(VersionOpener& opener,
-                                          const v1::GetRequest& request,
-                                          uint64_t& room) {
-  TK_ASSIGN_OR_RETURN(
-      OpenedVersion opened,
-      opener.OpenBlobs(request.ref(), request.set(), request.blobs()));
+absl::StatusOr<v1::GetResponse> GetFrom(OpenedVersion opened,
+                                        const v1::GetRequest& request,
+                                        uint64_t& room) {
   TK_ASSIGN_OR_RETURN(
       std::vector<Selected> selected,
       Select(opened.indexed(), *opened.set, request.blobs(), request.dtype()));
@@ -67,7 +72,39 @@ absl::StatusOr<v1::GetResponse> GetWithin(VersionOpener& opener,
   return response;
 }
 
+absl::StatusOr<v1::GetResponse> GetWithin(VersionOpener& opener,
+                                          const v1::GetRequest& request,
+                                          uint64_t& room) {
+  TK_ASSIGN_OR_RETURN(
+      OpenedVersion opened,
+      opener.OpenBlobs(request.ref(), request.set(), request.blobs()));
+  return GetFrom(std::move(opened), request, room);
+}
+
 }  // namespace
+
+absl::StatusOr<v1::GetResponse> GetAtOnce(VersionOpener& opener,
+                                          const v1::GetRequest& request) {
+  // A cast looks at every name in the set, and a slice may touch many chunks.
+  const auto is_sliced = [](const v1::BlobSelector& blob) {
+    return !blob.slice().empty();
+  };
+  if (!request.dtype().empty() ||
+      std::ranges::any_of(request.blobs(), is_sliced))
+    return NotInMemory();
+  TK_ASSIGN_OR_RETURN(OpenedVersion opened,
+                      opener.OpenInMemory(request.ref(), request.set()));
+  if (request.blobs().empty() && opened.set->blobs.size() > kMaxItemsAtOnce)
+    return NotInMemory();
+  if (request.describe() &&
+      opened.indexed().metadata().size() > kMaxItemsAtOnce)
+    return NotInMemory();
+  uint64_t room = kMaxBytesAtOnce;
+  TK_ASSIGN_OR_RETURN(v1::GetResponse response,
+                      GetFrom(std::move(opened), request, room));
+  if (response.too_large()) return NotInMemory();
+  return response;
+}
 
 absl::StatusOr<v1::GetResponse> Get(VersionOpener& opener,
                                     const v1::GetRequest& request) {

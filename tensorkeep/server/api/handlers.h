@@ -18,6 +18,9 @@ namespace tensorkeep {
 // gets.cc: reads that fit one message.
 absl::StatusOr<v1::GetResponse> Get(VersionOpener& opener,
                                     const v1::GetRequest& request);
+// Get, as a Method::at_once. It fails unless the answer is small and in memory.
+absl::StatusOr<v1::GetResponse> GetAtOnce(VersionOpener& opener,
+                                          const v1::GetRequest& request);
 absl::StatusOr<v1::BatchGetResponse> BatchGet(
     VersionOpener& opener, const v1::BatchGetRequest& request);
 

@@ -127,6 +127,17 @@ Method::Unary Behind(const Door& door, const Method::Unary& handler) {
   };
 }
 
+// It logs no refusal, since the handler that runs next will.
+Method::Unary QuietlyBehind(const Door& door, const Method::Unary& at_once) {
+  return [door, at_once](const Message& request, Message& response,
+                         CallContext& context) {
+    TK_ASSIGN_OR_RETURN(const auto token, door.gate.Identify(context.peer));
+    Access access(door.store, *token);
+    TK_RETURN_IF_ERROR(door.rule.check(access, request));
+    return at_once(request, response, context);
+  };
+}
+
 Method::Produce Behind(const Door& door, const Method::Produce& handler) {
   return [door, handler](const Message& request,
                          CallContext& context) -> ProducerOr {
@@ -161,6 +172,8 @@ Methods Guard(const Methods& methods, const Rules& rules, Store& store,
     method.identify = [door](const CallContext& context) {
       return door.Identify(context).status();
     };
+    if (found->second.at_once)
+      method.at_once = QuietlyBehind(door, found->second.at_once);
     std::visit(
         [&](const auto& handler) { method.handler = Behind(door, handler); },
         found->second.handler);

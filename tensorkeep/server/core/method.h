@@ -118,6 +118,11 @@ struct Method {
   // Authenticates the caller, before its request is read or admitted. It must
   // not block. Empty if the method needs no token.
   std::function<absl::Status(const CallContext&)> identify = nullptr;
+
+  // For a unary read: a first try, on the thread that moves the messages, which
+  // saves two hand-offs. It must not block. If it fails, it must leave the
+  // response empty, and the handler runs as usual. May be empty.
+  Unary at_once = nullptr;
 };
 
 // Returns kInterrupted if `stopping`, which ends long work at shutdown.

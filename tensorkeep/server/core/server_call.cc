@@ -87,6 +87,10 @@ absl::Status ServerCall::RunUnary(const Message& request, Message& response) {
                                                         context_);
 }
 
+bool ServerCall::RunAtOnce(const Message& request, Message& response) {
+  return route_.method.at_once(request, response, context_).ok();
+}
+
 ProducerOr ServerCall::OpenProducer(const Message& request, size_t wire_bytes) {
   TK_RETURN_IF_ERROR(permit_.ReserveStreamRequest(request, wire_bytes));
   const LogFields fields = Fields();

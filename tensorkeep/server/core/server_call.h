@@ -69,6 +69,10 @@ class ServerCall {
   absl::Status Feed(Consumer& consumer, const Message& head,
                     std::span<const InPiece> pieces) const;
 
+  // Tries Method::at_once, and returns whether it has answered. If not, go on
+  // to RunUnary. The route must have one. It does not block.
+  bool RunAtOnce(const Message& request, Message& response);
+
   // Reserves memory for an encoded unary response, and counts it as sent.
   absl::Status AdmitResponse(size_t bytes);
 

@@ -4,12 +4,15 @@
 #include <utility>
 
 #include "tensorkeep/base/error.h"
+#include "tensorkeep/base/limits.h"
 #include "tensorkeep/rpc/grpc/wire.h"
 
 namespace tensorkeep {
 namespace {
 
 using google::protobuf::Message;
+
+constexpr size_t kMaxRequestBytesAtOnce = kKiB;
 
 // Parses and frees the call's buffer.
 absl::StatusOr<std::unique_ptr<Message>> TakeRequest(GrpcCall& call) {
@@ -29,6 +32,24 @@ absl::Status Respond(GrpcCall& call) {
   TK_RETURN_IF_ERROR(call.core().RunUnary(*request, *response));
   call.buffer() = Serialize(*response);
   return call.core().AdmitResponse(call.buffer().Length());
+}
+
+// As Respond, but on the polling thread. Returns false, and leaves the request
+// where it is, if the call needs its lane.
+bool RespondAtOnce(GrpcCall& call) {
+  const Route& route = call.core().route();
+  const size_t request_bytes = call.buffer().Length();
+  if (!route.method.at_once || request_bytes > kMaxRequestBytesAtOnce)
+    return false;
+  const std::unique_ptr<Message> request(route.request_type->New());
+  const std::unique_ptr<Message> response(route.response_type->New());
+  if (!Parse(call.buffer(), *request).ok() ||
+      !call.core().RunAtOnce(*request, *response)) {
+    return false;
+  }
+  route.metrics->Received(request_bytes);
+  call.buffer() = Serialize(*response);
+  return true;
 }
 
 // Puts the next response in the call's buffer. The first time, it opens
@@ -62,8 +83,13 @@ absl::Status Consume(GrpcCall& call, Consumer& consumer) {
 }
 
 Detached ServeUnary(std::shared_ptr<GrpcCall> call) {
-  co_await call->ToLane();
-  const absl::Status status = Respond(*call);
+  absl::Status status;
+  if (RespondAtOnce(*call)) {
+    status = call->core().AdmitResponse(call->buffer().Length());
+  } else {
+    co_await call->ToLane();
+    status = Respond(*call);
+  }
   co_await call->Finish(status);
 }
 

@@ -14,9 +14,9 @@
 
 namespace tensorkeep {
 
-// Polling threads only move messages; handlers run in their lanes. A call that
-// would exceed a limit is refused with kOverloaded, and one whose peer stalls
-// is cancelled.
+// Polling threads move messages, and answer small gets from memory; handlers
+// that may block run in their lanes. A call that would exceed a limit is
+// refused with kOverloaded, and one whose peer stalls is cancelled.
 class GrpcFrontEnd {
  public:
   // `routes`, `admission` and `metrics` must outlive the result. kIoError if it

@@ -24,11 +24,17 @@ absl::StatusOr<Bytes> FetchFromGpu(const Buffer& from, const ChunkRef& ref) {
 
 ResidentChunks::ResidentChunks(Caches& caches, ChunkSource& store,
                                int64_t version, Keep keep)
-    : host_(caches.host()), store_(store), version_(version), keep_(keep) {
+    : host_(caches.host()), store_(&store), version_(version), keep_(keep) {
   for (DeviceCache* cache : caches.All()) {
     for (const auto& image : cache->ImagesOf(version))
       places_.push_back({cache, image});
   }
+}
+
+ResidentChunks::ResidentChunks(DeviceCache& host, int64_t version)
+    : host_(host), store_(nullptr), version_(version), keep_(Keep::kNo) {
+  for (const auto& image : host.ImagesOf(version))
+    places_.push_back({&host, image});
 }
 
 absl::StatusOr<Bytes> ResidentChunks::Read(std::string_view space,
@@ -42,7 +48,8 @@ absl::StatusOr<Bytes> ResidentChunks::Read(std::string_view space,
   }
   if (std::optional<Bytes> bytes = host_.FindChunk(space, ref.hash))
     return *std::move(bytes);
-  TK_ASSIGN_OR_RETURN(Bytes bytes, store_.Read(space, ref));
+  if (store_ == nullptr) return NotInMemory();
+  TK_ASSIGN_OR_RETURN(Bytes bytes, store_->Read(space, ref));
   if (keep_ == Keep::kYes) host_.AddChunk(space, ref.hash, bytes);
   return bytes;
 }
@@ -60,7 +67,7 @@ void ResidentChunks::Expect(std::string_view space,
       absent.push_back(ref);
     }
   }
-  store_.Expect(space, absent);
+  if (store_ != nullptr) store_->Expect(space, absent);
 }
 
 std::optional<Bytes> ResidentChunks::ReadFrom(const Place& place,

@@ -15,6 +15,9 @@
 
 namespace tensorkeep {
 
+// What a read fails with if it may not block, and would have to.
+inline absl::Status NotInMemory() { return absl::UnavailableError(""); }
+
 // Tries the version's images, then the host's cached chunks, then the store.
 // Thread-safe. It pins no image, but the bytes that it returns keep their image
 // allocated for as long as they live.
@@ -26,9 +29,14 @@ class ResidentChunks final : public ChunkSource {
   ResidentChunks(Caches& caches, ChunkSource& store, int64_t version,
                  Keep keep);
 
+  // Tries only the host's memory, and then fails with NotInMemory().
+  ResidentChunks(DeviceCache& host, int64_t version);
+
   absl::StatusOr<Bytes> Read(std::string_view space,
                              const ChunkRef& ref) override;
-  bool is_remote() const override { return store_.is_remote(); }
+  bool is_remote() const override {
+    return store_ != nullptr && store_->is_remote();
+  }
   void Expect(std::string_view space, std::span<const ChunkRef> refs) override;
 
  private:
@@ -40,7 +48,7 @@ class ResidentChunks final : public ChunkSource {
   std::optional<Bytes> ReadFrom(const Place& place, const ChunkRef& ref) const;
 
   DeviceCache& host_;
-  ChunkSource& store_;
+  ChunkSource* const store_;  // May be null.
   const int64_t version_;
   const Keep keep_;
   std::vector<Place> places_;

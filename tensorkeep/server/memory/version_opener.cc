@@ -1,5 +1,6 @@
 #include "tensorkeep/server/memory/version_opener.h"
 
+#include <optional>
 #include <vector>
 
 #include "tensorkeep/base/error.h"
@@ -40,7 +41,7 @@ absl::StatusOr<OpenedVersion> VersionOpener::OpenSet(std::string_view ref,
 absl::StatusOr<OpenedVersion> VersionOpener::OpenBlobs(
     std::string_view ref, const std::string& set,
     const google::protobuf::RepeatedPtrField<v1::BlobSelector>& selectors) {
-  TK_ASSIGN_OR_RETURN(const VersionRow row, ResolveVersion(store_, ref));
+  TK_ASSIGN_OR_RETURN(const VersionRow row, refs_.Resolve(ref));
   std::shared_ptr<const ManifestIndex> indexed = indexes_.Find(KeyOf(row));
   if (indexed == nullptr &&
       BlobDirectory::IsWorthHaving(row.blob_count + row.file_count, row.size)) {
@@ -56,6 +57,20 @@ absl::StatusOr<OpenedVersion> VersionOpener::OpenBlobs(
   OpenedVersion opened = Assemble(row, std::move(indexed));
   TK_ASSIGN_OR_RETURN(opened.set, opened.indexed().FindSet(set));
   return opened;
+}
+
+absl::StatusOr<OpenedVersion> VersionOpener::OpenInMemory(
+    const std::string& ref, const std::string& set) {
+  const std::optional<VersionRow> row = refs_.Find(ref);
+  if (!row) return NotInMemory();
+  std::shared_ptr<const ManifestIndex> indexed = indexes_.Find(KeyOf(*row));
+  if (indexed == nullptr) return NotInMemory();
+  TK_ASSIGN_OR_RETURN(const SetEntry* found, indexed->FindSet(set));
+  auto chunks = std::make_shared<ResidentChunks>(caches_.host(), row->id);
+  return OpenedVersion{row->ToProto(),
+                       std::make_unique<VersionReader>(
+                           store_, std::move(chunks), std::move(indexed)),
+                       found};
 }
 
 void VersionOpener::SaveDirectorySoon(const v1::Version& version) {

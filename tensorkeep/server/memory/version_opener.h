@@ -18,6 +18,7 @@
 #include "tensorkeep/server/core/object_cache.h"
 #include "tensorkeep/server/memory/caches.h"
 #include "tensorkeep/storage/versions/blob_directory.h"
+#include "tensorkeep/storage/versions/recent_refs.h"
 #include "tensorkeep/storage/versions/version_reader.h"
 #include "tensorkeep/v1/read.pb.h"
 
@@ -31,12 +32,13 @@ struct OpenedVersion {
   const SetEntry* set = nullptr;  // Open leaves it null.
 };
 
-// A ref is resolved in the catalog every time, so that no cache can serve a
-// deleted version or a moved tag. Thread-safe. It must outlive its readers.
+// A ref is resolved in the catalog every time, or else by RecentRefs, so that
+// no cache can serve a deleted version or a moved tag. Thread-safe. It must
+// outlive its readers.
 class VersionOpener {
  public:
   VersionOpener(Store& store, Caches& caches)
-      : store_(store), caches_(caches), chunks_(store) {}
+      : store_(store), caches_(caches), chunks_(store), refs_(store) {}
   ~VersionOpener() { stopping_ = true; }
 
   // Fails as ResolveVersion and ManifestIndex::Load do.
@@ -52,6 +54,11 @@ class VersionOpener {
   absl::StatusOr<OpenedVersion> OpenBlobs(
       std::string_view ref, const std::string& set,
       const google::protobuf::RepeatedPtrField<v1::BlobSelector>& selectors);
+
+  // As OpenSet, but neither it nor its reader blocks: they fail with
+  // NotInMemory() if the host's memory lacks what they need.
+  absl::StatusOr<OpenedVersion> OpenInMemory(const std::string& ref,
+                                             const std::string& set);
 
   // If the version is large, saves its BlobDirectory in the background.
   // Otherwise the first read that misses one does so.
@@ -83,6 +90,7 @@ class VersionOpener {
   Store& store_;
   Caches& caches_;
   ChunkReader chunks_;
+  RecentRefs refs_;
 
   // Locked while a manifest loads, so that parallel streams load it once.
   std::array<absl::Mutex, 61> loading_;

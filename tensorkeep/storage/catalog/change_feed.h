@@ -3,9 +3,13 @@
 #ifndef TENSORKEEP_STORAGE_CATALOG_CHANGE_FEED_H_
 #define TENSORKEEP_STORAGE_CATALOG_CHANGE_FEED_H_
 
+#include <array>
+#include <atomic>
+#include <cstdint>
 #include <functional>
 #include <list>
 #include <memory>
+#include <optional>
 #include <string_view>
 #include "absl/synchronization/mutex.h"
 
@@ -27,7 +31,20 @@ class ChangeFeed {
 
   void Publish(std::string_view model);
 
+  // For an engine that is not shared, and commits one transaction at a time:
+  // call this before readers can see the change, and Publish after.
+  void Foretell(std::string_view model) { StampOf(model) |= 1; }
+
+  // On such an engine, a read that began after a stamp was taken is up to date
+  // for as long as the model has that stamp. nullopt while a change is being
+  // committed. It does not block.
+  std::optional<uint64_t> Stamp(std::string_view model);
+
  private:
+  std::atomic<uint64_t>& StampOf(std::string_view model);
+
+  // Odd while a change is being committed. Models share them.
+  std::array<std::atomic<uint64_t>, 4096> stamps_{};
   absl::Mutex mutex_;
   std::list<Listener> listeners_ ABSL_GUARDED_BY(mutex_);
 };

@@ -171,6 +171,7 @@ class SqliteCatalog final : public Catalog {
     if (db.last_id != last_id) {
       db.Run("UPDATE store SET last_id = ?1", {db.last_id});
     }
+    for (const std::string& model : db.announced) feed().Foretell(model);
     const absl::Time start = absl::Now();
     db.Run("COMMIT");
     db.Rollback();
