@@ -8,6 +8,7 @@ import re
 import sys
 from pathlib import Path
 
+import distance
 import growth
 import ingest
 import many_parts
@@ -40,6 +41,7 @@ BENCHMARKS = {
     "ingest": ingest.measure,
     "python": python_client.measure,
     "replicas": scale.measure,
+    "distance": distance.measure,
     "compression": compression,
 }
 

@@ -77,6 +77,15 @@ groups:
           summary: "The catalog of {{ $labels.instance }} is damaged or missing, and takes no writes."
           runbook: docs/reference/operations.md#tensorkeepcatalogdamaged
 
+      - alert: TensorkeepJournalBehind
+        expr: tensorkeep_journal_lag_seconds > 10 or tensorkeep_journal_complete == 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "If the catalog of {{ $labels.instance }} were lost, a recovery would miss changes."
+          runbook: docs/reference/operations.md#tensorkeepjournalbehind
+
       - alert: TensorkeepCatalogFailing
         expr: |
           (tensorkeep_catalog_readable == 0 or tensorkeep_catalog_writable == 0)

@@ -161,6 +161,27 @@ tests:
         exp_samples:
           - { labels: '{instance="damaged"}', value: 1 }
 
+  - name: TensorkeepJournalBehind
+    interval: 1m
+    input_series:
+      - series: 'tensorkeep_journal_lag_seconds{instance="stuck"}'
+        values: 11+60x20
+      - series: 'tensorkeep_journal_lag_seconds{instance="busy"}'
+        values: 2x20
+      - series: 'tensorkeep_journal_complete{instance="no room"}'
+        values: 0x20
+      - series: 'tensorkeep_journal_complete{instance="upgraded"}'
+        values: 0x5 1x15
+    promql_expr_test:
+      - eval_time: 14m
+        expr: &JournalBehind count by (instance) (ALERTS{alertname="TensorkeepJournalBehind", alertstate="firing"})
+        exp_samples: []
+      - eval_time: 16m
+        expr: *JournalBehind
+        exp_samples:
+          - { labels: '{instance="stuck"}', value: 1 }
+          - { labels: '{instance="no room"}', value: 1 }
+
   - name: TensorkeepCatalogFailing
     interval: 1m
     input_series:

@@ -16,7 +16,6 @@ SQLITE_ONLY = [
     "OpenTest.*",
     "QueryPlanTest.*",
     "RetentionTest.NoQuery*",
-    "ScrubTest.AnInlineChunkThatTheCatalogCannotRead*",
     "SmallDiskTest.*",
     "Sqlite/*",
     "Sqlite*Test.*",

@@ -4,6 +4,7 @@
 #include <random>
 #include "tensorkeep/storage/catalog/postgres/replacement.h"
 #include "tensorkeep/storage/maintenance/retention.h"
+#include "tensorkeep/storage/maintenance/scrub.h"
 #include "tensorkeep/storage/versions/events.h"
 #include "tensorkeep/storage/versions/pins.h"
 #include "tensorkeep/storage/versions/quotas.h"
@@ -293,6 +294,37 @@ TEST_F(JournalTest, ASoundCatalogMendsItsJournal) {
   fs::remove(SegmentPaths().back());
   PutAndFlush("m", "c");
   EXPECT_EQ(LoseAndRecover().version_count, 3);
+}
+
+TEST_F(JournalTest, TheScrubMendsWhatOnlyARecoveryWouldMiss) {
+  const std::string data = Noise(kPacked, 1);
+  PutAndFlush("m", data);
+  FlipBit(PackPaths().front(), fs::file_size(PackPaths().front()) - 30);
+  FlipBit(SegmentPaths().back(), 100);
+  std::vector<std::string> notices;
+  ASSERT_OK(Scrub(
+      store(),
+      {.pace = [](uint64_t) { return absl::OkStatus(); },
+       .found =
+           [](const ScrubDamage& damage) { ADD_FAILURE() << damage.cause; },
+       .noticed =
+           [&](const std::string& notice) { notices.push_back(notice); }}));
+  EXPECT_THAT(notices, ElementsAre(HasSubstr("no sound index"),
+                                   HasSubstr("of the journal is damaged")));
+  ASSERT_OK(AdvanceJournal());
+  EXPECT_THAT(LoseAndRecover().losses, IsEmpty());
+  EXPECT_THAT(Read("m"), Gives(data));
+}
+
+TEST_F(JournalTest, ACatalogThatHasLostARowDoesNotReplaceItsJournal) {
+  if (!on_postgres()) GTEST_SKIP() << "tests/cluster runs this";
+  PutAndFlush("lost", "a");
+  PutAndFlush("purged", "b");
+  ASSERT_OK(Purge("purged@1"));
+  Sql("DELETE FROM versions WHERE model = 'default/lost'");
+  EXPECT_THAT(Collect(store(), {}), Fails(Reason::kDamagedData, "--recover"));
+  ASSERT_OK(Recover());
+  EXPECT_THAT(Read("lost"), Gives("a"));
 }
 
 TEST_F(JournalTest, AChunkWhosePackIsGoneIsHealedByPushingIt) {

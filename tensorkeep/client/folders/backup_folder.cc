@@ -270,6 +270,12 @@ absl::StatusOr<uint64_t> BackupFolder::Publish(
   for (const BackupItem& item : items) {
     if (BackupItem::IsPack(item.path)) TK_RETURN_IF_ERROR(Place(item));
   }
+  // A server that was run here left a journal, which is not the new catalog's.
+  std::error_code error;
+  std::filesystem::remove_all(packs_.path() + "/journal", error);
+  if (error)
+    return Error(Reason::kIoError, "cannot remove {}: {}",
+                 Quote(packs_.path() + "/journal"), error.message());
   TK_RETURN_IF_ERROR(packs_.Sync());
   TK_RETURN_IF_ERROR(Place(catalog));
   TK_RETURN_IF_ERROR(root_.Sync());

@@ -33,8 +33,7 @@ void LogScrubDamage(const ScrubDamage& damage) {
 }
 
 void LogScrubNotice(const std::string& fault) {
-  Log(LogLevel::kWarning,
-      "the scrub found a fault in the catalog that harms no version: {}",
+  Log(LogLevel::kWarning, "the scrub found a fault that harms no version: {}",
       fault);
 }
 

@@ -1,4 +1,4 @@
 # The port for Prometheus and for probes.
 tensorkeep_library(server_monitor
-  PUBLIC tensorkeep::server_memory PkgConfig::prometheus
+  PUBLIC tensorkeep::journal tensorkeep::server_memory PkgConfig::prometheus
   PRIVATE tensorkeep::storage_maintenance PkgConfig::microhttpd)

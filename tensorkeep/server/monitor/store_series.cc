@@ -16,7 +16,7 @@ constexpr SamplerOptions kScanningReading{.rest_factor = 100};
 // Probes with an empty transaction, which does no I/O but is refused like any.
 absl::Status TryEmptyWrite(Store& store) {
   const absl::Status status = store.catalog().Write(
-      Lock::All(), [](Transaction&) { return absl::OkStatus(); },
+      Lock::None(), [](Transaction&) { return absl::OkStatus(); },
       Catalog::Sync::kLazy);
   return ReasonOf(status) == Reason::kDiskFull ? absl::OkStatus() : status;
 }
@@ -140,7 +140,8 @@ StoreSeries::StoreSeries(Store& store, Caches& caches,
       scrub_interval_(scrub_interval),
       state_([&store] { return GetStoreState(store); }, kQuickReading),
       totals_([&store] { return GetStoreStats(store); }, kScanningReading),
-      write_([&store] { return TryEmptyWrite(store); }, kQuickReading) {}
+      write_([&store] { return TryEmptyWrite(store); }, kQuickReading),
+      journal_([&store] { return ReadJournalHealth(store); }, kQuickReading) {}
 
 void StoreSeries::AddTo(Scrape& scrape) {
   const auto deadline = SampleClock::now() + kScrapeWait;
@@ -155,6 +156,14 @@ void StoreSeries::AddTo(Scrape& scrape) {
   }
   scrape.Add("tensorkeep_catalog_damaged",
              "1 if the catalog is damaged or missing.", !CatalogDamage().ok());
+  if (const auto journal = journal_.Get(deadline); journal && journal->ok()) {
+    scrape.Add("tensorkeep_journal_complete",
+               "1 if the catalog can be rebuilt from the packs.",
+               (*journal)->complete);
+    scrape.Add("tensorkeep_journal_lag_seconds",
+               "The age of the oldest change that the journal lacks.",
+               absl::ToDoubleSeconds((*journal)->lag));
+  }
   if (const auto totals = totals_.Get(deadline); totals && totals->ok()) {
     AddTotalSeries(**totals, scrape);
   }

@@ -8,6 +8,7 @@
 #include "tensorkeep/server/memory/caches.h"
 #include "tensorkeep/server/monitor/sampler.h"
 #include "tensorkeep/server/monitor/scrape.h"
+#include "tensorkeep/storage/journal/journal.h"
 #include "tensorkeep/storage/store/store.h"
 #include "tensorkeep/v1/manage.pb.h"
 
@@ -33,6 +34,7 @@ class StoreSeries {
   Sampler<absl::StatusOr<v1::StoreStats>> state_;
   Sampler<absl::StatusOr<v1::StoreStats>> totals_;
   Sampler<absl::Status> write_;
+  Sampler<absl::StatusOr<JournalHealth>> journal_;
 };
 
 }  // namespace tensorkeep

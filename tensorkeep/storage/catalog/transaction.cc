@@ -1,14 +1,8 @@
 #include "tensorkeep/storage/catalog/transaction.h"
-#include <algorithm>
 
 namespace tensorkeep {
 
 int64_t Transaction::NextId() { return AskForIds(1)->front(); }
-
-void Transaction::SkipIdsTo(int64_t id) {
-  for (int64_t last = NextId(); last < id;)
-    last = AskForIds(std::min<int64_t>(id - last, 1 << 20))->back();
-}
 
 void Transaction::Run(const char* sql, SqlArgs args) {
   SubmitOnce(sql, args, {});

@@ -67,7 +67,7 @@ class Transaction {
   virtual Pending<std::vector<int64_t>> AskForIds(size_t count) = 0;
   int64_t NextId();
   // Makes all later ids higher than `id`.
-  virtual void SkipIdsTo(int64_t id);
+  virtual void SkipIdsTo(int64_t id) = 0;
 
   // The catalog's clock, fixed for the transaction. It is the first result to
   // arrive, so it comes free after any other.

@@ -168,6 +168,7 @@ absl::StatusOr<std::optional<std::string>> Journal::Scrub(
 }
 
 absl::Status Journal::Compact(absl::Duration max_staleness,
+                              absl::FunctionRef<absl::Status()> vet_catalog,
                               const CancelCheck& cancel_check) {
   TK_RETURN_IF_ERROR(Flush());
   Micros now = 0;
@@ -183,6 +184,7 @@ absl::Status Journal::Compact(absl::Duration max_staleness,
           max_staleness;
   const bool due =
       stale || row.added_size > std::max(row.base_size, kMinCompactedBytes);
+  if (due) TK_RETURN_IF_ERROR(vet_catalog());
   if (due || row.rewriting() || !row.complete()) {
     // A rewrite that ends in freeing room may use the reserve, if it is sure to
     // fit. It has no more than the catalog does.

@@ -39,8 +39,12 @@ class Journal {
       absl::FunctionRef<absl::Status(uint64_t bytes)> pace);
 
   // Rewrites the journal if it has doubled, or has had something purged for
-  // `max_staleness`. Then removes the segments that no recovery needs.
+  // `max_staleness`. Then removes the segments that no recovery needs. A
+  // rewrite
+  // puts the catalog in the place of its only other copy, so `vet_catalog` must
+  // pass first.
   absl::Status Compact(absl::Duration max_staleness,
+                       absl::FunctionRef<absl::Status()> vet_catalog,
                        const CancelCheck& cancel_check);
 
  private:

@@ -27,7 +27,7 @@ constexpr size_t kRowsPerLoad = 4096;
 constexpr size_t kBytesPerLoad = 8 * kMiB;
 // The lost catalog gave out ids after the journal's last. A watcher's cursor
 // may have one, and would pass over the moves that came to have lower ones.
-constexpr int64_t kIdsSkipped = 10'000'000;
+constexpr int64_t kIdsSkipped = 1'000'000'000;
 
 // The rows of one namespace that the next transaction inserts.
 struct RowsToLoad {

@@ -129,14 +129,14 @@ Backup::~Backup() {
   // If this fails, the lease runs out by itself.
   store_.catalog()
       .Apply(
-          Lock::All(),
+          Lock::OfUpkeep(),
           [&](Transaction& txn) { SetExpiryOfBackup(txn, id(), 0, 0); },
           Catalog::Sync::kLazy)
       .IgnoreError();
 }
 
 absl::Status Backup::TakeLease(const v1::BeginBackupRequest& request) {
-  return store_.catalog().Write(Lock::All(), [&](Transaction& txn) {
+  return store_.catalog().Write(Lock::OfUpkeep(), [&](Transaction& txn) {
     summary_.set_store_id(ReadStoreRow(txn).id);
     TK_RETURN_IF_ERROR(CheckDescent(txn, summary_.store_id(), request));
     time_ = txn.now();
@@ -150,7 +150,7 @@ absl::Status Backup::Renew() {
   TK_ASSIGN_OR_RETURN(const absl::Duration left, BackupLeaseLeft(store_, id()));
   if (left > kBackupLease - kBackupRenewal) return absl::OkStatus();
   return store_.catalog().Write(
-      Lock::All(),
+      Lock::OfUpkeep(),
       [&](Transaction& txn) {
         const Micros horizon = store_.horizon().At(txn);
         // Once it has run out, packs may be gone.
@@ -297,19 +297,20 @@ absl::StatusOr<CopiedBytes> Backup::ReadCatalog(uint64_t offset) const {
 }
 
 absl::Status MarkBackupTaken(Store& store, const std::string& backup_id) {
-  TK_RETURN_IF_ERROR(store.catalog().Write(Lock::All(), [&](Transaction& txn) {
-    if (!ExpiryOfBackup(txn, backup_id)) return BackupNotOpen(backup_id);
-    SetVariable(txn, Variable::kBackupTaken, txn.now());
-    return absl::OkStatus();
-  }));
+  TK_RETURN_IF_ERROR(
+      store.catalog().Write(Lock::OfUpkeep(), [&](Transaction& txn) {
+        if (!ExpiryOfBackup(txn, backup_id)) return BackupNotOpen(backup_id);
+        SetVariable(txn, Variable::kBackupTaken, txn.now());
+        return absl::OkStatus();
+      }));
   store.catalog().DropCopyFromBeforeUpgrade();
   return absl::OkStatus();
 }
 
 absl::Status ClearBackups(Store& store, const std::string& folder) {
   const std::error_code error = RemoveCopies(folder + kCopiesFolder);
-  TK_RETURN_IF_ERROR(
-      store.catalog().Apply(Lock::All(), EndAllBackups, Catalog::Sync::kLazy));
+  TK_RETURN_IF_ERROR(store.catalog().Apply(Lock::OfUpkeep(), EndAllBackups,
+                                           Catalog::Sync::kLazy));
   if (!error) return absl::OkStatus();
   return Error(Reason::kIoError, "cannot remove {}: {}",
                Quote(folder + kCopiesFolder), error.message());

@@ -27,7 +27,7 @@ absl::Status MarkCatalogDamaged(Catalog& catalog, const std::string& fault) {
   const std::string suspension = std::string(kSavedDamagePrefix) + fault;
   // If this fails, others learn of the damage from a review of their own.
   catalog
-      .Apply(Lock::All(),
+      .Apply(Lock::OfUpkeep(),
              [&](Transaction& txn) {
                StoreRow row = ReadStoreRow(txn);
                row.suspension = suspension;

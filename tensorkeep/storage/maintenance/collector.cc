@@ -24,6 +24,7 @@
 #include "tensorkeep/storage/catalog/tables/variable_table.h"
 #include "tensorkeep/storage/disk/disk.h"
 #include "tensorkeep/storage/journal/journal.h"
+#include "tensorkeep/storage/maintenance/catalog_review.h"
 #include "tensorkeep/storage/maintenance/chunk_mover.h"
 #include "tensorkeep/storage/maintenance/collection_forecast.h"
 #include "tensorkeep/storage/maintenance/purger.h"
@@ -76,8 +77,9 @@ class Collector {
     const absl::Status recoded = Recode();
     TK_RETURN_IF_ERROR(Repack());
     TK_RETURN_IF_ERROR(RemoveDeadPacks());
-    TK_RETURN_IF_ERROR(UnlessDiskFull(
-        journal_.Compact(options_.journal_staleness, options_.cancel_check)));
+    TK_RETURN_IF_ERROR(UnlessDiskFull(journal_.Compact(
+        options_.journal_staleness, [this] { return VetCatalog(); },
+        options_.cancel_check)));
     // Recoding can wait until the disk has room. Its other failures are
     // reported only now, so that they block no other step.
     TK_RETURN_IF_ERROR(UnlessDiskFull(recoded));
@@ -114,6 +116,14 @@ class Collector {
     TK_ASSIGN_OR_RETURN(const std::string suspension,
                         catalog().Query(CollectionSuspension));
     return suspension.empty() ? absl::OkStatus() : Suspended(suspension);
+  }
+
+  // SQLite's pages are checked as they are read. PostgreSQL's may not be.
+  absl::Status VetCatalog() {
+    if (!catalog().shared()) return absl::OkStatus();
+    TK_ASSIGN_OR_RETURN(const std::vector<absl::Status> damage,
+                        ReviewCatalog(catalog(), options_.cancel_check));
+    return damage.empty() ? absl::OkStatus() : damage.front();
   }
 
   // Reports what is in doubt, and corrects the rows of packs where that is

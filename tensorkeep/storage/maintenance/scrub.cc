@@ -1,6 +1,6 @@
 // A pass reviews the catalog; then reads the packs, each from its start; then
-// the chunks in the catalog; then the manifests. After each pack or page it
-// saves how far it has come.
+// the chunks in the catalog; then the manifests and the journal. After each
+// pack or page it saves how far it has come.
 //
 // Repacking may move a chunk to a pack that is too new for the pass, but it
 // checks what it moves.
@@ -10,12 +10,16 @@
 #include <algorithm>
 #include <optional>
 
+#include <span>
 #include "absl/container/flat_hash_set.h"
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/storage/catalog/tables/pack_table.h"
 #include "tensorkeep/storage/catalog/tables/variable_table.h"
 #include "tensorkeep/storage/chunks/chunk_reader.h"
+#include "tensorkeep/storage/chunks/pack_index.h"
+#include "tensorkeep/storage/journal/journal.h"
 #include "tensorkeep/storage/maintenance/catalog_review.h"
+#include "tensorkeep/storage/maintenance/chunk_mover.h"
 #include "tensorkeep/storage/model/paging.h"
 #include "tensorkeep/storage/versions/manifest_index.h"
 
@@ -23,6 +27,7 @@ namespace tensorkeep {
 namespace {
 
 constexpr size_t kMaxHurtVersionsNamed = 100;
+constexpr size_t kChunksLocatedAhead = 256;
 
 // Versions have no index by id, but damage is rare.
 void AddHurtVersions(Transaction& txn, const std::vector<int64_t>& chunks,
@@ -56,6 +61,9 @@ class ScrubPass {
     catalog().DropCached();
     TK_RETURN_IF_ERROR(RunStage(kInlineChunks, &ScrubPass::NextInlineChunks));
     TK_RETURN_IF_ERROR(RunStage(kManifests, &ScrubPass::NextManifests));
+    TK_ASSIGN_OR_RETURN(const std::optional<std::string> fault,
+                        Journal(store_).Scrub(hooks_.pace));
+    if (fault) hooks_.noticed(*fault + ", so the journal is written afresh");
     return Record([](Transaction& txn) {
       ClearVariable(txn, Variable::kScrubStage);
       SetVariable(txn, Variable::kScrubEnded, txn.now());
@@ -73,7 +81,7 @@ class ScrubPass {
 
   // If a power cut loses it, some work is done twice.
   absl::Status Record(absl::FunctionRef<void(Transaction&)> body) {
-    return catalog().Apply(Lock::All(), body, Catalog::Sync::kLazy);
+    return catalog().Apply(Lock::OfUpkeep(), body, Catalog::Sync::kLazy);
   }
 
   void BeginOrResume(Transaction& txn) {
@@ -119,16 +127,34 @@ class ScrubPass {
   }
 
   absl::StatusOr<int64_t> NextPack() {
-    int64_t pack = 0;
+    PackRow pack;
     std::vector<ListedChunk> chunks;
     TK_RETURN_IF_ERROR(catalog().Inspect([&](Transaction& txn) {
       const std::vector<PackRow> next = PacksAfter(txn, done_id_, 1);
       if (next.empty() || next.front().id > last_id_) return;
-      pack = next.front().id;
-      chunks = ChunksOfPack(txn, pack);
+      pack = next.front();
+      chunks = ChunksOfPack(txn, pack.id);
     }));
     TK_RETURN_IF_ERROR(CheckChunks(chunks));
-    return pack;
+    if (!chunks.empty()) TK_RETURN_IF_ERROR(CheckIndex(pack));
+    return pack.id;
+  }
+
+  // Only a recovery reads the index. It cannot be mended in place, so the sound
+  // chunks move to a new pack; on a full disk, in a later pass.
+  absl::Status CheckIndex(const PackRow& pack) {
+    const absl::Status index =
+        ReadPackIndex(store_.packs(), pack.name, pack.size).status();
+    if (ReasonOf(index) != Reason::kDamagedData) return index;
+    ChunkMover mover(store_, PackBuilder::Purpose::kNewData);
+    const absl::StatusOr<bool> any = mover.Evacuate(pack.id);
+    const absl::Status moved = any.ok() ? mover.Commit() : any.status();
+    if (any.value_or(true))
+      hooks_.noticed(MessageOf(index) + ", so its chunks are moved");
+    const Reason reason = ReasonOf(moved);
+    return reason == Reason::kDiskFull || reason == Reason::kNewerFormat
+               ? absl::OkStatus()
+               : moved;
   }
 
   // The page counts packed chunks too, so that no transaction is long.
@@ -161,7 +187,10 @@ class ScrubPass {
   absl::Status CheckChunks(const std::vector<ListedChunk>& chunks) {
     ScrubDamage damage;
     std::vector<int64_t> damaged;
-    for (const ListedChunk& chunk : chunks) {
+    for (size_t i = 0; i < chunks.size(); ++i) {
+      const ListedChunk& chunk = chunks[i];
+      if (i % kChunksLocatedAhead == 0)
+        LocateAhead(std::span(chunks).subspan(i));
       const absl::Status status =
           reader_.Verify(chunk.space, chunk.ref).status();
       TK_RETURN_IF_ERROR(Note(status, damage));
@@ -173,6 +202,15 @@ class ScrubPass {
         [&](Transaction& txn) { AddHurtVersions(txn, damaged, damage); });
     hooks_.found(damage);
     return status;
+  }
+
+  void LocateAhead(std::span<const ListedChunk> chunks) {
+    std::vector<ChunkRef> refs;
+    for (const ListedChunk& chunk :
+         chunks.first(std::min(chunks.size(), kChunksLocatedAhead))) {
+      if (chunk.space == chunks.front().space) refs.push_back(chunk.ref);
+    }
+    reader_.LocateAhead(chunks.front().space, refs);
   }
 
   absl::Status CheckManifest(const VersionRow& version) {

@@ -31,7 +31,8 @@ struct ScrubHooks {
   // Told in each pass, for as long as the damage lasts.
   std::function<void(const ScrubDamage&)> found;
 
-  // Told of a fault in the catalog that only wastes space or miscounts it.
+  // Told of a fault that harms no version: one that wastes space or miscounts
+  // it, or that only a recovery would meet.
   std::function<void(const std::string&)> noticed = [](const std::string&) {};
 
   // Takes the place of `pace` while the catalog is reviewed, where a wait would

@@ -17,6 +17,7 @@ constexpr int kMaxDamageListed = 1000;
 
 // Past this, a shared chunk may be read twice.
 constexpr size_t kMaxRememberedChunks = 1'000'000;
+constexpr size_t kChunksLocatedAtOnce = 512;
 
 class Verifier final : private ChunkSource {
  public:
@@ -75,6 +76,12 @@ class Verifier final : private ChunkSource {
     }
     VersionReader reader(store_, *this, indexed);
     const Manifest& manifest = indexed->manifest();
+    // They are checked in this order.
+    upcoming_.clear();
+    manifest.ForEachChunk([&](const ChunkRef& chunk) {
+      if (store_.catalog().shared()) upcoming_.push_back(chunk);
+    });
+    checked_ = 0;
     for (const BlobEntry& blob : manifest.blobs) {
       absl::Status first;
       for (const Tile& tile : blob.tiles) {
@@ -100,6 +107,7 @@ class Verifier final : private ChunkSource {
   // Goes on past damage, which it leaves in `first`, so that all is marked.
   absl::Status CheckChunk(VersionReader& reader, const ChunkRef& chunk,
                           absl::Status& first) {
+    if (checked_++ % kChunksLocatedAtOnce == 0) LocateAhead(checked_ - 1);
     if (sound_.contains(chunk.hash)) return absl::OkStatus();
     TK_RETURN_IF_ERROR(cancel_check_());
     report.set_chunk_count(report.chunk_count() + 1);
@@ -109,6 +117,15 @@ class Verifier final : private ChunkSource {
     if (ReasonOf(status) != Reason::kDamagedData) return status;
     first.Update(status);
     return absl::OkStatus();
+  }
+
+  void LocateAhead(size_t first) {
+    std::vector<ChunkRef> refs;
+    for (size_t i = first;
+         i < std::min(upcoming_.size(), first + kChunksLocatedAtOnce); ++i) {
+      if (!sound_.contains(upcoming_[i].hash)) refs.push_back(upcoming_[i]);
+    }
+    reader_.LocateAhead(space_, refs);
   }
 
   // Takes damage into the report, and passes any other error on.
@@ -137,6 +154,8 @@ class Verifier final : private ChunkSource {
   ChunkReader reader_;
   std::string space_;
   absl::flat_hash_set<Digest> sound_;
+  std::vector<ChunkRef> upcoming_;  // Of the version, if look-ups are slow.
+  size_t checked_ = 0;
   bool check_holds_ = false;
   absl::flat_hash_set<std::string> catalog_faults_;
 };

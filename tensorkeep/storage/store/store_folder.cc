@@ -162,7 +162,7 @@ absl::StatusOr<std::string> StoreFolder::SetCatalogAside() const {
   int number = 1;
   while (Exists(PathOfKeptCatalog(lock_.path(), number))) ++number;
   const std::string kept = PathOfKeptCatalog(lock_.path(), number);
-  for (const char* suffix : {"", "-wal"}) {
+  for (const char* suffix : {"", "-wal", "-synced"}) {
     const std::string path = lock_.path() + kCatalogFile + suffix;
     if (std::rename(path.c_str(), (kept + suffix).c_str()) != 0 &&
         errno != ENOENT)

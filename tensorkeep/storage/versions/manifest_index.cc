@@ -53,7 +53,7 @@ void MarkManifest(Store& store, const VersionRow& version, bool damaged) {
                                             version.number, kMark);
   if (marked.value_or(damaged) == damaged) return;
   store.catalog()
-      .Apply(Lock::All(),
+      .Apply(Lock::Of(NamespaceOf(version.model)),
              [&](Transaction& txn) {
                SetVersionFlag(txn, version.model, version.number, kMark,
                               damaged);

@@ -161,13 +161,10 @@ class SqliteCatalog final : public Catalog {
     SetDurable(std::ranges::count(batch, Sync::kDurable, &Request::sync) > 0);
     const int64_t last_id = db.last_id;
     db.Run("BEGIN IMMEDIATE");
-    for (Request* request : batch) {
-      db.time = absl::ToUnixMicros(clock_());
-      db.Run("SAVEPOINT request");
-      request->status = request->body(db);
-      if (!request->status.ok()) db.Run("ROLLBACK TO request");
-      db.Run("RELEASE request");
-    }
+    for (Request* request : batch)
+      RunBody(*request, /*alone=*/batch.size() == 1);
+    const bool undone = batch.size() == 1 && !batch.front()->status.ok();
+    if (undone) db.last_id = last_id;
     if (db.last_id != last_id) {
       db.Run("UPDATE store SET last_id = ?1", {db.last_id});
     }
@@ -186,6 +183,18 @@ class SqliteCatalog final : public Catalog {
       feed().Publish(model);
     TendLog(pages, ReasonOf(status) == Reason::kDiskFull);
     return status;
+  }
+
+  // A savepoint copies each page that changes, so a lone request goes without.
+  void RunBody(Request& request, bool alone) {
+    SqliteConnection& db = *writer_;
+    db.time = absl::ToUnixMicros(clock_());
+    if (!alone) db.Run("SAVEPOINT request");
+    request.status = request.body(db);
+    if (!request.status.ok())
+      db.Run(alone ? "ROLLBACK" : "ROLLBACK TO request");
+    if (!request.status.ok() && alone) db.Run("BEGIN IMMEDIATE");
+    if (!alone) db.Run("RELEASE request");
   }
 
   void TendLog(int pages, bool disk_full) {

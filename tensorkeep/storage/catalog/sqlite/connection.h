@@ -8,6 +8,7 @@
 #include <string>
 #include <utility>
 
+#include <algorithm>
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "tensorkeep/base/cancel_check.h"
@@ -41,6 +42,7 @@ class SqliteConnection final : public Transaction {
               Receiver receiver) override;
   void Wait() override {}
   Pending<std::vector<int64_t>> AskForIds(size_t count) override;
+  void SkipIdsTo(int64_t id) override { last_id = std::max(last_id, id); }
   Micros now() override { return time; }
   void Announce(std::string_view model) override { announced.emplace(model); }
 
