@@ -43,8 +43,8 @@ def test_many_small_tensors_take_few_round_trips(server, tmp_path, layout):
     assert round_trips(server, "push", folder, "again") < 200
     assert round_trips(server, "pull", "m", tmp_path / "out") < 200
     assert {p.name: p.read_bytes() for p in (tmp_path / "out").glob("[!.]*")} == files
-    server.cli("rm", "m", "--all", "--purge", "--yes")
-    server.cli("rm", "again", "--all", "--purge", "--yes")
+    server.cli("rm", "m", "--all", "--purge")
+    server.cli("rm", "again", "--all", "--purge")
     assert round_trips(server, "gc") < 300
     assert calls.stats(server.stub).chunk_count == 0
 
@@ -59,7 +59,7 @@ def test_bulk_bytes_take_far_fewer_round_trips_than_chunks(server, tmp_path):
 
 def test_a_namespace_that_is_stuck_holds_up_no_other(cluster):
     server = cluster.add("--catalog-connections=4", *QUIET)
-    key = int.from_bytes(xxhash.xxh3_64_digest("stuck"), "big", signed=True)
+    key = int.from_bytes(xxhash.xxh3_64_digest(b"stuck"), "big", signed=True)
     psql = [cluster.postgres.program("psql"), "-Xq", cluster.catalog]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL}
     locks = "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND "

@@ -12,6 +12,7 @@ from calls import fails
 from engines import Postgres, free_port
 from gateways import PostgresGateway
 from harness import Server, run, server_command, wait_until
+from replicas import metric
 from samples import MIB, noise, write_folder
 from stubs import ROOT, pb
 
@@ -186,6 +187,20 @@ def test_a_commit_that_no_standby_has_is_not_acknowledged(make_cluster, minio):
         )
         with fails("UNAVAILABLE", "INTERRUPTED"):
             put.result()
+
+
+def test_a_write_that_meets_a_deadlock_is_run_again(cluster):
+    server = cluster.add("--scrub-interval", "off")
+    cluster.sql("""CREATE SEQUENCE tensorkeep.tries;
+        CREATE FUNCTION tensorkeep.fail_once() RETURNS trigger AS $$ BEGIN
+          IF nextval('tensorkeep.tries') = 1 THEN RAISE deadlock_detected; END IF;
+          RETURN NEW;
+        END $$ LANGUAGE plpgsql SECURITY DEFINER;
+        CREATE TRIGGER once BEFORE INSERT ON versions
+          FOR EACH ROW EXECUTE FUNCTION tensorkeep.fail_once()""")
+    assert calls.put_number(server.stub, "m", 7).number == 1
+    assert calls.get_number(server.stub, "m") == 7
+    assert metric(server, "catalog_conflicts_total") == 1
 
 
 def test_the_first_read_after_a_restore_succeeds(cluster):

@@ -24,7 +24,8 @@ def check(server):
     assert calls.read_files(server.stub, "b/m") == {"f": noise(3 * MIB)}
     assert calls.put_number(server.stub, "a/m", 4).number == 4
     server.cli("gc")
-    assert server.cli_json("verify")["version_count"] == 44
+    assert server.stub.Verify(pb.VerifyRequest()).version_count == 44
+    server.cli("verify")
 
 
 def test_a_new_database_is_filled_from_the_bucket(make_cluster, postgres, each_s3):

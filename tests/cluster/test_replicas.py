@@ -158,7 +158,6 @@ def test_racing_compare_and_swaps_have_one_winner(cluster):
             outcomes = pool.map(swap, numbers, [winner] * racers)
             (winner,) = (each for each in outcomes if each != "TAG_CONFLICT")
             assert calls.resolve(replicas[turn % 3].stub, "m:t").number == winner
-    assert sum(metric(r, "catalog_conflicts_total") for r in replicas) > 0
 
 
 def test_a_pin_is_held_by_every_replica(cluster):

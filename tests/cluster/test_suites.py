@@ -28,7 +28,7 @@ def run_suite(tests, **variables):
     result = run(command, env=ENV | variables)
     assert result.returncode == 0, result.stdout[-8000:] + result.stderr[-2000:]
     assert "SKIPPED" not in result.stdout
-    return int(re.search(r"PASSED  \] (\d+) tests", result.stdout)[1])
+    return int(re.search(r"PASSED  \] (\d+) test", result.stdout)[1])
 
 
 def test_postgres_passes_the_suite_of_catalogs(each_postgres):

@@ -57,7 +57,9 @@ def test_a_version_of_a_million_tensors(start_server, model, tmp_path):
     assert (
         calls.get(server.stub, model, blobs=[calls.selector(last)])[last] == count - 1
     )
-    server.cli("pull", model, tmp_path / "out")
+    other = start_server()
+    server.cli("copy", model, "--to", other.address)
+    other.cli("pull", model, tmp_path / "out")
     assert folder_hashes(tmp_path / "out") == folder_hashes(tmp_path / "in")
 
 

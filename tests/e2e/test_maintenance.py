@@ -161,12 +161,17 @@ def test_a_stalled_stream_is_ended(start_server, model):
 
 def test_confirming_a_catalog_states_what_is_at_stake(start_server):
     server = start_server()
+    server.stop()
+    catalog = server.data_dir / "catalog.sqlite"
+    older = catalog.read_bytes()
+    server.start()
     for seed in range(2):
         calls.upload(server.stub, "m", {"f": noise(MIB, seed)})
     size = sum(pack.stat().st_size for pack in server.packs())
     server.stop()
     for path in server.data_dir.glob("catalog.sqlite*"):
         path.unlink()
+    catalog.write_bytes(older)
     assert "--dry-run" in server.start().cli_error("gc")
 
     for dry_run in (True, False):

@@ -8,7 +8,7 @@ import pytest
 
 import calls
 from calls import fails
-from harness import run, server_command, wait_until
+from harness import run, server_command
 from samples import MIB, noise
 from stubs import ROOT, pb
 
@@ -127,7 +127,7 @@ def test_an_upgraded_store_becomes_recoverable_by_itself(start_server, release):
     shutil.rmtree(server.data_dir)
     shutil.copytree(ROOT / "tests/storage" / release, server.data_dir)
     server.start()
-    wait_until(lambda: "journal_complete 1" in server.metrics(), "it is recoverable")
+    server.await_journal()
     models = server.stub.ListModels(pb.ListModelsRequest())
     checked = server.stub.Verify(pb.VerifyRequest())
     assert checked.version_count > 0

@@ -67,6 +67,27 @@ TEST(ManifestTest, CountsFilesAndDirectBlobsOnce) {
   EXPECT_EQ(chunks, 4);
 }
 
+TEST(ManifestTest, TheMemoryToDecodeOneIsKnownWithinAFewTimes) {
+  constexpr size_t kBlobs = 10'000;
+  Manifest manifest = {.sets = {{.name = "."}}};
+  for (size_t i = 0; i < kBlobs; ++i) {
+    manifest.blobs.push_back(
+        {Must(BlobSpec::ForTensor(fmt::format("model.layers.{}.weight", i),
+                                  DType::kInt8, {2, 2})),
+         {{Box::Whole({2, 2}), {ChunkRef::Of("abcd")}}}});
+    manifest.sets[0].blobs.push_back(i);
+  }
+  const std::string bytes = EncodeManifest(manifest);
+  const uint64_t least =
+      kBlobs * (sizeof(BlobEntry) + sizeof(Tile) + sizeof(ChunkRef));
+  EXPECT_GT(MemoryToDecode(bytes), least);
+  EXPECT_LT(MemoryToDecode(bytes), 4 * least);
+
+  // What it cannot make out counts as the worst case.
+  const std::string noise(bytes.size(), '\xff');
+  EXPECT_GT(MemoryToDecode(noise), 2 * MemoryToDecode(bytes));
+}
+
 TEST(ManifestTest, NoticesAnyFlippedBitOrLostTail) {
   const std::string bytes = EncodeManifest(FullManifest());
   for (size_t at = 0; at < bytes.size(); ++at) {

@@ -57,9 +57,14 @@ class QueryPlanTest : public StoreTest {
     // A connection knows a statement by its address.
     const std::string& kept = kept_.emplace_back("EXPLAIN QUERY PLAN " + sql);
     EXPECT_OK(store().catalog().Read([&](Transaction& txn) {
+      // A subquery has its own lines, which show how it finds its rows.
+      std::string subquery;
       txn.Each(kept.c_str(), {}, [&](const Row& row) {
         const std::vector<std::string_view> words = Split(row.View(3), ' ');
-        if (words[0] == "SCAN") tables.emplace_back(words[1]);
+        if (words[0] == "CO-ROUTINE" || words[0] == "MATERIALIZE")
+          subquery = words[1];
+        if (words[0] == "SCAN" && words[1] != subquery)
+          tables.emplace_back(words[1]);
       });
       return absl::OkStatus();
     }));

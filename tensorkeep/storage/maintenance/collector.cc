@@ -51,7 +51,7 @@ class Collector {
         mover_(store, PackBuilder::Purpose::kRepacking) {}
 
   absl::StatusOr<v1::CollectResponse> Run() {
-    if (!options_.dry_run) TK_RETURN_IF_ERROR(journal_.Check());
+    if (!options_.dry_run) TK_RETURN_IF_ERROR(LookForRestore());
     TK_ASSIGN_OR_RETURN(const std::string suspension,
                         catalog().Query(CollectionSuspension));
     if (!suspension.empty() && !options_.confirm_catalog)
@@ -108,6 +108,13 @@ class Collector {
                  "give up what it lacks with gc --confirm-catalog; "
                  "add --dry-run first, to see how much that deletes",
                  suspension);
+  }
+
+  // By the journal and by the marker, so that one confirmation answers both.
+  absl::Status LookForRestore() {
+    TK_RETURN_IF_ERROR(journal_.Check());
+    return options_.confirm_catalog ? store_.AdvanceGeneration()
+                                    : absl::OkStatus();
   }
 
   // It may find that a shared catalog has been restored.

@@ -143,6 +143,22 @@ class BoxSource final : public Source {
   uint64_t position_ = 0;  // Of the read in progress.
 };
 
+// From extent `index` of `file` up to the next blob. A reader of one whole file
+// usually goes on to the next ones, in order.
+void ListLiterals(const Manifest& manifest, const FileEntry& file, size_t index,
+                  ReadAhead::Window& next) {
+  const auto list = [&](std::span<const Extent> extents) {
+    return std::ranges::all_of(extents, [&](const Extent& extent) {
+      return !extent.blob && next.Add(extent.literal);
+    });
+  };
+  if (!list(std::span(file.extents).subspan(index)) || !next.may_guess())
+    return;
+  auto later = std::ranges::upper_bound(
+      manifest.files, &file, {}, [](const FileEntry& each) { return &each; });
+  while (later != manifest.files.end() && list(later->extents)) ++later;
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Source>> VersionReader::OpenBlob(
@@ -176,9 +192,7 @@ std::unique_ptr<Source> VersionReader::OpenFile(const FileEntry& file) {
         const Extent& extent = file.extents[index];
         if (!extent.blob) {
           const auto list = [&](ReadAhead::Window& next) {
-            for (const Extent& later : std::span(file.extents).subspan(index)) {
-              if (later.blob || !next.Add(later.literal)) return;
-            }
+            ListLiterals(indexed_->manifest(), file, index, next);
           };
           TK_ASSIGN_OR_RETURN(
               Bytes bytes,
