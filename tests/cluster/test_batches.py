@@ -11,6 +11,7 @@ import calls
 from harness import Server, wait_until
 from replicas import metric
 from samples import MIB, floats, noise, safetensors_file, write_folder
+from stubs import pb
 
 QUIET = ("--scrub-interval=off", "--collect-interval=1h", "--journal-interval=1h")
 
@@ -46,7 +47,7 @@ def test_many_small_tensors_take_few_round_trips(server, tmp_path, layout):
     server.cli("rm", "m", "--all", "--purge")
     server.cli("rm", "again", "--all", "--purge")
     assert round_trips(server, "gc") < 300
-    assert calls.stats(server.stub).chunk_count == 0
+    assert calls.stats(server.stub).store.chunk_count == 0
 
 
 def test_bulk_bytes_take_far_fewer_round_trips_than_chunks(server, tmp_path):
@@ -76,6 +77,6 @@ def test_a_namespace_that_is_stuck_holds_up_no_other(cluster):
         calls.put_number(server.stub, "free/m:prod", 1)
         calls.upload(server.stub, "free/m", {"f": noise(MIB)})
         server.cli("rm", "free/m@2", "--purge")
-        assert server.cli_json("gc")["purged_version_count"] == 1
+        assert server.stub.Collect(pb.CollectRequest()).purged_version_count == 1
         assert not any(upload.done() for upload in stuck)
     assert sorted(upload.result().number for upload in stuck) == list(range(1, 9))

@@ -109,7 +109,8 @@ Source& VersionBuilder::BeginFile() {
              file, std::min(kFilesReadAhead, files_.size() - file))) {
       if (!next->pieces.empty()) starts.push_back(next->pieces.front().chunk);
     }
-    chunks_.Expect(upload_.space(), starts);
+    // A lone start comes with the rest of its file, in one request.
+    if (starts.size() > 1) chunks_.Expect(upload_.space(), starts);
   }
   current_ = OpenFile(file);
   return *current_;
