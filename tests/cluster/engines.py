@@ -216,7 +216,9 @@ class S3(Engine):
         return f"stores/{next(numbers)}"
 
     def put(self, key, body):
-        assert self.request("PUT", f"/packs/{key}", body=body)[0] == 200
+        # SeaweedFS turns some requests away when it is busy.
+        path = f"/packs/{key}"
+        wait_until(lambda: self.request("PUT", path, body=body)[0] == 200, "it is put")
 
     def get(self, key):
         status, body = self.request("GET", f"/packs/{key}")
