@@ -1,5 +1,6 @@
 """Installs the chart in a real control plane, and runs the pods that come of it."""
 
+import contextlib
 import itertools
 import json
 import os
@@ -177,6 +178,7 @@ def test_an_upgrade_is_taken_and_an_uninstall_keeps_the_data(space, tmp_path):
         "tagGrace": "7d",
         "uploadLease": "90m",
         "collectInterval": "1m30s",
+        "journalInterval": "2s",
         "scrubInterval": False,
         "compression": False,
         "scrubRate": "64M",
@@ -283,6 +285,38 @@ def test_the_rendered_pods_serve_pull_back_up_and_restore(space, tmp_path, secur
     with host.running(*kubelet.command("server")) as server:
         kubelet.await_probes(server)
         output(host.run(BIN / "tensorkeep", "pull", ref, tmp_path / "copy"))
+    assert files_of(tmp_path / "copy") == files_of(model)
+
+
+def test_a_job_in_the_servers_place_recovers_its_catalog(space, tmp_path):
+    host, model = space.cluster.host, make_model(tmp_path / "model")
+
+    def switch(values):
+        space.helm("upgrade", "--install", "tensorkeep", CHART, values=OPEN | values)
+
+    @contextlib.contextmanager
+    def serving():
+        switch({})
+        kubelet = Kubelet(space, space.pod("server"))
+        with host.running(*kubelet.command("server")) as server:
+            kubelet.await_probes(server)
+            yield kubelet
+
+    with serving() as kubelet:
+        output(host.run(BIN / "tensorkeep", "push", model, "m"))
+    (kubelet.volumes["data"] / "catalog.sqlite").unlink()
+    space.kubectl("scale", "statefulset", "tensorkeep", "--replicas=0")
+    space.kubectl("delete", "pods", "--all")
+
+    switch({"recover": True, "sidecars": [SIDECAR]})
+    job = space.pod("server")
+    assert [each["name"] for each in job["spec"]["containers"]] == ["server"]
+    output(host.run(*Kubelet(space, job).command("server")))
+    space.kubectl("delete", "job", "tensorkeep")
+    space.kubectl("delete", "pods", "--all")
+
+    with serving():
+        output(host.run(BIN / "tensorkeep", "pull", "m", tmp_path / "copy"))
     assert files_of(tmp_path / "copy") == files_of(model)
 
 

@@ -168,6 +168,9 @@ securityContext:
   capabilities:
     drop: [ALL]
 
+# Replaces the server with a Job that rebuilds its catalog from the packs.
+recover: false
+
 # For the server's pod.
 startupTimeoutSeconds: 600
 podLabels: {}

@@ -3,14 +3,20 @@
 {{- $auth := .Values.auth -}}
 {{- $host := .Values.ipv6 | default false | ternary "[::]" "0.0.0.0" -}}
 {{- $cluster := .Values.cluster -}}
-apiVersion: apps/v1
-kind: {{ $cluster.enabled | ternary "Deployment" "StatefulSet" }}
+{{- /* A recovery is the server's own pod, run once in its place. */ -}}
+{{- $recover := .Values.recover | default false -}}
+{{- $claim := .Values.persistence.existingClaim | default (ternary (print "data-" $name "-0") "" $recover) -}}
+apiVersion: {{ $recover | ternary "batch/v1" "apps/v1" }}
+kind: {{ $recover | ternary "Job" ($cluster.enabled | ternary "Deployment" "StatefulSet") }}
 metadata:
   name: {{ $name | quote }}
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "tensorkeep.labels" $server | nindent 4 }}
 spec:
-  {{- if $cluster.enabled }}
+  {{- if $recover }}
+  # It also fails if something was lost, which a second run would not mend.
+  backoffLimit: 0
+  {{- else if $cluster.enabled }}
   {{- if not $cluster.autoscaling.maxReplicas }}
   replicas: {{ $cluster.replicas }}
   {{- end }}
@@ -31,8 +37,10 @@ spec:
   # With OrderedReady, a pod that never became ready would block its own fix.
   podManagementPolicy: Parallel
   {{- end }}
+  {{- if not $recover }}
   selector:
     matchLabels: {{- include "tensorkeep.selector" $server | nindent 6 }}
+  {{- end }}
   template:
     metadata:
       labels:
@@ -43,6 +51,9 @@ spec:
       {{- end }}
     spec:
       {{- include "tensorkeep.pod" . | nindent 6 }}
+      {{- if $recover }}
+      restartPolicy: Never
+      {{- end }}
       # The drain, and then time to seal packs and close the catalog.
       terminationGracePeriodSeconds: {{ add (include "tensorkeep.seconds" .Values.server.drainTimeout) 15 }}
       {{- range $key, $value := pick .Values "nodeSelector" "affinity" "tolerations" "priorityClassName" "runtimeClassName" "serviceAccountName" }}
@@ -69,6 +80,9 @@ spec:
           command: [tensorkeep-server]
           args:
             - --data-dir=/var/lib/tensorkeep
+            {{- if $recover }}
+            - --recover
+            {{- end }}
             - --listen={{ $host }}:7450
             - --metrics-listen={{ $host }}:7451
             {{- if $auth.tokensSecret }}
@@ -105,6 +119,7 @@ spec:
           ports:
             - {name: grpc, containerPort: 7450}
             - {name: metrics, containerPort: 7451}
+          {{- if not $recover }}
           startupProbe:
             httpGet: {path: /healthz, port: metrics}
             periodSeconds: 2
@@ -115,6 +130,7 @@ spec:
             periodSeconds: 10
             timeoutSeconds: 5
             failureThreshold: 6
+          {{- end }}
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
             periodSeconds: 5
@@ -128,18 +144,18 @@ spec:
             {{- if and $cluster.enabled $cluster.caSecret }}
             - {name: engine-ca, mountPath: /etc/tensorkeep-engines, readOnly: true}
             {{- end }}
-        {{- with .Values.sidecars }}{{ toYaml . | nindent 8 }}{{ end }}
+        {{- if and .Values.sidecars (not $recover) }}{{ toYaml .Values.sidecars | nindent 8 }}{{ end }}
       volumes:
         {{- include "tensorkeep.secrets" (list (list $auth.tokensSecret "tokens.json") (list .Values.tls.secret "tls.crt" "tls.key") (list $auth.clientCaSecret "ca.crt")) | nindent 8 }}
         {{- if $cluster.enabled }}
         {{- include "tensorkeep.engineVolumes" . | nindent 8 }}
-        {{- else if .Values.persistence.existingClaim }}
+        {{- else if $claim }}
         - name: data
           persistentVolumeClaim:
-            claimName: {{ quote .Values.persistence.existingClaim }}
+            claimName: {{ quote $claim }}
         {{- end }}
         {{- with .Values.extraVolumes }}{{ toYaml . | nindent 8 }}{{ end }}
-  {{- if not (or $cluster.enabled .Values.persistence.existingClaim) }}
+  {{- if not (or $cluster.enabled $claim) }}
   volumeClaimTemplates:
     - metadata:
         name: data
