@@ -202,6 +202,7 @@ TEST_P(CatalogTest, AStatementRunsForEachItem) {
   const auto name_of = [](const Item& item) { return std::tie(item.first); };
   for (const size_t count : {0, 1, 2, 30'000}) {
     std::vector<Item> items;
+    items.reserve(count);
     for (size_t i = 0; i < count; ++i)
       items.emplace_back(fmt::format("é'\"{{,}}\\{:200}", i), -i);
     EXPECT_OK(catalog_->Apply(Lock::All(), [&](Transaction& txn) {

@@ -103,8 +103,10 @@ OpenedVersion VersionOpener::Assemble(
     const VersionRow& row, std::shared_ptr<const ManifestIndex> indexed) {
   auto chunks = std::make_shared<ResidentChunks>(caches_, chunks_, row.id,
                                                  ResidentChunks::Keep::kYes);
-  return {row.ToProto(), std::make_unique<VersionReader>(
-                             store_, std::move(chunks), std::move(indexed))};
+  OpenedVersion opened{row.ToProto()};
+  opened.reader = std::make_unique<VersionReader>(store_, std::move(chunks),
+                                                  std::move(indexed));
+  return opened;
 }
 
 absl::StatusOr<std::shared_ptr<const ManifestIndex>> VersionOpener::WholeIndex(

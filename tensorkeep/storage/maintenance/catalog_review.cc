@@ -14,7 +14,7 @@ namespace tensorkeep {
 namespace {
 
 constexpr size_t kMaxFaultsListed = 100;
-constexpr size_t kHoldsPerTransaction = 4096;
+constexpr size_t kHoldsPerReview = 4096;
 
 // How the suspension of collection starts, if a review made it.
 constexpr std::string_view kSavedDamagePrefix = "the catalog is damaged: ";
@@ -175,9 +175,9 @@ absl::Status ReviewHolds(Catalog& catalog, const ManifestIndex& version) {
   // In the order of the index that they are looked up in.
   std::ranges::sort(hashes);
   hashes.erase(std::unique(hashes.begin(), hashes.end()), hashes.end());
-  for (size_t at = 0; at < hashes.size(); at += kHoldsPerTransaction) {
+  for (size_t at = 0; at < hashes.size(); at += kHoldsPerReview) {
     const std::span<const Digest> batch = std::span(hashes).subspan(
-        at, std::min(kHoldsPerTransaction, hashes.size() - at));
+        at, std::min(kHoldsPerReview, hashes.size() - at));
     TK_ASSIGN_OR_RETURN(
         const size_t unheld,
         catalog.Query(CountUnheldChunks, version.version(), batch));

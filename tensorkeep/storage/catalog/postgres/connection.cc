@@ -18,7 +18,7 @@ using Trouble = PostgresConnection::Trouble;
 constexpr int kBinaryFormat = 1;
 
 // A queue that grows past this is sent, so that it holds little memory.
-constexpr size_t kMaxQueuedBytes = 4 << 20;
+constexpr size_t kMaxPipelineBytes = 4 << 20;
 
 // - A plan that reads a whole table or index, as a hash or merge join does,
 //   would be kept long after the table had ceased to be small.
@@ -161,7 +161,7 @@ void PostgresConnection::Enqueue(Call call) {
   for (const PostgresParameter& parameter : call.parameters)
     queued_bytes_ += parameter.bytes.size();
   queue_.push_back(std::move(call));
-  if (queued_bytes_ > kMaxQueuedBytes) Wait();
+  if (queued_bytes_ > kMaxPipelineBytes) Wait();
 }
 
 // Nothing is sent before this. PostgreSQL times out only a transaction that it

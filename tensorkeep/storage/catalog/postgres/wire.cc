@@ -3,6 +3,7 @@
 #include <libpq-fe.h>
 #include <algorithm>
 #include "absl/strings/str_replace.h"
+#include "fmt/format.h"
 #include "tensorkeep/base/text.h"
 
 namespace tensorkeep {

@@ -63,7 +63,7 @@ void GiveNextId(sqlite3_context* call, int /*count*/,
   sqlite3_result_int64(call, ++*static_cast<int64_t*>(sqlite3_user_data(call)));
 }
 
-bool MeansDamage(int code) {
+bool IsCorruption(int code) {
   return code == SQLITE_IOERR_DATA || (code & 0xff) == SQLITE_CORRUPT ||
          (code & 0xff) == SQLITE_NOTADB;
 }
@@ -181,7 +181,7 @@ absl::StatusOr<int> SqliteConnection::FoldLog(absl::Duration timeout) {
       nullptr, &folded);
   sqlite3_busy_timeout(db_, kBusyTimeoutMillis);
   sync_failed_ = sync_failed_ || code == SQLITE_IOERR_FSYNC;
-  if (MeansDamage(code)) return Damaged(sqlite3_errmsg(db_));
+  if (IsCorruption(code)) return Damaged(sqlite3_errmsg(db_));
   return std::max(folded, 0);
 }
 
@@ -229,7 +229,7 @@ void SqliteConnection::Step(sqlite3_stmt* statement, SqlArgs args,
 
 bool SqliteConnection::Check(int code) {
   if (code == SQLITE_OK) return true;
-  if (MeansDamage(code)) {
+  if (IsCorruption(code)) {
     error_.Update(Damaged(sqlite3_errmsg(db_)));
     return false;
   }
