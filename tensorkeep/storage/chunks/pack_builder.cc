@@ -56,7 +56,7 @@ absl::Status PackBuilder::Commit(const Lock& lock, Catalog::Body record) {
   const auto seal = [&](Transaction& txn) {
     const Pending<int64_t> sealed = AskToSealPack(txn, id_, *size, chunk_size_);
     const auto ids = txn.AskForIds(chunk_size_ >= kPackTargetBytes ? 1 : 0);
-    const absl::Status recorded = record(txn);
+    absl::Status recorded = record(txn);
     if (*sealed == 0)
       return Error(
           Reason::kInterrupted,

@@ -205,6 +205,7 @@ absl::Status ChunkBatch::Spill() {
 absl::Status ChunkBatch::HoldStored(
     const std::vector<Entries::pointer>& stored) {
   std::vector<Digest> hashes;
+  hashes.reserve(stored.size());
   for (Entries::pointer item : stored) hashes.push_back(item->first.second);
   // Nothing is promised until Commit, whose sync covers this too.
   TK_ASSIGN_OR_RETURN(

@@ -1,6 +1,7 @@
 #include "tensorkeep/storage/ingest/put.h"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "absl/container/flat_hash_set.h"
@@ -151,7 +152,11 @@ size_t CountAlike(std::span<StagedPut* const> puts) {
 
 // Makes all the versions or none, and fills in their responses.
 absl::Status CommitPuts(Store& store, std::vector<StagedPut*> puts) {
-  std::ranges::stable_sort(puts, {}, &StagedPut::space);
+  // Those of one namespace stay in their order.
+  std::multimap<std::string_view, StagedPut*> by_space;
+  for (StagedPut* put : puts) by_space.emplace(put->space(), put);
+  std::ranges::transform(by_space, puts.begin(),
+                         [](const auto& entry) { return entry.second; });
   ChunkBatch batch(store);
   Lock lock;
   uint64_t manifest_bytes = 0;

@@ -340,7 +340,7 @@ absl::Status UploadWriter::EndRun() {
 
 absl::Status UploadWriter::Flush() {
   flushed_ = absl::Now();
-  const absl::Status cited = ResolveCitations();
+  absl::Status cited = ResolveCitations();
   TK_RETURN_IF_ERROR(behind_.Drain());
   TK_RETURN_IF_ERROR(CommitBatch());
   return cited;

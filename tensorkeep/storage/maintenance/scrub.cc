@@ -143,7 +143,7 @@ class ScrubPass {
   // Only a recovery reads the index. It cannot be mended in place, so the sound
   // chunks move to a new pack; on a full disk, in a later pass.
   absl::Status CheckIndex(const PackRow& pack) {
-    const absl::Status index =
+    absl::Status index =
         ReadPackIndex(store_.packs(), pack.name, pack.size).status();
     if (ReasonOf(index) != Reason::kDamagedData) return index;
     ChunkMover mover(store_, PackBuilder::Purpose::kNewData);

@@ -103,7 +103,7 @@ std::vector<Filed> FileBlobs(const Manifest& manifest, uint64_t bucket_count) {
       seen[blob] = true;
     }
   }
-  std::ranges::stable_sort(all, {}, &Filed::bucket);
+  std::ranges::sort(all, {}, &Filed::bucket);
   return all;
 }
 
