@@ -89,7 +89,9 @@ def test_kills(make_server, full, seed, report):
             kills["in start-up and recovery" if early.kill() else "just after"] += 1
             continue
         checks_leaks = kills["under traffic"] % ROUNDS_PER_LEAK_CHECK == 0
-        traffic.has_grace = not checks_leaks and rng.random() < 0.2
+        recovers = (kills["under traffic"] + 1) % ROUNDS_PER_RECOVERY == 0
+        # A recovery keeps unneeded packs for the grace, and they would look leaked.
+        traffic.has_grace = not (checks_leaks or recovers) and rng.random() < 0.2
         server.flags = ("--grace", "24h" if traffic.has_grace else "0s")
         server.flags += ("--journal-interval", "20ms")
         server.start()
@@ -100,7 +102,7 @@ def test_kills(make_server, full, seed, report):
         for writer in traffic.writers:
             in_doubt = writer.record.doubt is not None
             doubts["made" if settle(server, writer) else "not made"] += in_doubt
-        if kills["under traffic"] % ROUNDS_PER_RECOVERY == ROUNDS_PER_RECOVERY - 1:
+        if recovers:
             recover(server, traffic.writers)
             kills["that took the catalog too"] += 1
         if checks_leaks:
