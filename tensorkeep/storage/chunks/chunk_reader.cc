@@ -7,6 +7,7 @@
 #include <iterator>
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/storage/catalog/tables/pack_table.h"
+#include "tensorkeep/storage/model/batches.h"
 #include "tensorkeep/storage/store/chunk_fetcher.h"
 
 namespace tensorkeep {
@@ -106,9 +107,7 @@ absl::Status ChunkReader::Confirm(std::string_view space, const ChunkRow& row) {
 
 absl::Status ChunkReader::Confirm(std::string_view space, FoundChunks& rows,
                                   const CancelCheck& cancel_check) {
-  for (std::span rest(rows); !rest.empty();) {
-    const std::span some = rest.first(std::min(rest.size(), kMaxLocatedAtOnce));
-    rest = rest.subspan(some.size());
+  for (const auto some : BatchesOf(std::span(rows), kMaxLocatedAtOnce)) {
     std::vector<ChunkRef> refs;
     for (const std::optional<ChunkRow>& row : some) {
       if (row) refs.push_back(row->ref);

@@ -1,5 +1,6 @@
 #include "tensorkeep/storage/ingest/imports.h"
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <utility>
@@ -9,6 +10,7 @@
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/storage/ingest/uploads.h"
 #include "tensorkeep/storage/ingest/version_builder.h"
+#include "tensorkeep/storage/model/batches.h"
 #include "tensorkeep/storage/model/manifest_check.h"
 
 namespace tensorkeep {
@@ -91,16 +93,14 @@ absl::Status CheckStoredRefs(Store& store, std::string_view space,
                              const Manifest& manifest) {
   std::vector<ChunkRef> named;
   manifest.ForEachChunk([&](const ChunkRef& chunk) { named.push_back(chunk); });
-  for (size_t first = 0; first < named.size(); first += kChunksPerLookUp) {
-    std::vector<Digest> hashes(
-        std::min(kChunksPerLookUp, named.size() - first));
-    for (size_t i = 0; i < hashes.size(); ++i)
-      hashes[i] = named[first + i].hash;
+  for (const auto some : BatchesOf(std::span(named), kChunksPerLookUp)) {
+    std::vector<Digest> hashes(some.size());
+    std::ranges::transform(some, hashes.begin(), &ChunkRef::hash);
     TK_ASSIGN_OR_RETURN(const std::vector<ChunkRef> stored,
                         StoredRefs(store, space, hashes));
     for (size_t i = 0; i < stored.size(); ++i) {
-      if (stored[i].size == named[first + i].size &&
-          stored[i].checksum == named[first + i].checksum)
+      if (stored[i].size == some[i].size &&
+          stored[i].checksum == some[i].checksum)
         continue;
       return Error(Reason::kInvalidRequest,
                    "the manifest has a wrong size or checksum for chunk {}",

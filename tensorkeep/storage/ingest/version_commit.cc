@@ -11,6 +11,7 @@
 #include "tensorkeep/storage/disk/disk.h"
 #include "tensorkeep/storage/ingest/uploads.h"
 #include "tensorkeep/storage/ingest/version_builder.h"
+#include "tensorkeep/storage/model/batches.h"
 #include "tensorkeep/storage/versions/expiry.h"
 #include "tensorkeep/storage/versions/receipts.h"
 #include "tensorkeep/storage/versions/upload_tidier.h"
@@ -166,10 +167,8 @@ absl::Status VersionBuilder::HoldCited() {
     });
   }));
   const std::vector<Digest> hashes(cited.begin(), cited.end());
-  for (size_t at = 0; at < hashes.size(); at += kHoldsPerTransaction) {
+  for (const auto some : BatchesOf(std::span(hashes), kHoldsPerTransaction)) {
     TK_RETURN_IF_ERROR(cancel_check_());
-    const auto some = std::span(hashes).subspan(
-        at, std::min(kHoldsPerTransaction, hashes.size() - at));
     TK_RETURN_IF_ERROR(
         HoldForUpload(store_, upload_, some, store_.catalog().SyncToRelyOn())
             .status());

@@ -17,6 +17,7 @@
 #include "tensorkeep/storage/catalog/tables/tag_table.h"
 #include "tensorkeep/storage/catalog/tables/version_flags.h"
 #include "tensorkeep/storage/journal/chunk_copies.h"
+#include "tensorkeep/storage/model/batches.h"
 
 namespace tensorkeep {
 namespace {
@@ -99,11 +100,8 @@ class Rebuilder {
 
   template <typename T, typename Load>
   absl::Status InPages(std::span<T> items, const Load& load) {
-    for (size_t first = 0; first < items.size(); first += kRowsPerLoad) {
-      TK_RETURN_IF_ERROR(Write([&](Transaction& txn) {
-        load(txn, items.subspan(first,
-                                std::min(kRowsPerLoad, items.size() - first)));
-      }));
+    for (const std::span<T> page : BatchesOf(items, kRowsPerLoad)) {
+      TK_RETURN_IF_ERROR(Write([&](Transaction& txn) { load(txn, page); }));
     }
     return absl::OkStatus();
   }

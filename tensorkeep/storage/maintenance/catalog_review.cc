@@ -9,6 +9,7 @@
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/storage/catalog/tables/cross_checks.h"
 #include "tensorkeep/storage/catalog/tables/store_table.h"
+#include "tensorkeep/storage/model/batches.h"
 
 namespace tensorkeep {
 namespace {
@@ -175,9 +176,7 @@ absl::Status ReviewHolds(Catalog& catalog, const ManifestIndex& version) {
   // In the order of the index that they are looked up in.
   std::ranges::sort(hashes);
   hashes.erase(std::unique(hashes.begin(), hashes.end()), hashes.end());
-  for (size_t at = 0; at < hashes.size(); at += kHoldsPerReview) {
-    const std::span<const Digest> batch = std::span(hashes).subspan(
-        at, std::min(kHoldsPerReview, hashes.size() - at));
+  for (const auto batch : BatchesOf(std::span(hashes), kHoldsPerReview)) {
     TK_ASSIGN_OR_RETURN(
         const size_t unheld,
         catalog.Query(CountUnheldChunks, version.version(), batch));
