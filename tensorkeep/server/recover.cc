@@ -39,6 +39,12 @@ void PrintReport(const RecoveryReport& report) {
                               report.chunk_count, report.pack_count));
   print("spare packs", fmt::format("{}, of {}", report.unneeded_pack_count,
                                    FormatBytes(report.unneeded_pack_size)));
+  if (report.skipped_numbers > 0) {
+    print(
+        "numbers",
+        fmt::format("each model skips {}, since its last versions may be lost",
+                    report.skipped_numbers));
+  }
   if (!report.kept_catalog.empty())
     print("old catalog", "kept as " + report.kept_catalog);
   for (const std::string& loss : report.losses) print("lost", Printable(loss));

@@ -69,9 +69,10 @@ absl::Status RunServer(const ServerOptions& options,
                       MakeRoutes(methods, *metrics));
 
   Admission admission(options.transport.max_streams);
-  TK_ASSIGN_OR_RETURN(const auto front_end,
-                      GrpcFrontEnd::Start(options.transport, credentials,
-                                          routes, admission, *metrics));
+  TK_ASSIGN_OR_RETURN(
+      const auto front_end,
+      GrpcFrontEnd::Start(options.transport, credentials, routes, admission,
+                          store->catalog().damage(), *metrics));
   maintenance.Start();
   monitor->SetReady(true);
   serve({front_end->address(), monitor->address()});

@@ -54,6 +54,8 @@ def test_a_lost_catalog_comes_back_whole(start_server):
     with fails("DATA_LOSS", "DAMAGED_DATA") as failure:
         calls.put_number(server.stub, "team/small", 5)
     assert "--recover" in failure.message
+    health = server.channel.unary_unary("/grpc.health.v1.Health/Check")
+    assert health(b"") == b"\x08\x02"  # NOT_SERVING
     assert "in use by another server" in server.try_recover().stderr
     server.stop()
 
@@ -61,9 +63,30 @@ def test_a_lost_catalog_comes_back_whole(start_server):
     assert "rebuilding versions: 1 of" in result.stderr
     assert "versions     3, and 1 deleted" in result.stdout
     assert everything(server.start()) == before
-    assert calls.put_number(server.stub, "team/small", 5).number == 5
     server.cli("gc")
     server.cli("verify")
+
+
+def test_no_number_is_given_out_again(start_server):
+    server = start_server("--journal-interval", "1h")
+
+    def put_after_a_loss():
+        server.lose_catalog()
+        report = server.recover().stdout
+        number = calls.put_number(server.start().stub, "m", 0).number
+        return number, "each model skips 100000" in report
+
+    calls.put_number(server.stub, "m", 0)
+    server.stop()
+    assert put_after_a_loss() == (2, False)
+    server.kill()  # The journal has not heard of that version, nor of the next.
+    assert put_after_a_loss() == (100_002, True)
+    server.kill()
+    assert put_after_a_loss() == (200_002, True)
+
+    server.kill()  # The old catalog still knows.
+    server.recover()
+    assert calls.put_number(server.start().stub, "m", 0).number == 200_003
 
 
 @pytest.mark.parametrize("offset", [0, 4096 * 5], ids=["header", "a table"])

@@ -3,12 +3,15 @@
 import contextlib
 import functools
 import sqlite3
+from dataclasses import replace
 
 import grpc
 
 import calls
 from ledger import Content, Record, Writer, call, reason_of
 from stubs import pb
+
+NUMBERS_SKIPPED = 100_000
 
 # What each query finds is space that nothing will ever use or free.
 LEAKS = {
@@ -148,10 +151,13 @@ def recovered_record(server, model, states):
             "SELECT name, number FROM tags JOIN versions USING (model, number) "
             f"WHERE model = '{model}' AND ends > 0"
         )
-    seen = last[0][0], dict(tags), observe(server.stub, model)
-    fitting = [s for s in states if (s.last, s.tags, s.visible()) == seen]
-    assert fitting, f"{model} was never like this since it was journaled: {seen}"
-    return Record(model, fitting[-1])
+    last = int(last[0][0])
+    # Unless the server was stopped cleanly, a model that is known skips numbers.
+    lasts = last, last - NUMBERS_SKIPPED
+    seen = dict(tags), observe(server.stub, model)
+    fitting = [s for s in states if s.last in lasts and (s.tags, s.visible()) == seen]
+    assert fitting, f"{model} was never like this since it was journaled: {last} {seen}"
+    return Record(model, replace(fitting[-1], last=last))
 
 
 def audit_recovery(server, writers, journaled, end):
@@ -168,4 +174,6 @@ def audit_recovery(server, writers, journaled, end):
         held = [writer.record_at(journaled), *since]
         states = [r.state for r in held] + [r.doubt.after for r in held if r.doubt]
         records.append(recovered_record(server, writer.model, states))
+        last, given = records[-1].state.last, max(r.state.last for r in held)
+        assert last == 0 or last >= given, f"{writer.model} would reuse a number"
     audit(server, records)

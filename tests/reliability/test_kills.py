@@ -7,9 +7,10 @@ import random
 import signal
 import subprocess
 import time
+from dataclasses import replace
 from pathlib import Path
 
-from audit import assert_no_leaks, audit, catalog_of, settle
+from audit import NUMBERS_SKIPPED, assert_no_leaks, audit, catalog_of, settle
 from harness import server_command
 from traffic import Traffic
 
@@ -72,7 +73,9 @@ def recover(server, writers):
     server.recover()
     server.start()
     for writer in writers:
-        writer.note(upload=None)
+        state = writer.record.state
+        last = state.last and state.last + NUMBERS_SKIPPED
+        writer.note(state=replace(state, last=last), upload=None)
         settle(server, writer)
 
 

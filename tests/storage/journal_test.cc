@@ -147,6 +147,7 @@ TEST_F(JournalTest, EveryKindOfChangeComesBack) {
     if (step % 8 == 0) ExpectRecoverable();
     if (step % 100 != 0) continue;
     const std::vector<std::string> before = Contents(store().catalog());
+    ASSERT_OK(Journal(store()).Close());
     EXPECT_THAT(LoseAndRecover().losses, IsEmpty());
     EXPECT_EQ(Contents(store().catalog()), before);
     EXPECT_EQ(VerifyAll().damage_count(), 0);
@@ -160,7 +161,7 @@ TEST_F(JournalTest, WhatWasPurgedStaysGoneAndKeepsItsNumber) {
   PutAndFlush("m", Noise(kPacked, 1));
   ASSERT_OK(Purge("m@2"));
   ASSERT_OK(Purge("m@3"));
-  ASSERT_OK(AdvanceJournal());
+  ASSERT_OK(Journal(store()).Close());
   EXPECT_EQ(LoseAndRecover().version_count, 1);
   EXPECT_EQ(NumberOf("m"), 1);
   EXPECT_THAT(RestoreVersion(store(), Message("ref: 'm@2'")),
@@ -172,8 +173,18 @@ TEST_F(JournalTest, WhatWasPurgedStaysGoneAndKeepsItsNumber) {
   clock.Reboot();
   ASSERT_OK(Collect(store(), {}));
   EXPECT_FALSE(JournalHas("a secret"));
+  ASSERT_OK(Journal(store()).Close());
   LoseAndRecover();
   EXPECT_EQ(Must(Put("m", "next")).number(), 4);
+}
+
+TEST_F(JournalTest, AReplicaThatGoesOnOpensTheJournalThatAnotherClosed) {
+  PutAndFlush("m", "recorded");
+  ASSERT_OK(Journal(store()).Close());
+  ASSERT_OK(AdvanceJournal());
+  ASSERT_OK(Put("m", "lost"));
+  EXPECT_EQ(LoseAndRecover().skipped_numbers, 100'000);
+  EXPECT_EQ(Must(Put("m", "next")).number(), 100'002);
 }
 
 TEST_F(JournalTest, CompactionWaitsForWhatItIsTold) {

@@ -343,6 +343,7 @@ void Rig::ExpectRecoverable() {
       !Stats().collection_held().empty() || store().pack_disk().IsLow())
     return;
   ASSERT_OK(AdvanceJournal());
+  ASSERT_OK(Journal(store()).Close());
   const TempFolder other;
   const auto rebuilt = Must(
       OpenSqliteCatalog(other / "catalog", [this] { return clock.Now(); }));

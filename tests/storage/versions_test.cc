@@ -1,5 +1,6 @@
 // Refs, lists, time to live, delete, restore and pins.
 
+#include "tensorkeep/storage/ingest/put.h"
 #include "tensorkeep/storage/versions/pins.h"
 #include "tests/storage/rig.h"
 
@@ -152,6 +153,29 @@ TEST_F(VersionsTest, DeleteAsksForPrecision) {
   EXPECT_THAT(Delete("n", "all: true"), Fails(Reason::kVersionNotFound, "n"));
   EXPECT_THAT(Restore("m"), Fails(Reason::kInvalidRequest, "one version"));
   EXPECT_THAT(History("model: 'm'"), ElementsAre(2, 1));
+}
+
+TEST_F(VersionsTest, ALongHistoryIsDeletedInSteps) {
+  const v1::PutRequest put = PutOf("m", "a");
+  const std::vector<const v1::PutRequest*> puts(2 * kDeletionsPerStep - 1,
+                                                &put);
+  ASSERT_OK(PutVersions(store(), puts));
+  ASSERT_OK(Put("m:prod", "b"));
+  EXPECT_THAT(Delete("m", "all: true"),
+              Fails(Reason::kVersionTagged, "'prod'"));
+  EXPECT_OK(ResolveVersion(store(), "m@1"));
+
+  const v1::DeleteRequest request =
+      Message("ref: 'm' all: true force: true idempotency_key: 'k'");
+  const v1::DeleteResponse deleted = Must(DeleteVersions(store(), request));
+  EXPECT_EQ(deleted.deleted_count(), 2 * kDeletionsPerStep);
+  EXPECT_TRUE(deleted.has_purge_time());
+  EXPECT_THAT(History("model: 'm'"), IsEmpty());
+
+  ASSERT_OK(Restore("m@1"));
+  EXPECT_EQ(Must(DeleteVersions(store(), request)).deleted_count(),
+            deleted.deleted_count());
+  EXPECT_THAT(History("model: 'm'"), ElementsAre(1));
 }
 
 TEST_F(VersionsTest, APinLastsUntilItOrItsVersionEnds) {

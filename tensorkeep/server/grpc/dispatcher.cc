@@ -138,10 +138,11 @@ Detached ServeConsumer(std::shared_ptr<GrpcCall> call) {
 }  // namespace
 
 Dispatcher::Dispatcher(const std::vector<Route>& routes, Admission& admission,
-                       GrpcCalls& calls, Metrics& metrics)
+                       GrpcCalls& calls, const DamageMark& damage,
+                       Metrics& metrics)
     : admission_(admission),
       calls_(calls),
-      health_(HealthRoutes(stopped_, metrics)) {
+      health_(HealthRoutes(stopped_, damage, metrics)) {
   // Health goes first, since reflection lists the service of the last method.
   Register("/grpc.health.v1.Health/Check", health_[0]);
   Register("/grpc.health.v1.Health/Watch", health_[1]);

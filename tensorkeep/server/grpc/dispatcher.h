@@ -20,7 +20,7 @@ namespace tensorkeep {
 class Dispatcher final : public grpc::Service {
  public:
   Dispatcher(const std::vector<Route>& routes, Admission& admission,
-             GrpcCalls& calls, Metrics& metrics);
+             GrpcCalls& calls, const DamageMark& damage, Metrics& metrics);
 
   // Accepts calls on `queue` until the server shuts down. Call it once the
   // server is built.

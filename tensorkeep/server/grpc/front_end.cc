@@ -65,10 +65,10 @@ class FrontEndImpl final : public GrpcFrontEnd {
   FrontEndImpl(TransportOptions options,
                std::shared_ptr<grpc::ServerCredentials> credentials,
                const std::vector<Route>& routes, Admission& admission,
-               Metrics& metrics)
+               const DamageMark& damage, Metrics& metrics)
       : options_(std::move(options)),
         credentials_(std::move(credentials)),
-        dispatcher_(routes, admission, calls_, metrics) {}
+        dispatcher_(routes, admission, calls_, damage, metrics) {}
 
   ~FrontEndImpl() override {
     Drain(absl::ZeroDuration());
@@ -157,9 +157,10 @@ class FrontEndImpl final : public GrpcFrontEnd {
 absl::StatusOr<std::unique_ptr<GrpcFrontEnd>> GrpcFrontEnd::Start(
     const TransportOptions& options,
     std::shared_ptr<grpc::ServerCredentials> credentials,
-    const std::vector<Route>& routes, Admission& admission, Metrics& metrics) {
+    const std::vector<Route>& routes, Admission& admission,
+    const DamageMark& damage, Metrics& metrics) {
   auto front_end = std::make_unique<FrontEndImpl>(
-      options, std::move(credentials), routes, admission, metrics);
+      options, std::move(credentials), routes, admission, damage, metrics);
   TK_RETURN_IF_ERROR(front_end->Listen());
   return front_end;
 }

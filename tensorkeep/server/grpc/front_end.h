@@ -11,6 +11,7 @@
 #include "tensorkeep/server/core/options.h"
 #include "tensorkeep/server/core/server_call.h"
 #include "tensorkeep/server/grpc/credentials.h"
+#include "tensorkeep/storage/catalog/damage_mark.h"
 
 namespace tensorkeep {
 
@@ -19,12 +20,13 @@ namespace tensorkeep {
 // refused with kOverloaded, and one whose peer stalls is cancelled.
 class GrpcFrontEnd {
  public:
-  // `routes`, `admission` and `metrics` must outlive the result. kIoError if it
-  // cannot listen.
+  // `routes`, `admission`, `damage` and `metrics` must outlive the result.
+  // kIoError if it cannot listen.
   static absl::StatusOr<std::unique_ptr<GrpcFrontEnd>> Start(
       const TransportOptions& options,
       std::shared_ptr<grpc::ServerCredentials> credentials,
-      const std::vector<Route>& routes, Admission& admission, Metrics& metrics);
+      const std::vector<Route>& routes, Admission& admission,
+      const DamageMark& damage, Metrics& metrics);
 
   // Cancels what Drain has not ended, and waits for the handlers.
   virtual ~GrpcFrontEnd() = default;

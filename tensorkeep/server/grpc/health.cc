@@ -25,31 +25,37 @@ bool IsKnownService(const std::string& name) {
   return name.empty() || name == kServiceName;
 }
 
+uint32_t ServingStatus(bool stopped, const DamageMark& damage) {
+  return stopped || !damage.status().ok() ? kNotServing : kServing;
+}
+
 class HealthWatcher final : public Producer {
  public:
-  HealthWatcher(const std::atomic<bool>& stopped, bool known)
-      : stopped_(stopped), known_(known) {}
+  HealthWatcher(const std::atomic<bool>& stopped, const DamageMark& damage,
+                bool known)
+      : stopped_(stopped), damage_(damage), known_(known) {}
 
   absl::StatusOr<Step> Next(Message& head,
                             std::vector<OutPiece>& /*pieces*/) override {
     const bool stopped = stopped_;
-    if (std::exchange(told_, true) && !stopped) return Step::kIdle;
-    const uint32_t status = stopped ? kNotServing : kServing;
-    static_cast<HealthResponse&>(head).set_value(known_ ? status
-                                                        : kServiceUnknown);
+    const uint32_t status =
+        known_ ? ServingStatus(stopped, damage_) : kServiceUnknown;
+    if (std::exchange(told_, status) == status && !stopped) return Step::kIdle;
+    static_cast<HealthResponse&>(head).set_value(status);
     return stopped ? Step::kLast : Step::kMore;
   }
 
  private:
   const std::atomic<bool>& stopped_;
+  const DamageMark& damage_;
   const bool known_;
-  bool told_ = false;
+  uint32_t told_ = 0;
 };
 
 }  // namespace
 
 std::array<Route, 2> HealthRoutes(const std::atomic<bool>& stopped,
-                                  Metrics& metrics) {
+                                  const DamageMark& damage, Metrics& metrics) {
   const auto route = [&](const char* name, decltype(Method::handler) handler) {
     return Route{name,
                  {Lane::kHealth, std::move(handler)},
@@ -57,18 +63,19 @@ std::array<Route, 2> HealthRoutes(const std::atomic<bool>& stopped,
                  &HealthResponse::default_instance(),
                  metrics.ForMethod(name)};
   };
-  const Method::Unary check = [&stopped](const Message& in, Message& out,
-                                         CallContext&) {
+  const Method::Unary check = [&stopped, &damage](const Message& in,
+                                                  Message& out, CallContext&) {
     const std::string& name = static_cast<const HealthRequest&>(in).value();
     if (!IsKnownService(name))
       return absl::NotFoundError("unknown service " + Quote(name));
-    static_cast<HealthResponse&>(out).set_value(stopped ? kNotServing
-                                                        : kServing);
+    static_cast<HealthResponse&>(out).set_value(ServingStatus(stopped, damage));
     return absl::OkStatus();
   };
-  const Method::Produce watch = [&stopped](const Message& in, CallContext&) {
+  const Method::Produce watch = [&stopped, &damage](const Message& in,
+                                                    CallContext&) {
     return std::make_unique<HealthWatcher>(
-        stopped, IsKnownService(static_cast<const HealthRequest&>(in).value()));
+        stopped, damage,
+        IsKnownService(static_cast<const HealthRequest&>(in).value()));
   };
   return {route("Health.Check", check), route("Health.Watch", watch)};
 }

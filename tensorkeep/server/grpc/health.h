@@ -10,13 +10,15 @@
 #include <atomic>
 
 #include "tensorkeep/server/core/server_call.h"
+#include "tensorkeep/storage/catalog/damage_mark.h"
 
 namespace tensorkeep {
 
-// Returns the routes of Check and Watch. Once `stopped` is set, they report
-// NOT_SERVING and the watches end. Both arguments must outlive the routes.
+// Returns the routes of Check and Watch. They report NOT_SERVING once `damage`
+// is set, or `stopped`, which also ends the watches. The arguments must outlive
+// the routes.
 std::array<Route, 2> HealthRoutes(const std::atomic<bool>& stopped,
-                                  Metrics& metrics);
+                                  const DamageMark& damage, Metrics& metrics);
 
 }  // namespace tensorkeep
 

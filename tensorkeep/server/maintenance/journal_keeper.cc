@@ -10,7 +10,9 @@ namespace tensorkeep {
 
 JournalKeeper::JournalKeeper(Store& store, absl::Duration interval)
     : store_(store), journal_(store) {
-  checked_ = journal_.Check().ok();  // If not, the thread tries again.
+  // If either fails, the thread tries again.
+  checked_ = journal_.Check().ok();
+  if (checked_) journal_.Open().IgnoreError();
   // Replicas then take turns, and between them write about once in an interval.
   const absl::Duration min_age =
       store.catalog().shared() ? interval : absl::ZeroDuration();
@@ -26,10 +28,12 @@ JournalKeeper::~JournalKeeper() {
   thread_.Stop();
   // Time for a small store's first rewrite. A large one's goes on at the start.
   const Stopwatch stopping;
-  const absl::Status status = Advance(absl::ZeroDuration(), [&] {
+  absl::Status status = Advance(absl::ZeroDuration(), [&] {
     return CheckRunning(stopping.elapsed() > absl::Seconds(1));
   });
-  if (ReasonOf(status) != Reason::kInterrupted) Report(status);
+  if (ReasonOf(status) == Reason::kInterrupted) status = absl::OkStatus();
+  if (status.ok() && !salvaged_) status = journal_.Close();
+  Report(status);
 }
 
 absl::Status JournalKeeper::Advance(absl::Duration min_age,

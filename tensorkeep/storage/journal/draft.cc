@@ -97,7 +97,13 @@ Draft DraftSegment(Transaction& txn, const JournalRow& row,
   const bool rewrite = options.rewrite || row.rewriting() || !row.complete();
   if (rewrite && draft.has_all_changes && options.rewrite_room > 0)
     AddRewrite(txn, options.rewrite_room, draft, subjects);
+  // A journal that the catalog takes for open may end in a closing segment that
+  // was never accepted.
+  draft.opens_or_closes = options.closed && !(*options.closed && row.closed);
   if (draft.empty()) return draft;
+  draft.row.closed = options.closed.value_or(false) && draft.has_all_changes;
+  if (draft.changes.empty() && !draft.rewrites)
+    draft.row.added_size += kMinSegmentCost;
   if (options.only_numbers) KeepOnlyNumbers(subjects);
   std::ranges::sort(subjects);
   subjects.erase(std::ranges::unique(subjects).begin(), subjects.end());
@@ -107,7 +113,8 @@ Draft DraftSegment(Transaction& txn, const JournalRow& row,
       .store_id = ReadStoreRow(txn).id,
       .oldest = draft.row.oldest,
       .time = txn.now(),
-      .last_change = draft.changes.empty() ? 0 : draft.changes.back()};
+      .last_change = draft.changes.empty() ? 0 : draft.changes.back(),
+      .closes = draft.row.closed};
   // Nothing older than the start of a rewrite will outlast it.
   const bool begins_rewrite = draft.rewrites && !row.rewriting();
   std::vector<std::string> rows = ReadSubjects(txn, subjects);

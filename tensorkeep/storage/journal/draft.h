@@ -4,6 +4,7 @@
 #define TENSORKEEP_STORAGE_JOURNAL_DRAFT_H_
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 #include "tensorkeep/storage/catalog/tables/journal_table.h"
 #include "tensorkeep/storage/journal/segment.h"
@@ -20,17 +21,23 @@ struct DraftOptions {
   // Only the last numbers of the models that have changed: the least that a
   // damaged catalog can still give.
   bool only_numbers = false;
+  // Whether the journal should end up closed, or open. If this is unset, it is
+  // opened only by a segment that is needed anyway.
+  std::optional<bool> closed;
 };
 
 struct Draft {
   // Whether there is nothing to write.
-  bool empty() const { return changes.empty() && !rewrites; }
+  bool empty() const {
+    return changes.empty() && !rewrites && !opens_or_closes;
+  }
 
   Segment segment;
   JournalRow row;                // As it is once the segment is accepted.
   std::vector<int64_t> changes;  // Those that it covers, rising.
   bool has_all_changes = false;
   bool rewrites = false;
+  bool opens_or_closes = false;
 };
 
 // A segment has the oldest changes that fit. If it has them all, the rest of it

@@ -97,9 +97,9 @@ absl::StatusOr<bool> IsBehind(Catalog& catalog, PackStore& packs,
 
 }  // namespace
 
-absl::Status Journal::Flush() {
+absl::Status Journal::Flush(const DraftOptions& options) {
   while (true) {
-    TK_ASSIGN_OR_RETURN(const std::optional<Draft> written, Step({}));
+    TK_ASSIGN_OR_RETURN(const std::optional<Draft> written, Step(options));
     if (written && written->has_all_changes) return absl::OkStatus();
   }
 }
@@ -111,6 +111,7 @@ absl::Status Journal::Advance(absl::Duration min_age,
   // A database can be restored under servers that go on running.
   if (backlog.row.sequence < std::exchange(newest_seen_, backlog.row.sequence))
     TK_RETURN_IF_ERROR(Check());
+  if (backlog.row.closed) TK_RETURN_IF_ERROR(Open());
   if (backlog.row.rewriting() || !backlog.row.complete()) {
     return Rewrite(store_.pack_disk().Measure().reserve, /*begin=*/false,
                    cancel_check);
@@ -280,6 +281,7 @@ absl::Status Journal::CatchUp(const JournalRow& row,
     if (ReasonOf(segment.status()) == Reason::kDamagedData) continue;
     TK_RETURN_IF_ERROR(segment.status());
     next.oldest = segment->oldest;
+    next.closed = segment->closes;
     last_id = std::max(last_id, segment->last_change);
     for (const Segment::Record& record : segment->records)
       NoteLastNumber(record, numbers);
@@ -300,7 +302,9 @@ absl::Status Journal::CatchUp(const JournalRow& row,
 // If another server has moved on since `row` was read, the next check does it.
 absl::Status Journal::MarkIncomplete(const JournalRow& row) {
   return store_.catalog().Apply(Lock::None(), [&](Transaction& txn) {
-    SaveJournalRow(txn, row, {.sequence = row.sequence, .token = row.token});
+    SaveJournalRow(
+        txn, row,
+        {.sequence = row.sequence, .token = row.token, .closed = row.closed});
   });
 }
 
@@ -316,12 +320,14 @@ absl::Status SalvageIntoJournal(Catalog& catalog, PackStore& packs) {
     row = {row.sequence, row.token};
 
   absl::Status damage;
-  for (DraftOptions options{.rewrite_room = kAnyRoom};;) {
+  for (DraftOptions options{.rewrite_room = kAnyRoom, .closed = true};;) {
     const absl::StatusOr<Draft> draft =
         catalog.Query(DraftSegment, row, options);
     if (ReasonOf(draft.status()) == Reason::kDamagedData && damage.ok()) {
       damage = draft.status();
-      options = {.after_change = options.after_change, .only_numbers = true};
+      options = {.after_change = options.after_change,
+                 .only_numbers = true,
+                 .closed = true};
       continue;
     }
     TK_RETURN_IF_ERROR(draft.status());

@@ -21,11 +21,17 @@ class Journal {
   explicit Journal(Store& store) : store_(store) {}
 
   // Records every change that was committed before the call.
-  absl::Status Flush();
+  absl::Status Flush() { return Flush({}); }
 
-  // For a server to call at intervals. It flushes, unless the oldest change is
-  // younger than `min_age`, and it goes on with a rewrite while the disk has
-  // room.
+  // These flush too. A server calls the first before it takes writes, and the
+  // second after its last. A recovery that finds the journal closed knows that
+  // it lacks nothing.
+  absl::Status Open() { return Flush({.closed = false}); }
+  absl::Status Close() { return Flush({.closed = true}); }
+
+  // For a server to call at intervals. It opens the journal if another has
+  // closed it. It flushes, unless the oldest change is younger than `min_age`,
+  // and it goes on with a rewrite while the disk has room.
   absl::Status Advance(absl::Duration min_age, const CancelCheck& cancel_check);
 
   // Compares the segments with the catalog. If some are missing, the journal
@@ -40,9 +46,8 @@ class Journal {
 
   // Rewrites the journal if it has doubled, or has had something purged for
   // `max_staleness`. Then removes the segments that no recovery needs. A
-  // rewrite
-  // puts the catalog in the place of its only other copy, so `vet_catalog` must
-  // pass first.
+  // rewrite puts the catalog in the place of its only other copy, so
+  // `vet_catalog` must pass first.
   absl::Status Compact(absl::Duration max_staleness,
                        absl::FunctionRef<absl::Status()> vet_catalog,
                        const CancelCheck& cancel_check);
@@ -53,6 +58,7 @@ class Journal {
     Draft draft;  // Without its records.
   };
 
+  absl::Status Flush(const DraftOptions& options);
   // Writes a segment, if there is anything for one. Empty if another server's
   // was accepted instead.
   absl::StatusOr<std::optional<Draft>> Step(const DraftOptions& options);
@@ -71,7 +77,8 @@ class Journal {
 };
 
 // Records what it can from a catalog that takes no writes, such as a damaged
-// one. It does nothing if the journal is ahead of that catalog.
+// one, and closes the journal if that includes every number given out. It does
+// nothing if the journal is ahead of that catalog.
 absl::Status SalvageIntoJournal(Catalog& catalog, PackStore& packs);
 
 struct JournalHealth {

@@ -29,6 +29,9 @@ constexpr size_t kBytesPerLoad = 8 * kMiB;
 // The lost catalog gave out ids after the journal's last. A watcher's cursor
 // may have one, and would pass over the moves that came to have lower ones.
 constexpr int64_t kIdsSkipped = 1'000'000'000;
+// More versions than one model can be given in the ten seconds that the journal
+// may lack.
+constexpr int64_t kNumbersSkipped = 100'000;
 
 // The rows of one namespace that the next transaction inserts.
 struct RowsToLoad {
@@ -64,12 +67,7 @@ class Rebuilder {
     // From here on, rows take their ids from the catalog.
     TK_RETURN_IF_ERROR(Write(
         [id = copies_.NextId()](Transaction& txn) { txn.SkipIdsTo(id); }));
-    const LastNumbers numbers(replay_.last_numbers().begin(),
-                              replay_.last_numbers().end());
-    TK_RETURN_IF_ERROR(
-        InPages(std::span(numbers), [](Transaction& txn, auto page) {
-          RaiseLastNumbers(txn, {page.begin(), page.end()});
-        }));
+    TK_RETURN_IF_ERROR(LoadLastNumbers());
     TK_RETURN_IF_ERROR(LoadMoves());
     for (const auto& [kind, load] :
          {std::pair(SubjectKind::kTag, &Rebuilder::LoadTag),
@@ -231,6 +229,25 @@ class Rebuilder {
     return absl::OkStatus();
   }
 
+  // A number that was given out must never name other data, even if its version
+  // is lost.
+  absl::Status LoadLastNumbers() {
+    const int64_t skipped = replay_.lacks_nothing() ? 0 : kNumbersSkipped;
+    report_.skipped_numbers = skipped;
+    LastNumbers numbers;
+    for (const auto& [model, last] : replay_.last_numbers())
+      numbers.emplace_back(model, last + skipped);
+    return InPages(std::span(numbers), [&](Transaction& txn, auto page) {
+      RaiseLastNumbers(txn, {page.begin(), page.end()});
+      if (skipped == 0) return;
+      // Or a second recovery would skip to the same numbers.
+      std::vector<SizedSubject> models;
+      for (const auto& [model, last] : page)
+        models.push_back({{SubjectKind::kModel, model}});
+      NoteChanges(txn, models);
+    });
+  }
+
   absl::Status LoadMoves() {
     std::vector<MoveRow> moves;
     for (const Subject* subject : replay_.SubjectsOf(SubjectKind::kMove)) {
@@ -334,7 +351,8 @@ class Rebuilder {
                      {.sequence = replay_.newest().sequence,
                       .token = replay_.newest().token,
                       .oldest = whole ? replay_.oldest() : 0,
-                      .stale_since = txn.now()});
+                      .stale_since = txn.now(),
+                      .closed = replay_.closed()});
       SaveStoreRow(
           txn,
           {replay_.store_id(), generation,

@@ -22,6 +22,9 @@ struct RecoveryReport {
   std::string kept_catalog;  // Where the old one is now, if there was one.
   // Changes after this, if there were any, are gone.
   std::optional<absl::Time> journal_end;
+  // How many numbers each model leaves out, since such changes may have had
+  // them.
+  int64_t skipped_numbers = 0;
 
   uint64_t segment_count = 0;
   uint64_t version_count = 0;

@@ -39,6 +39,7 @@ absl::StatusOr<Replay> Replay::Run(PackStore& packs, std::string store_id,
                       NewestSoundSegment(packs, names));
   if (newest) {
     replay.oldest_ = newest->oldest;
+    replay.closed_ = newest->closes;
     report.journal_end = absl::FromUnixMicros(newest->time);
     if (replay.store_id_.empty()) replay.store_id_ = newest->store_id;
   }
@@ -76,6 +77,7 @@ absl::StatusOr<Replay> Replay::Run(PackStore& packs, std::string store_id,
     TK_RETURN_IF_ERROR(replay.Apply(*segment));
     ++report.segment_count;
   }
+  replay.lacks_nothing_ = replay.closed_ && report.loss_count == 0;
   return replay;
 }
 

@@ -43,8 +43,11 @@ class Replay {
   const std::string& store_id() const { return store_id_; }
   // Of the newest segment; zeros if there is none.
   const SegmentName& newest() const { return newest_; }
-  // As the newest sound segment has it.
+  // These two are as the newest sound segment has them.
   uint64_t oldest() const { return oldest_; }
+  bool closed() const { return closed_; }
+  // Whether the newest segment closes the journal, and none before it is lost.
+  bool lacks_nothing() const { return lacks_nothing_; }
   // No id that the journal knows of is higher.
   int64_t last_id() const { return last_id_; }
 
@@ -71,6 +74,8 @@ class Replay {
   std::string store_id_;
   SegmentName newest_;
   uint64_t oldest_ = 0;
+  bool closed_ = false;
+  bool lacks_nothing_ = false;
   int64_t last_id_ = 0;
   std::map<std::string, int64_t> last_numbers_;
   absl::btree_map<Subject, Span> subjects_;

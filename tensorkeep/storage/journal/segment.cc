@@ -57,6 +57,7 @@ std::string EncodeSegment(const Segment& segment) {
   out.Uint(segment.oldest);
   out.Int(segment.time);
   out.Int(segment.last_change);
+  out.Uint(segment.closes ? 1 : 0);
   out.Uint(segment.records.size());
   for (const auto& [subject, rows] : segment.records) {
     out.Uint(static_cast<uint64_t>(subject.kind));
@@ -92,7 +93,8 @@ absl::StatusOr<Segment> ReadSegment(PackStore& packs, const SegmentName& name) {
   }
   if (in.Text() != text) return damaged();
 
-  Segment segment{name, std::string(in.Text()), in.Uint(), in.Int(), in.Int()};
+  Segment segment{name,     std::string(in.Text()), in.Uint(), in.Int(),
+                  in.Int(), in.Uint() != 0};
   for (size_t left = in.Count(); left > 0 && in.ok(); --left) {
     segment.records.push_back(
         {{static_cast<Subject::Kind>(in.Uint()), std::string(in.Text()),

@@ -40,6 +40,9 @@ struct Segment {
   uint64_t oldest = 0;
   Micros time = 0;          // When its rows were read.
   int64_t last_change = 0;  // The id of the last that it covers, if any.
+  // Whether its writer had stopped taking writes, and left none unrecorded. Any
+  // other segment may be followed by changes that the journal never got.
+  bool closes = false;
   std::vector<Record> records;
 };
 

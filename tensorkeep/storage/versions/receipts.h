@@ -47,27 +47,45 @@ class Receipts {
   std::vector<Receipt> added_;
 };
 
-// One durable transaction for a request with an idempotency key.
+// A durable transaction for each step of a request with an idempotency key.
+// A step adds to the response of those before it, and the last leaves the
+// receipt.
+template <typename Response, typename Request>
+absl::StatusOr<Response> WriteInSteps(
+    Store& store, std::string_view space, const Request& request, size_t steps,
+    absl::FunctionRef<absl::Status(Transaction&, size_t step, Response&)>
+        body) {
+  const Digest fingerprint = Digest::Of(CanonicalBytes(request));
+  Response response;
+  bool repeat = false;
+  for (size_t step = 0; step < steps && !repeat; ++step) {
+    const Response before = response;
+    TK_RETURN_IF_ERROR(
+        store.catalog().Write(Lock::Of(space), [&](Transaction& txn) {
+          Receipts receipts(txn, space, {request.idempotency_key()});
+          TK_ASSIGN_OR_RETURN(repeat,
+                              receipts.Replay(0, fingerprint, response));
+          if (repeat) return absl::OkStatus();
+          response = before;  // The transaction may have run before.
+          TK_RETURN_IF_ERROR(body(txn, step, response));
+          if (step + 1 == steps) receipts.Add(0, fingerprint, response);
+          receipts.Save();
+          return absl::OkStatus();
+        }));
+  }
+  return response;
+}
+
+// The same, in one step.
 template <typename Response, typename Request>
 absl::StatusOr<Response> WriteOnce(
     Store& store, std::string_view space, const Request& request,
     absl::FunctionRef<absl::Status(Transaction&, Response&)> body) {
-  const Digest fingerprint = Digest::Of(CanonicalBytes(request));
-  Response response;
-  absl::Status status =
-      store.catalog().Write(Lock::Of(space), [&](Transaction& txn) {
-        Receipts receipts(txn, space, {request.idempotency_key()});
-        TK_ASSIGN_OR_RETURN(const bool repeat,
-                            receipts.Replay(0, fingerprint, response));
-        if (repeat) return absl::OkStatus();
-        response.Clear();  // The transaction may have run before.
-        TK_RETURN_IF_ERROR(body(txn, response));
-        receipts.Add(0, fingerprint, response);
-        receipts.Save();
-        return absl::OkStatus();
+  return WriteInSteps<Response>(
+      store, space, request, 1,
+      [&](Transaction& txn, size_t /*step*/, Response& response) {
+        return body(txn, response);
       });
-  if (!status.ok()) return status;
-  return response;
 }
 
 }  // namespace tensorkeep

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "google/protobuf/util/time_util.h"
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/rpc/convert.h"
 #include "tensorkeep/storage/catalog/tables/pin_table.h"
@@ -15,9 +16,21 @@
 namespace tensorkeep {
 namespace {
 
+// All of a model's numbers, in ranges that each fit one transaction. The oldest
+// go first, so that the model keeps its newest version until the last.
+std::vector<NumberRange> StepsToDeleteAll(Transaction& txn,
+                                          const std::string& model) {
+  std::vector<NumberRange> steps(1);
+  while (const std::optional<int64_t> last =
+             EndOfRun(txn, model, steps.back().first, kDeletionsPerStep)) {
+    steps.back().last = *last;
+    steps.push_back({.first = *last + 1});
+  }
+  return steps;
+}
+
 absl::StatusOr<NumberRange> RangeToDelete(Transaction& txn, const Ref& ref,
                                           bool purge) {
-  if (!ref.names_a_version()) return NumberRange{};
   absl::StatusOr<VersionRow> row = FindVersion(txn, ref);
   if (!row.ok() && purge) {
     if (auto deleted = FindVersion(txn, ref, VersionState::kDeleted);
@@ -33,6 +46,14 @@ absl::StatusOr<NumberRange> RangeToDelete(Transaction& txn, const Ref& ref,
   TK_RETURN_IF_ERROR(row.status());
   const auto number = static_cast<int64_t>(row->number);
   return NumberRange{number, number};
+}
+
+void CountDeleted(const std::vector<Micros>& ends, v1::DeleteResponse& out) {
+  out.set_deleted_count(out.deleted_count() + ends.size());
+  const Micros last_end = ends.empty() ? 0 : std::ranges::max(ends);
+  if (last_end > google::protobuf::util::TimeUtil::TimestampToMicroseconds(
+                     out.purge_time()))
+    ToProto(absl::FromUnixMicros(last_end), out.mutable_purge_time());
 }
 
 absl::Status RefuseTagged(Transaction& txn, const std::string& model,
@@ -117,29 +138,36 @@ absl::StatusOr<v1::DeleteResponse> DeleteVersions(
   }
   const absl::Duration grace =
       request.purge() ? absl::ZeroDuration() : store.options().grace;
-  return WriteOnce<v1::DeleteResponse>(
-      store, NamespaceOf(ref.model), request,
-      [&](Transaction& txn, v1::DeleteResponse& out) {
-        TK_ASSIGN_OR_RETURN(const NumberRange range,
-                            RangeToDelete(txn, ref, request.purge()));
+  std::vector<NumberRange> steps(1);
+  if (request.all()) {
+    TK_ASSIGN_OR_RETURN(steps,
+                        store.catalog().Query(StepsToDeleteAll, ref.model));
+  }
+  return WriteInSteps<v1::DeleteResponse>(
+      store, NamespaceOf(ref.model), request, steps.size(),
+      [&](Transaction& txn, size_t step, v1::DeleteResponse& out) {
+        NumberRange range = steps[step];
+        if (!request.all()) {
+          TK_ASSIGN_OR_RETURN(range, RangeToDelete(txn, ref, request.purge()));
+        }
         if (!request.force()) {
-          TK_RETURN_IF_ERROR(RefuseTagged(txn, ref.model, range));
+          TK_RETURN_IF_ERROR(
+              RefuseTagged(txn, ref.model,
+                           request.all() ? NumberRange{range.first} : range));
         }
         const Micros ended_by =
             request.purge() ? store.horizon().At(txn) : txn.now();
         const std::vector<Micros> ends =
             HideVersions(txn, ref.model, {&range, 1}, grace, ended_by,
                          /*again=*/request.purge());
-        out.set_deleted_count(ends.size());
+        CountDeleted(ends, out);
+        RemovePinsIn(txn, ref.model, range);
+        if (step + 1 < steps.size()) return absl::OkStatus();
         const bool followed =
             request.all() && RemoveFollowingPinsOf(txn, ref.model);
-        if (ends.empty() && !followed) return FindVersion(txn, ref).status();
-        RemovePinsIn(txn, ref.model, range);
-        const Micros last_end = ends.empty() ? 0 : std::ranges::max(ends);
-        if (last_end != 0) {
-          ToProto(absl::FromUnixMicros(last_end), out.mutable_purge_time());
-        }
-        return absl::OkStatus();
+        return out.deleted_count() > 0 || followed
+                   ? absl::OkStatus()
+                   : FindVersion(txn, ref).status();
       });
 }
 

@@ -25,7 +25,10 @@ absl::StatusOr<v1::ListModelsResponse> ListModels(
 absl::StatusOr<v1::ListVersionsResponse> ListVersions(
     Store& store, const v1::ListVersionsRequest& request);
 
-// Only hides versions and ends their pins; the collector frees their space.
+inline constexpr int64_t kDeletionsPerStep = 2048;
+
+// Only hides versions and ends their pins; the collector frees their space. A
+// model's versions go in steps, so a failure may leave the newer ones.
 absl::StatusOr<v1::DeleteResponse> DeleteVersions(
     Store& store, const v1::DeleteRequest& request);
 absl::StatusOr<v1::RestoreResponse> RestoreVersion(

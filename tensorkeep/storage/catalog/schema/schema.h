@@ -241,61 +241,62 @@ CREATE TABLE deltas (
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX deltas_by_base ON deltas (base, delta);
 
-  DROP TABLE IF EXISTS blob_buckets;
-  CREATE TABLE blob_buckets (
-    version INTEGER NOT NULL,
-    bucket INTEGER NOT NULL,
-    bytes BLOB NOT NULL,
-    PRIMARY KEY (version, bucket)
-  ) STRICT;
+DROP TABLE IF EXISTS blob_buckets;
+CREATE TABLE blob_buckets (
+  version INTEGER NOT NULL,
+  bucket INTEGER NOT NULL,
+  bytes BLOB NOT NULL,
+  PRIMARY KEY (version, bucket)
+) STRICT;
 
 DROP TABLE IF EXISTS changes;
-  CREATE TABLE changes (
-    id INTEGER PRIMARY KEY,
-    time INTEGER NOT NULL,
-    kind INTEGER NOT NULL,
-    name TEXT NOT NULL,
-    tag TEXT NOT NULL,
-    number INTEGER NOT NULL,
-    page INTEGER NOT NULL,
-    size INTEGER NOT NULL
-  ) STRICT;
+CREATE TABLE changes (
+  id INTEGER PRIMARY KEY,
+  time INTEGER NOT NULL,
+  kind INTEGER NOT NULL,
+  name TEXT NOT NULL,
+  tag TEXT NOT NULL,
+  number INTEGER NOT NULL,
+  page INTEGER NOT NULL,
+  size INTEGER NOT NULL
+) STRICT;
 
-  DROP TABLE IF EXISTS journal;
-  CREATE TABLE journal (
-    id INTEGER PRIMARY KEY,
-    sequence INTEGER NOT NULL,
-    token INTEGER NOT NULL,
-    oldest INTEGER NOT NULL,
-    base_size INTEGER NOT NULL,
-    added_size INTEGER NOT NULL,
-    stale_since INTEGER NOT NULL,
-    rewrite_start INTEGER NOT NULL,
-    rewrite_kind INTEGER NOT NULL,
-    rewrite_name TEXT NOT NULL,
-    rewrite_tag TEXT NOT NULL,
-    rewrite_number INTEGER NOT NULL,
-    rewrite_page INTEGER NOT NULL
-  ) STRICT;
-  INSERT INTO journal VALUES (1, 0, 0, 0, 0, 0, 0, 0, 1, '', '', 0, 0);
+DROP TABLE IF EXISTS journal;
+CREATE TABLE journal (
+  id INTEGER PRIMARY KEY,
+  sequence INTEGER NOT NULL,
+  token INTEGER NOT NULL,
+  oldest INTEGER NOT NULL,
+  base_size INTEGER NOT NULL,
+  added_size INTEGER NOT NULL,
+  stale_since INTEGER NOT NULL,
+  rewrite_start INTEGER NOT NULL,
+  rewrite_kind INTEGER NOT NULL,
+  rewrite_name TEXT NOT NULL,
+  rewrite_tag TEXT NOT NULL,
+  rewrite_number INTEGER NOT NULL,
+  rewrite_page INTEGER NOT NULL,
+  closed INTEGER NOT NULL
+) STRICT;
+INSERT INTO journal VALUES (1, 0, 0, 0, 0, 0, 0, 0, 1, '', '', 0, 0, 0);
 
-  ALTER TABLE parts RENAME TO old_parts;
-  CREATE TABLE parts (
-    upload INTEGER NOT NULL,
-    number INTEGER NOT NULL,
-    key BLOB NOT NULL,
-    size INTEGER NOT NULL,
-    declaration BLOB NOT NULL,
-    plan BLOB NOT NULL,
-    PRIMARY KEY (upload, number)
-  ) STRICT;
-  INSERT INTO parts SELECT * FROM old_parts;
-  DROP TABLE old_parts;
-  CREATE UNIQUE INDEX parts_by_key ON parts ((upload + 0), key);
+ALTER TABLE parts RENAME TO old_parts;
+CREATE TABLE parts (
+  upload INTEGER NOT NULL,
+  number INTEGER NOT NULL,
+  key BLOB NOT NULL,
+  size INTEGER NOT NULL,
+  declaration BLOB NOT NULL,
+  plan BLOB NOT NULL,
+  PRIMARY KEY (upload, number)
+) STRICT;
+INSERT INTO parts SELECT * FROM old_parts;
+DROP TABLE old_parts;
+CREATE UNIQUE INDEX parts_by_key ON parts ((upload + 0), key);
 
-  CREATE INDEX open_uploads_in_order ON uploads (token) WHERE committed = 0;
-  CREATE INDEX untidy_uploads ON uploads (id) WHERE committed = 2;
-  CREATE INDEX IF NOT EXISTS packs_state_deadline_idx ON packs (state, deadline);
+CREATE INDEX open_uploads_in_order ON uploads (token) WHERE committed = 0;
+CREATE INDEX untidy_uploads ON uploads (id) WHERE committed = 2;
+CREATE INDEX IF NOT EXISTS packs_state_deadline_idx ON packs (state, deadline);
 CREATE INDEX IF NOT EXISTS packs_id_idx ON packs (id)
   WHERE state = 'sealed' AND live_size = 0;
 )sql";

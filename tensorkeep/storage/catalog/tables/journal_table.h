@@ -10,8 +10,9 @@ namespace tensorkeep {
 
 struct JournalRow {
   static JournalRow From(const Row& row) {
-    return {row.Uint(1), row.Uint(2), row.Uint(3), row.Uint(4),
-            row.Uint(5), row.Int(6),  row.Uint(7), Subject::From(row, 8)};
+    return {row.Uint(1), row.Uint(2),           row.Uint(3),
+            row.Uint(4), row.Uint(5),           row.Int(6),
+            row.Uint(7), Subject::From(row, 8), row.Int(13) != 0};
   }
 
   // Whether the segments cover the whole store.
@@ -33,6 +34,8 @@ struct JournalRow {
   // The first segment of a rewrite under way, and the last subject it wrote.
   uint64_t rewrite_start = 0;
   Subject rewrite_cursor;
+
+  bool closed = false;  // As the newest segment says.
 };
 
 inline Pending<std::optional<JournalRow>> AskForJournalRow(Transaction& txn) {
@@ -53,12 +56,12 @@ inline bool SaveJournalRow(Transaction& txn, const JournalRow& old,
              "base_size = ?7, added_size = ?8, stale_since = ?9, rewrite_start "
              "= ?10, "
              "rewrite_kind = ?11, rewrite_name = ?12, rewrite_tag = ?13, "
-             "rewrite_number = ?14, rewrite_page = ?15 "
+             "rewrite_number = ?14, rewrite_page = ?15, closed = ?16 "
              "WHERE id = 1 AND sequence = ?1 AND token = ?2 AND oldest = ?3",
              {old.sequence, old.token, old.oldest, row.sequence, row.token,
               row.oldest, row.base_size, row.added_size, row.stale_since,
               row.rewrite_start, static_cast<int>(cursor.kind), cursor.name,
-              cursor.tag, cursor.number, cursor.page}) == 1;
+              cursor.tag, cursor.number, cursor.page, row.closed}) == 1;
 }
 
 }  // namespace tensorkeep

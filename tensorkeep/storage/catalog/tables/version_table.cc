@@ -174,6 +174,14 @@ int64_t NthNewestNumber(Transaction& txn, std::string_view model, Micros time,
       {model, time, skip});
 }
 
+std::optional<int64_t> EndOfRun(Transaction& txn, std::string_view model,
+                                int64_t first, int64_t count) {
+  return txn.Int(
+      "SELECT number FROM versions WHERE model = ?1 AND number >= ?2 ORDER BY "
+      "number LIMIT 1 OFFSET ?3",
+      {model, first, count - 1});
+}
+
 std::string ReadManifestBytes(Transaction& txn, int64_t id) {
   std::string bytes;
   txn.Each("SELECT bytes FROM manifest_pages WHERE version = ?1 ORDER BY page",

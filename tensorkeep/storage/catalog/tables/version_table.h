@@ -90,6 +90,11 @@ std::optional<VersionRow> VersionWithId(Transaction& txn, int64_t id);
 int64_t NthNewestNumber(Transaction& txn, std::string_view model, Micros time,
                         int64_t skip);
 
+// The last number of the first `count` rows from `first` on, whatever their
+// state; nullopt if there are fewer.
+std::optional<int64_t> EndOfRun(Transaction& txn, std::string_view model,
+                                int64_t first, int64_t count);
+
 // For DecodeManifest; empty if the version was collected.
 std::string ReadManifestBytes(Transaction& txn, int64_t id);
 int64_t SizeOfManifests(Transaction& txn, std::span<const int64_t> ids);
