@@ -73,7 +73,7 @@ def read(address: str, size: int, streams: int, batch_size: int) -> float:
 
 
 def main() -> None:
-    # Our reader calls TuneMallocForTransfers, so Flight gets the same help.
+    # Our client raises malloc's thresholds, so Flight gets the same help.
     libc = ctypes.CDLL(None)
     libc.mallopt(M_MMAP_THRESHOLD, 8 * MIB)
     libc.mallopt(M_TRIM_THRESHOLD, 32 * MIB)

@@ -15,9 +15,10 @@ from programs import ENV, GIB, MIB, Command, Setup, cost
 from report import Row, interleave
 
 BASELINE = "safetensors"
-# Their headers say where the tensors lie, so they should keep up with the baseline.
-RAW_LAYOUT = ["npy", "gguf"]
-STAGED = ["npz", "pytorch", "onnx", "paddle", "caffe2.minidb"]
+# The share of the baseline's rate that each should reach.
+TARGETS = {"npy": 0.8, "gguf": 0.8, "paddle": None} | dict.fromkeys(
+    ["npz", "pytorch", "onnx", "caffe2.minidb"], 0.85
+)
 
 TENSOR_COUNT = 128
 TOKEN_COUNT = 500_000  # At 20 bytes each.
@@ -104,7 +105,7 @@ def write_folders(setup: Setup, root: Path, size: int) -> tuple[list[str], list[
         cli = partial(setup.cli, server)
         cost(cli("push", source, MODEL))
         known = {entry["name"] for entry in ask(cli("formats"))["formats"]}
-        for name in RAW_LAYOUT + STAGED:
+        for name in TARGETS:
             if name not in known:
                 print(f"  skipped {name}: the server lacks it", file=sys.stderr)
                 continue
@@ -149,7 +150,7 @@ def measure(setup: Setup) -> list[Row]:
             got[name],
             against,
             got[BASELINE],
-            at_least=0.8 if name in RAW_LAYOUT else None,
+            at_least=TARGETS[name],
         )
         for name in formats[1:]
     ]

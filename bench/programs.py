@@ -8,13 +8,16 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from http.client import HTTPConnection
 from pathlib import Path
 
 MIB = 1 << 20
 GIB = 1 << 30
+
+# With no socket for handles, a server shares no memory.
+OVER_TCP = "--attach-socket", "off"
 
 Command = Sequence[str | int | Path]
 
@@ -145,12 +148,19 @@ class Setup:
     @contextmanager
     def tensorkeep(self, *flags: str, cache_size: int = 2 * GIB) -> Iterator[Server]:
         """A server with an empty store, to which all data is new."""
-        with self.scratch() as folder:
-            command: list[str | Path] = [self.bin / "tensorkeep-server"]
-            command += ["--data-dir", folder, "--cache-size", f"{cache_size // MIB}MiB"]
-            command += ["--listen", "127.0.0.1:0", "--metrics-listen", "127.0.0.1:0"]
-            with serving([*command, *flags]) as server:
-                yield server
+        with (
+            self.scratch() as folder,
+            self.tensorkeep_on(folder, *flags, cache_size=cache_size) as server,
+        ):
+            yield server
+
+    def tensorkeep_on(
+        self, folder: Path, *flags: str, cache_size: int = 2 * GIB
+    ) -> AbstractContextManager[Server]:
+        command: list[str | Path] = [self.bin / "tensorkeep-server"]
+        command += ["--data-dir", folder, "--cache-size", f"{cache_size // MIB}MiB"]
+        command += ["--listen", "127.0.0.1:0", "--metrics-listen", "127.0.0.1:0"]
+        return serving([*command, *flags])
 
     @contextmanager
     def minio(self) -> Iterator[Server]:

@@ -6,6 +6,8 @@ import os
 import platform
 import re
 import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import distance
@@ -20,14 +22,14 @@ from programs import Setup
 from report import Row, table
 
 
-def compression(setup: Setup) -> list[Row]:
+def in_process(module: str, name: str, setup: Setup) -> list[Row]:
     # Only now, since it loads the client into this process.
-    return list(importlib.import_module("savings").measure(setup))
+    return list(getattr(importlib.import_module(module), name)(setup))
 
 
 # `memory` goes before `tensors`, whose large header would swell this process, and
 # so the peak RSS that its children report.
-BENCHMARKS = {
+BENCHMARKS: dict[str, Callable[[Setup], list[Row]]] = {
     "read": speed.read,
     "write": speed.write,
     "get": speed.get,
@@ -42,7 +44,12 @@ BENCHMARKS = {
     "python": python_client.measure,
     "replicas": scale.measure,
     "distance": distance.measure,
-    "compression": compression,
+    "compression": partial(in_process, "savings", "measure"),
+    "file": partial(in_process, "beside_file", "same_host"),
+    "sizes": partial(in_process, "beside_file", "sizes"),
+    "socket": partial(in_process, "beside_file", "socket"),
+    "checks": partial(in_process, "beside_file", "checks"),
+    "bucket": partial(in_process, "beside_s3", "measure"),
 }
 
 

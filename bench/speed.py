@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
-from programs import GIB, MIB, Setup, figures, peer, serving
+from programs import GIB, MIB, OVER_TCP, Setup, figures, peer, serving
 from report import Row, Trial, interleave
 
 CLIENTS = 16
@@ -30,7 +30,7 @@ def tuned(
 def read(setup: Setup) -> list[Row]:
     size = setup.size(GIB)
     with (
-        setup.tensorkeep() as server,
+        setup.tensorkeep(*OVER_TCP) as server,
         serving(peer("flight_peer.py", "serve", size)) as flight_server,
     ):
 
@@ -59,7 +59,7 @@ def write(setup: Setup) -> list[Row]:
     size = setup.size(GIB)
 
     def ours() -> Mapping[str, float]:
-        with setup.tensorkeep() as server:
+        with setup.tensorkeep(*OVER_TCP) as server:
             args = "--server", server.address, "--size", size
             return figures(setup.driver("write", *args))
 
@@ -87,7 +87,7 @@ def write(setup: Setup) -> list[Row]:
     row = partial(Row, f"Durable write of {size // MIB} MiB", "GB/s", got["write"])
     return [
         row(f"MinIO ({setting})", got["minio"], at_least=2),
-        row("One core's SHA-256", got["sha256"], at_least=0.6),
+        row("One core's SHA-256", got["sha256"], at_least=1.0),
         row("One write and sync of a file", got["disk"]),
     ]
 

@@ -60,7 +60,6 @@ absl::Status ExpectEndOfFile(std::vector<Blob> blobs, const std::string& path,
 }  // namespace
 
 absl::Status MeasureRead(const Settings& settings) {
-  client::TuneMallocForTransfers();
   const Client client(settings.server);
   // Every run reads the same version, so that it stays in the server's cache.
   const std::string model = fmt::format("bench/read-{}", settings.size);
@@ -71,6 +70,8 @@ absl::Status MeasureRead(const Settings& settings) {
 
   std::vector<uint8_t> buffer(data.size());
   const Work read = [&] { return client.GetInto(model, buffer).status(); };
+  // The second read brings a large version into the cache.
+  TK_RETURN_IF_ERROR(read());
   TK_RETURN_IF_ERROR(read());
   std::ranges::fill(buffer, 0);
   TK_RETURN_IF_ERROR(ReportGigabytesPerSecond("read", data.size(), read));
@@ -78,7 +79,6 @@ absl::Status MeasureRead(const Settings& settings) {
 }
 
 absl::Status MeasureLoad(const Settings& settings) {
-  client::TuneMallocForTransfers();
   const Client client(settings.server);
   client::Model model;
   const Work load = [&]() -> absl::Status {
@@ -99,7 +99,6 @@ absl::Status MeasureLoad(const Settings& settings) {
 }
 
 absl::Status MeasureWrite(const Settings& settings) {
-  client::TuneMallocForTransfers();
   const Client client(settings.server);
   TK_RETURN_IF_ERROR(
       client.Put("bench/warm-up", Noise(settings.size / 16, FreshSeed()))

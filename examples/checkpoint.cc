@@ -56,7 +56,6 @@ absl::Status Load(const tk::Client& client, Weights& weights) {
 }  // namespace
 
 int main() {
-  tk::client::TuneMallocForTransfers();
   const tk::Client client;
   const Weights trained = Filled(0.5F);
   Weights fresh = Filled(0);

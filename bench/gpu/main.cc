@@ -147,7 +147,7 @@ int GpuMain(int argc, char** argv) {
   CLI::App app("Measures copies to and from cuda:0, with a server of its own.");
   app.add_option("--size", size, "Of the model")->capture_default_str();
   CLI11_PARSE(app, argc, argv);
-  client::TuneMallocForTransfers();
+
   const absl::Status status = MeasureGpu(size);
   if (!status.ok()) std::cerr << status.message() << '\n';
   return status.ok() ? 0 : 1;

@@ -10,7 +10,6 @@ from ._arguments import Ref, Seconds, count, optional_text, ref_text, seconds
 from ._background import SaveQueue
 from ._call import Call, Progress
 from ._errors import InvalidRequestError
-from ._load import keep_receive_buffers
 from ._security import OptionalPath, Secret, choose_tls, choose_token, switch
 
 _C = TypeVar("_C", bound="Connection")
@@ -91,7 +90,6 @@ class Connection:
         self._saves = SaveQueue(count(max_pending_saves, "max_pending_saves", 1))
         self._native: _native.Client | None = native
         self._address = native.address
-        keep_receive_buffers()
 
     @property
     def address(self) -> str:

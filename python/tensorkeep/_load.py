@@ -6,8 +6,6 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from . import _native
 from ._arguments import read_ref
 from ._arrays import HOST, Blob, Kind, on_host
@@ -16,18 +14,6 @@ from ._errors import BlobNotFoundError, InvalidRequestError, NotFoundError, quot
 from ._placement import Placement
 from ._structure import BLOB_NAME, Structure, flat_state, stored_kind
 from ._types import BlobInfo, Manifest
-
-
-@functools.cache
-def keep_receive_buffers() -> None:
-    """Stops glibc from returning gRPC's buffers to the kernel after each message.
-
-    When a program frees a large block, glibc raises its own thresholds for mmap
-    and for trimming to suit, for blocks of up to 32 MiB. Most programs that use
-    arrays get there by themselves. Unlike mallopt, this yields to any threshold
-    that the user has set.
-    """
-    np.empty(31 << 20, np.uint8)
 
 
 def check_has_blobs(manifest: Manifest) -> None:

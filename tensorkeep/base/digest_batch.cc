@@ -5,6 +5,7 @@
 #include <functional>
 #include <numeric>
 #include <utility>
+#include "tensorkeep/base/limits.h"
 
 namespace tensorkeep {
 namespace {
@@ -116,6 +117,18 @@ std::vector<Digest> DigestsOf(std::span<const std::string_view> messages,
     }
   }
   return digests;
+}
+
+bool DigestRound::Add(size_t bytes) {
+  constexpr size_t kMaxCount = 1024;
+  ++count_;
+  large_count_ += bytes >= kMaxChunkBytes / 2 ? 1 : 0;
+  bytes_ += bytes;
+  if (count_ < kMaxCount && large_count_ < kMaxSha256Lanes &&
+      bytes_ < kMaxSha256Lanes * kMaxChunkBytes)
+    return false;
+  *this = {};
+  return true;
 }
 
 }  // namespace tensorkeep

@@ -17,6 +17,18 @@ std::vector<Digest> DigestsOf(
     std::span<const std::string_view> messages,
     std::span<const Sha256Kernel> kernels = Sha256Kernels());
 
+// Says when there are enough chunks to be worth a call of DigestsOf.
+class DigestRound {
+ public:
+  // Counts one more. True if that completes the round, and begins the next.
+  bool Add(size_t bytes);
+
+ private:
+  size_t count_ = 0;
+  size_t large_count_ = 0;
+  size_t bytes_ = 0;
+};
+
 }  // namespace tensorkeep
 
 #endif  // TENSORKEEP_BASE_DIGEST_BATCH_H_

@@ -7,6 +7,10 @@
 #include <cstdio>
 #include <filesystem>
 
+#include <sys/uio.h>
+#include <algorithm>
+#include <climits>
+#include <vector>
 #include "tensorkeep/base/error.h"
 
 namespace tensorkeep {
@@ -79,6 +83,28 @@ absl::Status File::WriteAt(uint64_t offset, std::string_view bytes) const {
                                static_cast<off_t>(offset + done));
     if (put < 0 && errno != EINTR) return ErrnoError("write", path_);
     if (put > 0) done += static_cast<size_t>(put);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status File::WriteAt(uint64_t offset,
+                           std::span<const std::string_view> fragments) const {
+  std::vector<iovec> vectors;
+  for (const std::string_view fragment :
+       fragments.first(std::min<size_t>(fragments.size(), IOV_MAX)))
+    vectors.push_back({const_cast<char*>(fragment.data()), fragment.size()});
+  const ssize_t put =
+      pwritev(fd_, vectors.data(), static_cast<int>(vectors.size()),
+              static_cast<off_t>(offset));
+  if (put < 0 && errno != EINTR) return ErrnoError("write", path_);
+
+  // Usually nothing is left.
+  size_t written = std::max<ssize_t>(put, 0);
+  for (const std::string_view fragment : fragments) {
+    const size_t done = std::min(written, fragment.size());
+    TK_RETURN_IF_ERROR(WriteAt(offset + done, fragment.substr(done)));
+    written -= done;
+    offset += fragment.size();
   }
   return absl::OkStatus();
 }

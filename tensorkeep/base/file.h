@@ -38,6 +38,9 @@ class File {
   // Reads until `out` is full or the file ends, and returns the count.
   absl::StatusOr<size_t> ReadAt(uint64_t offset, std::span<char> out) const;
   absl::Status WriteAt(uint64_t offset, std::string_view bytes) const;
+  // The fragments one after another, in few system calls.
+  absl::Status WriteAt(uint64_t offset,
+                       std::span<const std::string_view> fragments) const;
 
   // kLimitExceeded if the file is longer than `max_bytes`.
   absl::StatusOr<std::string> ReadAll(size_t max_bytes) const;

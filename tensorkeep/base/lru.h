@@ -23,6 +23,9 @@ class Lru {
     return &found->second->value;
   }
 
+  // Counts as no use.
+  bool Contains(const Key& key) const { return index_.contains(key); }
+
   void Put(const Key& key, Value value, uint64_t cost) {
     Erase(key);
     index_[key] =

@@ -329,8 +329,8 @@ class Client {
 };
 
 // Makes glibc's malloc keep the buffers that gRPC frees, instead of faulting
-// them in again for each message. It affects the whole process, which may use
-// 64 MiB more for each malloc arena. Call it once, before starting threads.
+// them in again for each message. The process may then keep 62 MiB more for
+// each malloc arena. The first streamed read calls it.
 void TuneMallocForTransfers();
 
 }  // namespace tensorkeep::client

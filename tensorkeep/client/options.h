@@ -34,7 +34,7 @@ struct TlsOptions {
 
 struct ClientOptions {
   // The connections that a large transfer is spread over, up to kMaxStreams. A
-  // read uses at most one for each core.
+  // read uses fewer if there are few cores.
   int streams = 4;
 
   // How long to keep trying a server that has never answered.

@@ -279,6 +279,15 @@ absl::StatusOr<FilePlan> Registry::Plan(const InputFile& file,
   return Refusal(file, plan.status());
 }
 
+bool Registry::Advance(const InputFile& file, Survey& survey,
+                       Excerpts& excerpts, DecodeSink& sink) const {
+  const absl::StatusOr<std::string> probe = ReadHead(excerpts, kProbeBytes);
+  if (file.no_decode || !probe.ok()) return false;
+  const absl::StatusOr<Claim> claim = Identify(file, *probe);
+  return claim.ok() && claim->formats.size() == 1 &&
+         claim->formats.front()->serializer->Advance(survey, excerpts, sink);
+}
+
 absl::StatusOr<DecodedFile> Registry::Decode(const InputFile& file,
                                              Source& bytes,
                                              DecodeSink& sink) const {

@@ -68,6 +68,11 @@ class Registry {
   absl::StatusOr<FilePlan> Plan(const InputFile& file, std::string_view head,
                                 DecodeSink& sink) const;
 
+  // As Serializer::Advance. `excerpts` has the file's first kProbeBytes. If it
+  // returns false, Plan will do.
+  bool Advance(const InputFile& file, Survey& survey, Excerpts& excerpts,
+               DecodeSink& sink) const;
+
   // If the result has no format, `sink` was given no blob.
   absl::StatusOr<DecodedFile> Decode(const InputFile& file, Source& bytes,
                                      DecodeSink& sink) const;

@@ -14,6 +14,7 @@
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "tensorkeep/serializers/recipe.h"
+#include "tensorkeep/serializers/survey.h"
 #include "tensorkeep/tensor/blob_spec.h"
 #include "tensorkeep/tensor/cut_plan.h"
 #include "tensorkeep/tensor/source.h"
@@ -197,6 +198,14 @@ class Serializer {
   virtual absl::StatusOr<FilePlan> Plan(const InputFile& file,
                                         std::string_view head,
                                         DecodeSink& sink) const;
+
+  // In place of Plan, for a format whose layout follows from other ranges. It
+  // takes one round of `survey`, and stops where the file looks broken. False,
+  // the default, if the file is not of that kind.
+  virtual bool Advance(Survey& /*survey*/, Excerpts& /*file*/,
+                       DecodeSink& /*sink*/) const {
+    return false;
+  }
 
   // kDamagedFile for a broken file, and kUnsupportedContent for a sound one
   // that blobs cannot express. Find both before adding a blob, wherever the

@@ -48,20 +48,21 @@ absl::Status RunServer(const ServerOptions& options,
   VersionOpener opener(*store, caches);
   Residency residency(*store, caches, opener);
   PinKeeper pins(*store, residency);
-  TK_ASSIGN_OR_RETURN(
-      const auto leases,
-      Leases::Start(residency, options.attach_socket.value_or(
-                                   "@tensorkeep-" + ToHex(RandomBytes(8)))));
+  TK_ASSIGN_OR_RETURN(const auto desk,
+                      TicketDesk::Start(options.attach_socket.value_or(
+                          "@tensorkeep-" + ToHex(RandomBytes(8)))));
+  Leases leases(residency, *desk);
+  Trays trays(*desk);
   DecodeMemory memory(options.decode_bytes);
   Decoder decoder(registry, memory, *metrics);
   VersionFilesCache views(registry, memory);
-  Writes writes(*store, decoder, memory, residency);
+  Writes writes(*store, decoder, memory, residency, trays);
   Committer committer(*store, registry, decoder, memory, residency);
   Maintenance maintenance(*store, residency, *metrics, options.maintenance);
   Backups backups(*store, options.data_dir);
   Watches watches(*store);
   const Backends backends(*store, registry, caches, opener, residency, pins,
-                          *leases, memory, views, writes, committer,
+                          leases, trays, memory, views, writes, committer,
                           maintenance, backups, watches);
   const Methods methods =
       BindApi(backends, *gate, options.auth.trust_gpu_readers);
@@ -73,6 +74,7 @@ absl::Status RunServer(const ServerOptions& options,
       const auto front_end,
       GrpcFrontEnd::Start(options.transport, credentials, routes, admission,
                           store->catalog().damage(), *metrics));
+  trays.SetAddress(front_end->address());
   maintenance.Start();
   monitor->SetReady(true);
   serve({front_end->address(), monitor->address()});

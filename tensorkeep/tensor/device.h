@@ -87,8 +87,8 @@ class Device {
                                            size_t bytes) = 0;
 };
 
-// Its buffers of kPageAlignedBytes or more start on a page, and go back to the
-// system rather than to malloc, so that freeing them lowers the resident size.
+// Its buffers of kPageAlignedBytes or more start on a page, and are not from
+// malloc: beyond a few spares, freeing them lowers the resident size.
 Device& HostDevice();
 inline constexpr size_t kPageAlignedBytes = size_t{128} << 10;
 

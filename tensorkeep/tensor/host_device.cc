@@ -1,39 +1,18 @@
 // The host's side of device.h.
 
-#include <linux/mman.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <new>
-#include <vector>
 
-#include "absl/synchronization/mutex.h"
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/base/limits.h"
 #include "tensorkeep/tensor/device.h"
+#include "tensorkeep/tensor/page_pool.h"
 #include "tensorkeep/tensor/shared_buffer.h"
 
 namespace tensorkeep {
 namespace {
-
-// Chunk-sized buffers come and go at the speed of the wire, and faulting in
-// fresh pages costs more than filling them, so a few are kept for reuse. A
-// block has room for a chunk that is read with a partial page at each end.
-constexpr size_t kBlockBytes = kMaxChunkBytes + 8 * kKiB;
-constexpr size_t kSmallestBlockUse = kMaxChunkBytes - 8 * kKiB;
-constexpr size_t kSlabBytes = 16 * kMiB;
-constexpr size_t kMaxSpareBlocks = 32;
-
-char* Map(size_t bytes) {
-  void* data = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
-                    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (data == MAP_FAILED) return nullptr;
-  // Both are hints, which make the first touch cheaper.
-  madvise(data, bytes,
-          bytes >= kHugePageBytes ? MADV_HUGEPAGE : MADV_POPULATE_WRITE);
-  return static_cast<char*>(data);
-}
 
 class HostCopyQueue final : public CopyQueue {
  public:
@@ -105,41 +84,17 @@ class Host final : public Device {
       return {static_cast<char*>(::operator new(bytes, std::nothrow)),
               [](char* data) { ::operator delete(data); }};
     }
-    const bool block = bytes >= kSmallestBlockUse && bytes <= kBlockBytes;
-    char* data = block ? TakeBlock() : Map(bytes);
+    if (bytes <= PagePool::kMaxTakenBytes) {
+      char* data = pool_.Take(bytes);
+      if (data == nullptr) return nullptr;
+      return {data, [this, bytes](char* spare) { pool_.Return(spare, bytes); }};
+    }
+    char* data = MapPages(bytes);
     if (data == nullptr) return nullptr;
-    if (block) return {data, [this](char* spare) { ReturnBlock(spare); }};
     return {data, [bytes](char* mapping) { munmap(mapping, bytes); }};
   }
 
-  char* TakeBlock() {
-    const absl::MutexLock lock(&mutex_);
-    if (spares_.empty()) {
-      // Mapped together, they lie in huge pages, which a disk takes as a few
-      // segments instead of hundreds. Each is still unmapped alone.
-      char* blocks = Map(kSlabBytes);
-      if (blocks == nullptr) return nullptr;
-      constexpr size_t kUsed = kSlabBytes / kBlockBytes * kBlockBytes;
-      munmap(blocks + kUsed, kSlabBytes - kUsed);
-      for (size_t end = kUsed; end > 0; end -= kBlockBytes) {
-        spares_.push_back(blocks + end - kBlockBytes);
-      }
-    }
-    char* block = spares_.back();
-    spares_.pop_back();
-    return block;
-  }
-
-  void ReturnBlock(char* block) {
-    if (const absl::MutexLock lock(&mutex_); spares_.size() < kMaxSpareBlocks) {
-      spares_.push_back(block);
-      return;
-    }
-    munmap(block, kBlockBytes);
-  }
-
-  absl::Mutex mutex_;
-  std::vector<char*> spares_ ABSL_GUARDED_BY(mutex_);
+  PagePool pool_;
 };
 
 }  // namespace

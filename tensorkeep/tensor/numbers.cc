@@ -12,6 +12,7 @@
 
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/base/limits.h"
+#include "tensorkeep/base/vectorized.h"
 #include "tensorkeep/tensor/device.h"
 
 namespace tensorkeep {
@@ -53,13 +54,19 @@ struct SmallFloat {
   Specials specials;
 };
 
+template <typename T>
+T NumberAt(std::string_view bytes, size_t index) {
+  T value;
+  std::memcpy(&value, bytes.data() + index * sizeof(T), sizeof(T));
+  return value;
+}
+
 template <typename T, typename Convert>
 void ReadEach(std::string_view bytes, double* out, Convert convert) {
-  for (size_t i = 0; i < bytes.size() / sizeof(T); ++i) {
-    T value;
-    std::memcpy(&value, bytes.data() + i * sizeof(T), sizeof(T));
-    out[i] = static_cast<double>(convert(value));
-  }
+  RunVectorized([=] {
+    for (size_t i = 0; i < bytes.size() / sizeof(T); ++i)
+      out[i] = static_cast<double>(convert(NumberAt<T>(bytes, i)));
+  });
 }
 
 template <typename T>
@@ -71,6 +78,31 @@ template <typename T, SmallFloat kFormat>
 void ReadSmall(std::string_view bytes, double* out) {
   static const auto* const kValues = new std::vector(kFormat.Values());
   ReadEach<T>(bytes, out, [](T bits) { return (*kValues)[bits]; });
+}
+
+// It has no branch, so that it runs in vectors. Doubles that are not negative
+// have the order of their bits.
+template <typename Changed>
+void CompareEach(std::span<const double> before, const double* after,
+                 Changed changed, Differences& sum) {
+  RunVectorized([&] {
+    constexpr double kMax = std::numeric_limits<double>::max();
+    int64_t changes = 0;
+    int64_t nonfinite = 0;
+    auto largest = std::bit_cast<int64_t>(sum.largest);
+    for (size_t i = 0; i < before.size(); ++i) {
+      const int64_t differs = changed(i);
+      const int64_t finite = int64_t{std::abs(before[i]) <= kMax} &
+                             int64_t{std::abs(after[i]) <= kMax};
+      changes += differs;
+      nonfinite += differs & ~finite;
+      largest = std::max(
+          largest,
+          std::bit_cast<int64_t>(std::abs(before[i] - after[i])) & -finite);
+    }
+    sum = {sum.changed + changes, sum.nonfinite + nonfinite,
+           std::bit_cast<double>(largest)};
+  });
 }
 
 // An inexact result gets an odd last bit, so that rounding it again to 16 bits
@@ -217,6 +249,51 @@ void ReadNumbers(DType dtype, std::string_view bytes, double* out) {
       });
     default:
       return;
+  }
+}
+
+void AddDifferences(DType from, std::string_view before, DType to,
+                    std::string_view after, Differences& sum) {
+  constexpr size_t kWindow = 1024;  // Both sides stay in the first cache.
+  std::array<double, kWindow> a{};
+  std::array<double, kWindow> b{};
+  while (!before.empty()) {
+    const std::string_view old_bytes =
+        before.substr(0, kWindow * NumberBytes(from));
+    const std::string_view new_bytes =
+        after.substr(0, kWindow * NumberBytes(to));
+    before.remove_prefix(old_bytes.size());
+    after.remove_prefix(new_bytes.size());
+    if (from == to && old_bytes == new_bytes) continue;
+    ReadNumbers(from, old_bytes, a.data());
+    ReadNumbers(to, new_bytes, b.data());
+    const auto compare = [&](auto changed) {
+      CompareEach(std::span(a).first(old_bytes.size() / NumberBytes(from)),
+                  b.data(), changed, sum);
+    };
+    const auto by_bits = [&]<typename T>(T /*type*/) {
+      compare([=](size_t i) {
+        return NumberAt<T>(old_bytes, i) != NumberAt<T>(new_bytes, i);
+      });
+    };
+    switch (from == to ? NumberBytes(from) : 0) {
+      case 1:
+        by_bits(uint8_t{});
+        break;
+      case 2:
+        by_bits(uint16_t{});
+        break;
+      case 4:
+        by_bits(uint32_t{});
+        break;
+      case 8:
+        by_bits(uint64_t{});
+        break;
+      default:
+        compare([&](size_t i) {
+          return a[i] != b[i] && !(std::isnan(a[i]) && std::isnan(b[i]));
+        });
+    }
   }
 }
 

@@ -8,6 +8,7 @@
 #include <memory>
 #include <string_view>
 
+#include <cstdint>
 #include "absl/status/statusor.h"
 #include "tensorkeep/tensor/dtype.h"
 #include "tensorkeep/tensor/source.h"
@@ -21,6 +22,20 @@ size_t NumberBytes(DType dtype);
 // Converts `bytes` to doubles. NumberBytes(dtype) must not be 0, and `out` must
 // have room for all the numbers.
 void ReadNumbers(DType dtype, std::string_view bytes, double* out);
+
+// How the numbers of two tensors differ.
+struct Differences {
+  uint64_t changed = 0;
+  uint64_t nonfinite =
+      0;               // Of those, the ones that are not finite on both sides.
+  double largest = 0;  // Among the others.
+};
+
+// Adds those between as many numbers on each side, whose NumberBytes are not 0.
+// Of one dtype, numbers have changed if their bits have. Of two, all NaNs are
+// alike.
+void AddDifferences(DType from, std::string_view before, DType to,
+                    std::string_view after, Differences& sum);
 
 // Whether it is a real floating type of eight bits or more.
 bool CanCastFrom(DType dtype);

@@ -16,7 +16,8 @@
 namespace tensorkeep {
 namespace {
 
-constexpr int kSeals = F_SEAL_WRITE | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL;
+constexpr int kSizeSeals = F_SEAL_SHRINK | F_SEAL_GROW;
+constexpr int kSeals = kSizeSeals | F_SEAL_WRITE | F_SEAL_SEAL;
 
 constexpr int kAdviceCollapse = 25;  // MADV_COLLAPSE, from Linux 6.1.
 
@@ -53,10 +54,16 @@ void AskForHugePages(const File& file, const Buffer& mapping) {
   madvise(mapping.data(), whole, kAdviceCollapse);
 }
 
+bool HasSeals(const File& handle, int wanted, size_t bytes) {
+  const int seals = fcntl(handle.fd(), F_GET_SEALS);
+  if (seals < 0 || (seals & wanted) != wanted) return false;
+  const absl::StatusOr<struct stat> info = handle.Stat();
+  return info.ok() && std::cmp_equal(info->st_size, bytes);
+}
+
 }  // namespace
 
-absl::StatusOr<SharedBuffer> MakeSealedMemory(
-    size_t bytes, const std::function<absl::Status(char*)>& fill) {
+absl::StatusOr<SharedBuffer> MakeWritableMemory(size_t bytes) {
   // The kernel would not refuse, but would kill a process once memory ran out.
   if (bytes > HostDevice().capacity()) {
     errno = ENOMEM;
@@ -67,29 +74,36 @@ absl::StatusOr<SharedBuffer> MakeSealedMemory(
   const auto length = static_cast<off_t>(bytes);
   if (file.fd() < 0 || ftruncate(file.fd(), length) != 0)
     return NoMemory(bytes);
-  {
-    TK_ASSIGN_OR_RETURN(
-        const Buffer writable,
-        MapFile(file, bytes, PROT_READ | PROT_WRITE, MAP_SHARED));
-    AskForHugePages(file, writable);
-    // Taking the pages now makes a shortage an error, rather than a SIGBUS.
-    if (fallocate(file.fd(), 0, 0, length) != 0) return NoMemory(bytes);
-    madvise(writable.data(), bytes, MADV_POPULATE_WRITE);
-    TK_RETURN_IF_ERROR(fill(writable.data()));
-  }
-  if (fcntl(file.fd(), F_ADD_SEALS, kSeals) != 0) {
+  TK_ASSIGN_OR_RETURN(Buffer writable,
+                      MapFile(file, bytes, PROT_READ | PROT_WRITE, MAP_SHARED));
+  AskForHugePages(file, writable);
+  // Taking the pages now makes a shortage an error, rather than a SIGBUS.
+  if (fallocate(file.fd(), 0, 0, length) != 0) return NoMemory(bytes);
+  madvise(writable.data(), bytes, MADV_POPULATE_WRITE);
+  if (fcntl(file.fd(), F_ADD_SEALS, kSizeSeals) != 0)
     return ErrnoError("seal", file.path());
+  return SharedBuffer{std::move(writable), std::move(file)};
+}
+
+bool IsWritableMemory(const File& handle, size_t bytes) {
+  return HasSeals(handle, kSizeSeals, bytes);
+}
+
+absl::StatusOr<SharedBuffer> MakeSealedMemory(
+    size_t bytes, const std::function<absl::Status(char*)>& fill) {
+  TK_ASSIGN_OR_RETURN(SharedBuffer memory, MakeWritableMemory(bytes));
+  TK_RETURN_IF_ERROR(fill(memory.buffer.data()));
+  memory.buffer = {};  // The kernel seals no file that is mapped for writing.
+  if (fcntl(memory.handle.fd(), F_ADD_SEALS, kSeals) != 0) {
+    return ErrnoError("seal", memory.handle.path());
   }
-  TK_ASSIGN_OR_RETURN(Buffer buffer, MapFile(file, bytes, PROT_READ,
+  TK_ASSIGN_OR_RETURN(memory.buffer, MapFile(memory.handle, bytes, PROT_READ,
                                              MAP_PRIVATE | MAP_POPULATE));
-  return SharedBuffer{std::move(buffer), std::move(file)};
+  return memory;
 }
 
 absl::StatusOr<Buffer> MapSealedMemory(const File& handle, size_t bytes) {
-  const int seals = fcntl(handle.fd(), F_GET_SEALS);
-  TK_ASSIGN_OR_RETURN(const struct stat info, handle.Stat());
-  if (seals < 0 || (seals & kSeals) != kSeals ||
-      std::cmp_not_equal(info.st_size, bytes)) {
+  if (!HasSeals(handle, kSeals, bytes)) {
     return Error(Reason::kInvalidRequest,
                  "the handle is not {} bytes of sealed memory", bytes);
   }

@@ -13,15 +13,23 @@
 namespace tensorkeep {
 
 struct SharedBuffer {
-  Buffer buffer;  // Only to be read.
-  File handle;    // To send over a Unix socket, for Device::MapShared.
+  Buffer buffer;
+  File handle;  // To send over a Unix socket, for Device::MapShared.
 };
 
-// The host's MakeShared and MapShared. The memory is a file with no name, which
-// is sealed so that no process can change or resize it.
+// The host's MakeShared and MapShared. The memory is a file with no name, only
+// to be read: it is sealed so that no process can change or resize it.
 absl::StatusOr<SharedBuffer> MakeSealedMemory(
     size_t bytes, const std::function<absl::Status(char*)>& fill);
 absl::StatusOr<Buffer> MapSealedMemory(const File& handle, size_t bytes);
+
+// Memory of a fixed size, which this process and whoever gets the handle can
+// both change.
+absl::StatusOr<SharedBuffer> MakeWritableMemory(size_t bytes);
+
+// Whether `handle` is such memory, and so can be read and written without
+// waiting for a device or a process.
+bool IsWritableMemory(const File& handle, size_t bytes);
 
 }  // namespace tensorkeep
 

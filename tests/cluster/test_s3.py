@@ -19,7 +19,7 @@ from samples import MIB, assert_same, floats, noise
 from stubs import pb
 
 QUIET = ("--scrub-interval", "off")
-CHECKSUM = "\r\nx-amz-checksum-sha256: "
+CHECKSUM = "\r\nx-amz-checksum-crc32: "
 
 
 @pytest.fixture
@@ -176,6 +176,25 @@ def test_each_put_has_the_checksum_that_object_lock_needs(
     assert all(CHECKSUM in head for head in puts)
 
 
+def test_an_unsigned_pack_that_is_damaged_on_its_way_is_sent_again(
+    make_cluster, postgres, each_s3
+):
+    cluster = make_cluster(postgres, each_s3)
+    with S3Gateway(each_s3.port) as gateway:
+        server = cluster.add(*QUIET, env=each_s3.variables(gateway.port))
+        faults = ["flip"]
+        gateway.fault = lambda method, path: (
+            faults.pop() if faults and method == "PUT" and ".pack" in path else None
+        )
+        round_trip(server)
+        server.cli("verify")
+    puts = [head for head in gateway.requests if head.startswith("PUT")]
+    first, again, *_ = (head for head in puts if ".pack" in head)
+    assert first.split()[1] == again.split()[1]
+    # Only once the store has echoed a checksum.
+    assert ["UNSIGNED-PAYLOAD" in head for head in (puts[0], first)] == [False, True]
+
+
 def test_a_store_that_refuses_checksums_gets_none(cluster, gateway):
     def refuse(*_):
         return (501, "NotImplemented") if CHECKSUM in gateway.requests[-1] else None
@@ -183,6 +202,7 @@ def test_a_store_that_refuses_checksums_gets_none(cluster, gateway):
     gateway.fault = refuse
     round_trip(cluster.add(*QUIET))
     assert sum(CHECKSUM in head for head in gateway.requests) == 1
+    assert not any("UNSIGNED-PAYLOAD" in head for head in gateway.requests)
 
 
 @pytest.mark.parametrize("harm", ["flip", "truncate", "remove"])

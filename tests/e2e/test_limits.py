@@ -65,6 +65,17 @@ def test_a_commit_that_cannot_fit_in_memory_is_refused_and_stays_open(
     assert commit(server.stub, upload).blob_count == 100
 
 
+def test_a_large_version_is_cached_by_its_second_read(start_server, model):
+    stub = start_server("--cache-size", "8MiB").stub
+    calls.upload(stub, model, {"f": noise(6 * MIB)})
+    seen = []
+    for _ in range(3):
+        calls.read_files(stub, model)
+        (cache,) = calls.stats(stub).caches
+        seen.append((cache.used_size // MIB, cache.hit_count))
+    assert seen == [(0, 0), (6, 0), (6, 6)]
+
+
 def test_the_cache_keeps_to_its_budget_and_spares_pins(start_server, model):
     stub = start_server("--cache-size", "8MiB").stub
     pinned, large = {"w": floats(3 * MIB // 4)}, {"w": floats(5 * MIB, seed=1)}
@@ -73,6 +84,9 @@ def test_the_cache_keeps_to_its_budget_and_spares_pins(start_server, model):
     stub.Pin(pb.PinRequest(ref=f"{model}:pinned"))
 
     assert_same(calls.read_arrays(stub, f"{model}:large"), large)
+    for i in range(4):
+        calls.put(stub, model, {"w": floats(MIB // 2, seed=2 + i)})
+        calls.get(stub, model)
     (before,) = calls.stats(stub).caches
     assert_same(calls.read_arrays(stub, f"{model}:pinned"), pinned)
     (after,) = calls.stats(stub).caches

@@ -27,7 +27,8 @@ TOKENS = [
 
 # The least of them that may call each method on the namespace "team".
 LEAST = {
-    "stranger": "ListModels ListUploads ListRetentions ListFormats GetUsage GetStats",
+    "stranger": "ListModels ListUploads ListRetentions ListFormats GetUsage GetStats "
+    "OpenTray",
     "reader": "Get BatchGet Resolve GetManifest ReadBlobs ListFiles ReadFiles "
     "ListVersions ListTags ListTagMoves Attach Verify ExportVersion ReadChunks "
     "GetBlobStats Diff Watch",

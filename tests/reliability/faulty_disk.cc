@@ -13,6 +13,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include <array>
 #include <atomic>
 #include <cerrno>
 #include <cstdint>
@@ -24,6 +25,7 @@
 #include <string>
 #include <string_view>
 #include <system_error>
+#include <vector>
 
 namespace {
 
@@ -215,7 +217,13 @@ ssize_t WriteVectorsAt(int fd, const iovec* vectors, int count, off_t offset) {
   for (const iovec& vector : std::span(vectors, count)) {
     data.append(static_cast<const char*>(vector.iov_base), vector.iov_len);
   }
-  return WriteAt(fd, data.data(), data.size(), offset);
+  // A direct write must come from the start of a page.
+  struct alignas(4096) Page {
+    std::array<char, 4096> bytes;
+  };
+  std::vector<Page> pages(data.size() / sizeof(Page) + 1);
+  char* aligned = reinterpret_cast<char*>(pages.data());
+  return WriteAt(fd, aligned, data.copy(aligned, data.size()), offset);
 }
 
 int Truncate(int fd, off_t size) {

@@ -54,6 +54,29 @@ inline absl::StatusOr<CutPlan> PlanOf(const InputFile& file,
   }
 }
 
+// Shows no more than the registry asks for. The fuzzers come through here too.
+inline absl::Status CheckSurvey(const InputFile& file, std::string_view bytes,
+                                uint64_t budget) {
+  Survey survey;
+  for (size_t round = 0; round < 4 + bytes.size() / kKiB; ++round) {
+    Excerpts excerpts(bytes.size());
+    excerpts.Add(0, {nullptr, bytes.substr(0, kProbeBytes)});
+    for (const FileRange& range : survey.wanted) {
+      if (range.end() > bytes.size())
+        return absl::InternalError("a survey wants more than the file has");
+      excerpts.Add(range.offset,
+                   {nullptr, bytes.substr(range.offset, range.size)});
+    }
+    survey = {survey.cuts, survey.bookmark};
+    Collected sink;
+    sink.budget = budget;
+    if (!Registry::Default().Advance(file, survey, excerpts, sink) ||
+        survey.wanted.empty())
+      return absl::OkStatus();
+  }
+  return absl::InternalError("a survey has no end");
+}
+
 // Whether `plan` gives each blob that lies in place a segment of its own.
 inline bool PlanFits(const CutPlan& plan, const Collected& decoded) {
   std::multimap<uint64_t, const BlobSpec*> in_place;
@@ -104,6 +127,7 @@ inline absl::Status DecodeChecked(InputFile file, const Folder& folder,
   const std::string& bytes = folder.at(file.path);
   file.size = bytes.size();
   const absl::StatusOr<CutPlan> plan = PlanOf(file, bytes, sink.budget);
+  TK_RETURN_IF_ERROR(CheckSurvey(file, bytes, sink.budget));
   sink.file = bytes;
   sink.folder = &folder;
   for (const auto& [path, content] : folder) sink.paths.push_back(path);

@@ -129,6 +129,23 @@ TEST_F(DeviceCacheTest, ChunksAndImagesAgeTogether) {
   EXPECT_TRUE(cache_.FindChunk("space", Digest::Of("newer")));
 }
 
+TEST_F(DeviceCacheTest, AScanIsKeptOnlyIfItComesAgainAndFits) {
+  const Bytes chunk(std::string(600 * kKiB, 'x'));
+  const auto scan = [&](std::string_view names) {
+    for (const char& name : names)
+      cache_.OfferChunk("space", Digest::Of({&name, 1}), chunk);
+  };
+  cache_.AddChunk("space", Digest::Of("in use"), chunk);
+  const uint64_t before = cache_.Stats().used_size();
+  scan("abcd");
+  scan("abcd");
+  scan("xy");
+  EXPECT_EQ(cache_.Stats().used_size(), before);
+  scan("xy");
+  for (const char* name : {"in use", "x", "y"})
+    EXPECT_TRUE(cache_.FindChunk("space", Digest::Of(name))) << name;
+}
+
 TEST_F(DeviceCacheTest, ACondemnedImageCountsUntilItsLeaseEnds) {
   std::optional<DeviceCache::CachePin> lease = Must(Acquire(1, Use::kLease));
   cache_.Condemn(1, lease->image());

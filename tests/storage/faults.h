@@ -130,9 +130,11 @@ class HookedPackWriter final : public PackWriter {
                    const Hooks& hooks)
       : inner_(std::move(inner)), name_(std::move(name)), hooks_(hooks) {}
 
-  absl::StatusOr<uint64_t> Append(std::string_view bytes) override {
-    TK_RETURN_IF_ERROR(hooks_.At(Step::kAppend, name_));
-    return inner_->Append(bytes);
+  absl::StatusOr<std::vector<uint64_t>> Append(
+      std::span<const std::string_view> items) override {
+    for (size_t i = 0; i < items.size(); ++i)
+      TK_RETURN_IF_ERROR(hooks_.At(Step::kAppend, name_));
+    return inner_->Append(items);
   }
 
   absl::StatusOr<uint64_t> Finish() override {

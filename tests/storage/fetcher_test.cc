@@ -1,6 +1,4 @@
-// Reads as from a remote store: the cache on disk, and fetching ahead.
-
-#include <fcntl.h>
+// Fetching ahead, and the cache on disk of a remote store.
 
 #include <atomic>
 
@@ -16,61 +14,81 @@ ChunkKey CacheKeyOf(const std::string& bytes) {
   return {"space", Digest::Of(bytes)};
 }
 
-TEST(RingCacheTest, KeepsTheNewestWithinItsSize) {
+// It is opened again now and then, with another capacity.
+TEST(RingCacheTest, KeepsTheNewestWithinItsSizeAcrossRestarts) {
   const TempFolder folder;
-  constexpr uint64_t kCapacity = 100'000;
-  DiskCache cache(Must(File::Open(folder / "ring", O_RDWR | O_CREAT)),
-                  kCapacity, kMiB);
+  uint64_t capacity = 100'000;
+  auto cache = Must(DiskCache::Open(folder.path(), capacity));
   std::mt19937_64 random(1);  // NOLINT(cert-msc51-cpp,cert-msc32-c)
   std::vector<std::string> chunks;
+  size_t shrunk_at = 0;
   for (int i = 0; i < 300; ++i) {
     const std::string& newest =
         chunks.emplace_back(Noise(8 + random() % 20'000, i));
-    cache.Put(CacheKeyOf(newest), Bytes(newest));
-    cache.Flush();
+    cache->Put(CacheKeyOf(newest), Bytes(newest));
+    cache->Flush();
+    if (i % 3 == 0) {
+      const uint64_t before = capacity;
+      if (i % 30 == 0) capacity = 100'000 + random() % 200'000;
+      if (capacity < before) shrunk_at = chunks.size();
+      cache.reset();
+      cache = Must(DiskCache::Open(folder.path(), capacity));
+    }
     uint64_t held = 0;
     for (size_t j = 0; j < chunks.size(); ++j) {
-      if (!cache.Contains(CacheKeyOf(chunks[j]))) {
-        ASSERT_LT(j + 3, chunks.size());
+      if (!cache->Contains(CacheKeyOf(chunks[j]))) {
+        ASSERT_TRUE(j + 3 < chunks.size() || j < shrunk_at) << i << " " << j;
         continue;
       }
       const auto got =
-          cache.Get(CacheKeyOf(chunks[j]), ChunkRef::Of(chunks[j]));
-      ASSERT_TRUE(got.has_value() && got->view() == chunks[j]);
+          cache->Get(CacheKeyOf(chunks[j]), ChunkRef::Of(chunks[j]));
+      ASSERT_TRUE(got.has_value() && got->view() == chunks[j]) << i << " " << j;
       held += chunks[j].size();
     }
-    ASSERT_LE(held, kCapacity);
-    ASSERT_LE(fs::file_size(folder / "ring"), kCapacity);
+    ASSERT_LE(held, capacity);
+    ASSERT_LE(DiskCache::SizeIn(folder.path()), capacity);
   }
+}
+
+TEST(RingCacheTest, ADamagedIndexLosesOnlyItsDamagedEntry) {
+  const TempFolder folder;
+  auto cache = Must(DiskCache::Open(folder.path(), kMiB));
+  for (const std::string bytes : {"first", "second"}) {
+    cache->Put(CacheKeyOf(bytes), Bytes(bytes));
+    cache->Flush();
+  }
+  cache.reset();
+  FlipBit(folder / "chunk-cache.index", 33);
+  cache = Must(DiskCache::Open(folder.path(), kMiB));
+  EXPECT_FALSE(cache->Contains(CacheKeyOf("first")));
+  EXPECT_TRUE(cache->Get(CacheKeyOf("second"), ChunkRef::Of("second")));
 }
 
 TEST(RingCacheTest, DamageAndOtherNamespacesAreMisses) {
   const TempFolder folder;
-  DiskCache cache(Must(File::Open(folder / "ring", O_RDWR | O_CREAT)), kMiB,
-                  kMiB);
+  const auto cache = Must(DiskCache::Open(folder.path(), kMiB));
   const std::string bytes = Noise(5000, 1);
   const ChunkRef ref = ChunkRef::Of(bytes);
-  cache.Put(CacheKeyOf(bytes), Bytes(bytes));
-  cache.Flush();
-  EXPECT_FALSE(cache.Get({"other", ref.hash}, ref).has_value());
-  FlipBit(folder / "ring", 77);
-  EXPECT_FALSE(cache.Get(CacheKeyOf(bytes), ref).has_value());
-  EXPECT_FALSE(cache.Contains(CacheKeyOf(bytes)));
+  cache->Put(CacheKeyOf(bytes), Bytes(bytes));
+  cache->Flush();
+  EXPECT_FALSE(cache->Get({"other", ref.hash}, ref).has_value());
+  FlipBit(folder / "chunk-cache", 77);
+  EXPECT_FALSE(cache->Get(CacheKeyOf(bytes), ref).has_value());
+  EXPECT_FALSE(cache->Contains(CacheKeyOf(bytes)));
 }
 
 TEST(RingCacheTest, TakesWhatFitsItsBacklogAndServesThatAtOnce) {
   const TempFolder folder;
-  DiskCache cache(Must(File::Open(folder / "ring", O_RDWR | O_CREAT)), 8 * kMiB,
-                  kMiB / 2);
+  const auto cache = Must(DiskCache::Open(folder.path(), 8 * kMiB, kMiB / 2));
   for (const size_t size : {kMiB / 2, kMiB / 2 + 1, kMiB / 4 + 5, size_t{9}}) {
     const std::string bytes = Noise(size, 1);
     const Buffer buffer = Must(HostDevice().Allocate(size));
     bytes.copy(buffer.data(), size);
-    cache.Put(CacheKeyOf(bytes), buffer.bytes());
+    cache->Put(CacheKeyOf(bytes), buffer.bytes());
     for (const char* when : {"at once", "from the disk"}) {
-      const auto got = cache.Get(CacheKeyOf(bytes), ChunkRef::Of(bytes));
+      const auto got = cache->Get(CacheKeyOf(bytes), ChunkRef::Of(bytes));
       EXPECT_EQ(got && got->view() == bytes, size <= kMiB / 2) << size << when;
-      cache.Flush();
+      cache->Flush();
     }
   }
 }
@@ -79,7 +97,7 @@ class FetcherTest : public StoreTest {
  protected:
   // From now on, with nothing cached.
   void GoRemote() {
-    ASSERT_OK(store().FetchThroughCache(folder.path(), 64 * kMiB));
+    ASSERT_OK(store().FetchThroughCache(TempFolder().path(), 64 * kMiB));
   }
 
   void TearDown() override {
@@ -104,6 +122,22 @@ TEST_F(FetcherTest, ReadersAtOnceFetchEachChunkOnce) {
   GoRemote();
   InParallel(8, [&](int) { EXPECT_THAT(Read("m"), Gives(data)); });
   EXPECT_EQ(pack_reads_, 20);
+}
+
+TEST_F(FetcherTest, ALocalChunkIsReadOnceForEachRead) {
+  const std::string data = Noise(40 * kMiB, 1);
+  ASSERT_OK(Upload("m", data));
+  CountPackReads();
+  store().FetchFromDisk();
+  EXPECT_THAT(Read("m"), Gives(data));
+  EXPECT_EQ(pack_reads_, 40);
+
+  for (const std::string& pack : PackPaths()) FlipBit(pack, 5 * kMiB);
+  EXPECT_THAT(Read("m"), Fails(Reason::kDamagedData, "is damaged"));
+  EXPECT_EQ(Stats().damaged_chunk_count(), 1);
+  store().FetchFromDisk();  // Waits for the fetches that are under way.
+  ASSERT_OK(Upload("m", data));
+  EXPECT_THAT(Read("m@1"), Gives(data));
 }
 
 TEST_F(FetcherTest, ABoxFetchesExactlyItsChunks) {

@@ -1,6 +1,7 @@
 // What every PackStore must do.
 
 #include "tensorkeep/storage/packs/s3/pack_store.h"
+#include <random>
 #include "tensorkeep/storage/packs/disk_pack_store.h"
 #include "tensorkeep/tensor/device.h"
 #include "tests/storage/engines.h"
@@ -28,7 +29,7 @@ class PackStoreTest : public testing::TestWithParam<std::string> {
 
   void Make(const std::string& name, std::string_view bytes) {
     const auto writer = Must(packs_->Create(name));
-    EXPECT_EQ(Must(writer->Append(bytes)), 0);
+    EXPECT_THAT(Must(writer->Append({&bytes, 1})), ElementsAre(0));
     EXPECT_EQ(Must(writer->Finish()), bytes.size());
   }
 
@@ -55,7 +56,7 @@ TEST_P(PackStoreTest, ReadsBackWhatWasAppendedAtAnySizeAndAlignment) {
                             256 * kKiB - 1, size_t{4096}, 300 * kKiB + 7}) {
     for (const size_t skew : {0, 1}) {
       const std::string_view bytes(aligned.data() + skew, size);
-      const uint64_t offset = Must(writer->Append(bytes));
+      const uint64_t offset = Must(writer->Append({&bytes, 1})).front();
       EXPECT_GE(offset, std::exchange(end, offset + size));
       appended.emplace_back(offset, bytes);
     }
@@ -65,6 +66,32 @@ TEST_P(PackStoreTest, ReadsBackWhatWasAppendedAtAnySizeAndAlignment) {
   for (const auto& [offset, bytes] : appended) {
     EXPECT_THAT(Range("0a", offset, bytes.size()), Gives(bytes)) << offset;
   }
+}
+
+TEST_P(PackStoreTest, TakesAndGivesAnyMixOfItemsTogether) {
+  const Buffer noise = Must(Buffer::CopyOf(Noise(2 * kMiB, 1), HostDevice()));
+  std::mt19937 random(1);
+  const auto writer = Must(packs_->Create("0a"));
+  std::vector<std::string_view> all;
+  std::vector<PackRange> ranges;
+  for (int call = 0; call < 12; ++call) {
+    std::vector<std::string_view> items(1 + random() % 20);
+    for (std::string_view& item : items)
+      item = {noise.data() + random() % 200 * 4096 + random() % 4 / 3,
+              1 + random() % (random() % 2 == 0 ? kMiB : 9000)};
+    for (const uint64_t offset : Must(writer->Append(items)))
+      ranges.push_back({offset, items[ranges.size() - all.size()].size(),
+                        random() % 2 == 0});
+    all.insert(all.end(), items.begin(), items.end());
+  }
+  ASSERT_EQ(Must(writer->Finish()), ranges.back().end());
+  std::vector<Bytes> read;
+  ASSERT_OK(packs_->ReadRanges("0a", ranges, [&](size_t, Bytes bytes) {
+    read.push_back(std::move(bytes));
+  }));
+  ASSERT_EQ(read.size(), all.size());
+  for (size_t i = 0; i < all.size(); ++i)
+    EXPECT_TRUE(read[i].view() == all[i]) << i;
 }
 
 TEST_P(PackStoreTest, AMissingOrShortPackIsDamage) {
@@ -90,7 +117,9 @@ TEST_P(PackStoreTest, ListsAndRemovesPacks) {
 }
 
 TEST_P(PackStoreTest, AnUnfinishedPackCanBeRemoved) {
-  ASSERT_OK(Must(packs_->Create("0a"))->Append(Noise(kMiB, 1)));
+  const std::string noise = Noise(kMiB, 1);
+  ASSERT_OK(
+      Must(packs_->Create("0a"))->Append(std::vector<std::string_view>{noise}));
   EXPECT_OK(packs_->Remove("0a"));
   EXPECT_THAT(Must(packs_->List()), IsEmpty());
 }

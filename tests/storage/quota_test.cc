@@ -163,8 +163,8 @@ TEST_F(QuotaTest, HealingPassesThoughItUndoesCompression) {
   }
 }
 
-TEST_F(QuotaTest, StopsAnUploadAtItsFirstChunkTooManyAndLetsItGoOn) {
-  const std::string data = Noise(8 * kMiB, 1);
+TEST_F(QuotaTest, StopsAnUploadAtItsFirstRoundTooManyAndLetsItGoOn) {
+  const std::string data = Noise(20 * kMiB, 1);
   Limit(2 * kMiB);
   int appends = 0;
   hooks.step = [&](Step step, const std::string&) {
@@ -174,8 +174,7 @@ TEST_F(QuotaTest, StopsAnUploadAtItsFirstChunkTooManyAndLetsItGoOn) {
   const std::string id = Must(BeginBlob("m", data.size()));
   EXPECT_THAT(Send(id, "blob: 'b'", 0, data),
               Fails(Reason::kQuotaExceeded, "quota"));
-  // And the pack's index. PostgreSQL is asked only once for all eight.
-  EXPECT_EQ(appends, (on_postgres() ? 8 : 3) + 1);
+  EXPECT_EQ(appends, 16 + 1);  // And the pack's index.
   EXPECT_THAT(PackPaths(), IsEmpty());
 
   Limit(data.size());

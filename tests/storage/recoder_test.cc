@@ -328,7 +328,8 @@ TEST_F(RecoderTest, ARunThatIsOutOfTimeLeavesTheRestToTheNext) {
   const UploadRow upload = Must(LookUpUpload(store(), Must(Begin("ref: 'm'"))));
   ChunkBatch batch(store(), upload);
   for (const v1::Blob& blob : put.blobs()) {
-    ASSERT_OK(batch.Add("default", Bytes(blob.data())));
+    ASSERT_OK(
+        batch.Add("default", ChunkRef::Of(blob.data()), Bytes(blob.data())));
   }
   ASSERT_OK(batch.Commit([](Transaction&) { return absl::OkStatus(); }));
   EXPECT_EQ(CountOf(kCompressedCodec), 0);
@@ -375,7 +376,7 @@ TEST_F(RecoderTest, AFetcherDecodesBothForms) {
   ASSERT_OK(CollectFully());
   for (const std::string ref : {"default/m@3", "default/m@1"}) {
     ASSERT_OK(Reopen());
-    ASSERT_OK(store().FetchThroughCache(folder.path(), 64 * kMiB));
+    ASSERT_OK(store().FetchThroughCache(TempFolder().path(), 64 * kMiB));
     std::atomic<int> reads = 0;
     hooks.step = [&](Step step, const std::string&) {
       reads += step == Step::kReadPack ? 1 : 0;

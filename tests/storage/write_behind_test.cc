@@ -15,12 +15,11 @@ TEST(WriteBehindTest, ReturnsWhileAStepRunsAndKeepsTheOrder) {
   WriteBehind behind;
   for (int i = 0; i < 3; ++i) {
     ASSERT_TRUE(behind
-                    .Add(kMiB,
-                         [&, i] {
-                           queued.WaitForNotification();
-                           ran.push_back(i);
-                           return absl::OkStatus();
-                         })
+                    .Add([&, i] {
+                      queued.WaitForNotification();
+                      ran.push_back(i);
+                      return absl::OkStatus();
+                    })
                     .ok());
   }
   queued.Notify();
@@ -31,16 +30,26 @@ TEST(WriteBehindTest, ReturnsWhileAStepRunsAndKeepsTheOrder) {
 TEST(WriteBehindTest, WaitsOnceTheLimitIsReached) {
   int done = 0;
   WriteBehind behind;
+  EXPECT_FALSE(behind.Charge(kGiB));
   ASSERT_TRUE(behind
-                  .Add(kGiB,
-                       [&] {
-                         absl::SleepFor(absl::Milliseconds(20));
-                         ++done;
-                         return absl::OkStatus();
-                       })
+                  .Add([&] {
+                    absl::SleepFor(absl::Milliseconds(20));
+                    ++done;
+                    return absl::OkStatus();
+                  })
                   .ok());
-  ASSERT_TRUE(behind.Add(1, absl::OkStatus).ok());
+  EXPECT_TRUE(behind.Charge(1));
   EXPECT_EQ(done, 1);
+}
+
+TEST(WriteBehindTest, AllShareOneLimitAndGiveBackWhatTheyNeverQueued) {
+  WriteBehind other;
+  {
+    WriteBehind dropped;
+    EXPECT_FALSE(dropped.Charge(kGiB));
+    EXPECT_FALSE(other.Charge(1));
+  }
+  EXPECT_TRUE(other.Charge(1));
 }
 
 TEST(WriteBehindTest, NoStepRunsAfterAFailure) {
@@ -49,22 +58,20 @@ TEST(WriteBehindTest, NoStepRunsAfterAFailure) {
   bool ran = false;
   WriteBehind behind;
   ASSERT_TRUE(behind
-                  .Add(1,
-                       [&] {
-                         queued.WaitForNotification();
-                         return absl::Status(failure);
-                       })
+                  .Add([&] {
+                    queued.WaitForNotification();
+                    return absl::Status(failure);
+                  })
                   .ok());
   ASSERT_TRUE(behind
-                  .Add(1,
-                       [&] {
-                         ran = true;
-                         return absl::OkStatus();
-                       })
+                  .Add([&] {
+                    ran = true;
+                    return absl::OkStatus();
+                  })
                   .ok());
   queued.Notify();
   EXPECT_EQ(behind.Drain(), failure);
-  EXPECT_EQ(behind.Add(1, absl::OkStatus), failure);
+  EXPECT_EQ(behind.Add(absl::OkStatus), failure);
   EXPECT_FALSE(ran);
 }
 

@@ -1,7 +1,5 @@
 // Client::Attach: mapping what a server on this host holds in memory.
 
-#include <poll.h>
-
 #include <memory>
 #include <utility>
 #include <vector>
@@ -9,6 +7,7 @@
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/client/client.h"
 #include "tensorkeep/client/net/call.h"
+#include "tensorkeep/client/net/packets.h"
 #include "tensorkeep/client/transfer/contents.h"
 #include "tensorkeep/client/transfer/download.h"
 #include "tensorkeep/rpc/handle_socket.h"
@@ -38,20 +37,7 @@ absl::StatusOr<std::vector<File>> FetchHandles(Operation& operation,
   TK_ASSIGN_OR_RETURN(socket, std::move(connected));
   TK_RETURN_IF_ERROR(SendPacket(socket, offer.ticket()));
 
-  const Stopwatch waiting;
-  pollfd answer{.fd = socket.fd(), .events = POLLIN};
-  while (poll(&answer, 1,
-              static_cast<int>(absl::ToInt64Milliseconds(kCheckInterval))) <=
-         0) {
-    TK_RETURN_IF_ERROR(operation.Check());
-    if (waiting.elapsed() > operation.connection().options().stall_timeout) {
-      return Error(Reason::kInterrupted, "the server's attach socket stalled");
-    }
-  }
-  TK_ASSIGN_OR_RETURN(Packet packet, ReceivePacket(socket));
-  if (packet.text.empty()) {
-    return Error(Reason::kInterrupted, "the server did not honour its ticket");
-  }
+  TK_ASSIGN_OR_RETURN(Packet packet, AwaitPacket(operation, socket));
   if (std::ssize(packet.handles) != offer.segments_size()) {
     return BadAnswer("sent other handles than it announced");
   }

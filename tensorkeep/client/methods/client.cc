@@ -2,12 +2,9 @@
 
 #include "tensorkeep/client/client.h"
 
-#include <malloc.h>
-
 #include <utility>
 
 #include "tensorkeep/base/error.h"
-#include "tensorkeep/base/limits.h"
 #include "tensorkeep/client/net/ask.h"
 #include "tensorkeep/client/net/connection.h"
 #include "tensorkeep/client/net/messages.h"
@@ -195,15 +192,6 @@ absl::StatusOr<Collection> Client::Collect(
   request.set_confirm_catalog(options.confirm_catalog);
   return AskFor<Collection, v1::CollectResponse>(
       *connection_, options.call, "Collect", request, Pace::kSlow);
-}
-
-void TuneMallocForTransfers() {
-#ifdef __GLIBC__
-  // NOLINTBEGIN(concurrency-mt-unsafe): the header says when to call this.
-  mallopt(M_MMAP_THRESHOLD, 8 * kMiB);
-  mallopt(M_TRIM_THRESHOLD, 64 * kMiB);
-  // NOLINTEND(concurrency-mt-unsafe)
-#endif
 }
 
 }  // namespace tensorkeep::client

@@ -14,6 +14,7 @@
 #include "absl/synchronization/mutex.h"
 #include "tensorkeep/client/net/link_gauge.h"
 #include "tensorkeep/client/net/replicas.h"
+#include "tensorkeep/client/net/tray_pool.h"
 #include "tensorkeep/client/options.h"
 
 namespace grpc {
@@ -64,6 +65,7 @@ class Connection {
 
   LinkGauge& uplink() { return uplink_; }
   LinkGauge& downlink() { return downlink_; }
+  TrayPool& trays() { return trays_; }
 
   // Sleeps inside gRPC's poller, since gRPC only connects while a thread polls.
   static void Idle(absl::Duration duration);
@@ -76,6 +78,7 @@ class Connection {
   std::atomic<bool> reached_ = false;
   LinkGauge uplink_;
   LinkGauge downlink_;
+  TrayPool trays_;
 
   absl::Mutex mutex_;
   std::vector<std::shared_ptr<grpc::Channel>> channels_ ABSL_GUARDED_BY(mutex_);

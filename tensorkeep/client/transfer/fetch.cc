@@ -7,11 +7,14 @@
 #include <utility>
 #include <vector>
 
+#include <memory>
 #include "absl/time/clock.h"
 #include "tensorkeep/base/digest.h"
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/base/limits.h"
+#include "tensorkeep/client/client.h"
 #include "tensorkeep/client/net/call.h"
+#include "tensorkeep/client/transfer/trays.h"
 #include "tensorkeep/tensor/codec/codec.h"
 
 namespace tensorkeep::client {
@@ -39,27 +42,31 @@ class JobFetch {
         wrong_(wrong) {}
 
   absl::Status Run(Job job, int lane) {
-    // The first requests are short, so that a slow link is soon found out.
+    tray_ = TakeTray(operation_);
     while (!job.empty()) {
+      // The first requests are short, so that a slow link is soon found out.
       const uint64_t most =
-          local_copy_ != nullptr
+          local_copy_ != nullptr || tray_ != nullptr
               ? kWindowBytes
               : std::max(LinkGauge::kProbeBytes, gauge_.seen_bytes());
       Job front = TakeFront(job, most, NextMebibyte);
       for (rest_ = front; !rest_.empty();) {
         const absl::Status status = Request(lane);
         if (status.ok()) break;
+        tray_.reset();
         TK_RETURN_IF_ERROR(retries_.Wait(status));
       }
       if (!rest_.empty()) return BadAnswer("ended a read early");
     }
+    operation_.connection().trays().Return(std::move(tray_));
     return absl::OkStatus();
   }
 
  private:
   absl::Status Request(int lane) {
     v1::Transfer transfer;
-    transfer.set_compress(gauge_.is_bottleneck());
+    transfer.set_compress(tray_ == nullptr && gauge_.is_bottleneck());
+    if (tray_ != nullptr) transfer.set_tray(tray_->name);
     if (local_copy_ != nullptr) transfer.set_held_ref(local_copy_->ref());
     selector_ = 0;
     // From the first message on, which leaves out the wait for a connection.
@@ -69,7 +76,9 @@ class JobFetch {
                           uint32_t busy_micros) {
       const Stopwatch working;
       for (const InPiece& piece : pieces) {
-        TK_RETURN_IF_ERROR(Take(piece));
+        TK_RETURN_IF_ERROR(piece.header.tray_size() > 0
+                               ? TakeFromTray(piece.header)
+                               : Take(piece));
         gauge_.Count(piece.size(), absl::Now());
         if (clock) sample.wire_bytes += piece.size();
       }
@@ -83,8 +92,17 @@ class JobFetch {
       return absl::OkStatus();
     };
     TK_RETURN_IF_ERROR(reader_.request(lane, rest_, transfer, take));
-    gauge_.Note(sample);
+    if (tray_ == nullptr) gauge_.Note(sample);
     return absl::OkStatus();
+  }
+
+  absl::Status TakeFromTray(const v1::Piece& header) {
+    if (tray_ == nullptr ||
+        uint64_t{header.tray_offset()} + header.tray_size() > kTrayBytes)
+      return BadAnswer("sent a piece that is on no tray");
+    return Take(
+        {header,
+         {{tray_->memory.data() + header.tray_offset(), header.tray_size()}}});
   }
 
   absl::Status Take(const InPiece& piece) {
@@ -175,25 +193,40 @@ class JobFetch {
   std::span<PartRange> rest_;
   uint32_t selector_ = 0;  // Of rest_.front(), in the current request.
   Retries retries_{operation_};
+  std::unique_ptr<Tray> tray_;  // May be null.
   std::string frame_;
   std::string base_;
   std::string plain_;
 };
 
-// A stream keeps a core busy at each end. More streams than cores only push
-// each other's bytes out of the CPU's caches.
-int ReadStreams(const Connection& connection) {
+// How a read is divided.
+struct Division {
+  int streams = 1;
+  uint64_t max_job_bytes = 0;
+};
+
+// More streams than cores only push each other's bytes out of the CPU's caches.
+// A socket keeps a core busy at each end, where the ends of a tray take turns,
+// and leave gaps for other streams.
+Division Divide(Operation& operation, Order order) {
+  const Connection& connection = operation.connection();
+  const bool tray = CanUseTray(operation);
   const auto cores = static_cast<int>(std::thread::hardware_concurrency());
-  return std::clamp(connection.is_loopback() ? cores / 2 : cores, 1,
-                    connection.options().streams);
+  int wanted = connection.is_loopback() ? cores / 2 : cores;
+  if (tray) wanted = 2 * cores;
+  if (order == Order::kSequential) wanted = 1;
+  const int streams = std::clamp(wanted, 1, connection.options().streams);
+  // A job ends at a cut, which may be almost a chunk past its size.
+  return {streams, tray ? kTrayBytes - kMaxChunkBytes : kWindowBytes / streams};
 }
 
 // Returns the ranges that a patch did not make right.
 absl::StatusOr<std::vector<PartRange>> FetchOnce(
-    Operation& operation, std::span<const PartRange> ranges, int streams,
+    Operation& operation, std::span<const PartRange> ranges, Division division,
     const Reader& reader, LocalCopy* local_copy) {
+  const int streams = division.streams;
   std::vector<Job> jobs = SplitIntoJobs(
-      ranges, JobBytesFor(TotalBytes(ranges), streams, kWindowBytes / streams),
+      ranges, JobBytesFor(TotalBytes(ranges), streams, division.max_job_bytes),
       kMaxSelectorsPerRequest, NextMebibyte);
   std::vector<std::vector<PartRange>> wrong(jobs.size());
   TK_RETURN_IF_ERROR(
@@ -213,8 +246,9 @@ absl::StatusOr<std::vector<PartRange>> FetchOnce(
 
 absl::Status Fetch(Operation& operation, std::span<const PartRange> ranges,
                    Order order, const Reader& reader) {
-  const int streams =
-      order == Order::kAny ? ReadStreams(operation.connection()) : 1;
+  TuneMallocForTransfers();
+  operation.connection().trays().Expect(TotalBytes(ranges));
+  const Division division = Divide(operation, order);
   operation.SetProgress({.total_bytes = TotalBytes(ranges)});
   std::vector<PartRange> patched;
   std::vector<PartRange> whole;
@@ -226,11 +260,11 @@ absl::Status Fetch(Operation& operation, std::span<const PartRange> ranges,
   if (!patched.empty()) {
     TK_ASSIGN_OR_RETURN(
         const std::vector<PartRange> wrong,
-        FetchOnce(operation, patched, streams, reader, reader.local_copy));
+        FetchOnce(operation, patched, division, reader, reader.local_copy));
     whole.insert(whole.end(), wrong.begin(), wrong.end());
   }
   if (reader.patch_only) return absl::OkStatus();
-  return FetchOnce(operation, whole, streams, reader, nullptr).status();
+  return FetchOnce(operation, whole, division, reader, nullptr).status();
 }
 
 }  // namespace tensorkeep::client

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "tensorkeep/base/digest_batch.h"
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/base/limits.h"
 #include "tensorkeep/client/net/call.h"
@@ -17,6 +18,45 @@ constexpr uint64_t kBytesPerSample = 8 * kMiB;
 constexpr uint64_t kMinSamples = 4;
 constexpr uint64_t kMaxSamples = 32;
 
+// Hashes chunks by the round, into their places in a list.
+class ChunkHasher {
+ public:
+  explicit ChunkHasher(std::span<std::optional<Digest>> hashes)
+      : hashes_(hashes) {}
+
+  absl::Status Add(size_t place, const Part& part, const PartRange& chunk) {
+    places_.push_back(place);
+    if (part.local || part.device != &HostDevice()) {
+      TK_ASSIGN_OR_RETURN(copies_.emplace_back(),
+                          HostDevice().Allocate(chunk.size));
+      TK_RETURN_IF_ERROR(
+          reader_.Read(part, chunk.offset, copies_.back().span()));
+      views_.push_back(copies_.back().bytes().view());
+    } else {
+      views_.push_back(part.data.substr(chunk.offset, chunk.size));
+    }
+    if (round_.Add(chunk.size)) EndRound();
+    return absl::OkStatus();
+  }
+
+  void EndRound() {
+    const std::vector<Digest> digests = DigestsOf(views_);
+    for (size_t i = 0; i < digests.size(); ++i)
+      hashes_[places_[i]] = digests[i];
+    places_.clear();
+    views_.clear();
+    copies_.clear();
+  }
+
+ private:
+  const std::span<std::optional<Digest>> hashes_;
+  PartReader reader_;
+  DigestRound round_;
+  std::vector<size_t> places_;
+  std::vector<std::string_view> views_;
+  std::vector<Buffer> copies_;
+};
+
 }  // namespace
 
 absl::StatusOr<std::vector<std::optional<Digest>>> FindKnown(
@@ -25,16 +65,15 @@ absl::StatusOr<std::vector<std::optional<Digest>>> FindKnown(
   std::vector<std::optional<Digest>> known(chunks.size());
   v1::FindChunksRequest request;
   request.set_upload_id(upload_id);
-  PartReader reader;
-  std::string bytes;
+  ChunkHasher hasher(known);
   for (size_t i = 0; i < chunks.size(); ++i) {
-    const auto& [part, offset, size] = chunks[i];
-    if (size < kMinCitedBytes) continue;
+    if (chunks[i].size < kMinCitedBytes) continue;
     TK_RETURN_IF_ERROR(operation.Check());
-    bytes.resize(size);
-    TK_RETURN_IF_ERROR(reader.Read(parts[part], offset, bytes));
-    request.add_sha256(
-        std::string(known[i].emplace(Digest::Of(bytes)).bytes()));
+    TK_RETURN_IF_ERROR(hasher.Add(i, parts[chunks[i].part], chunks[i]));
+  }
+  hasher.EndRound();
+  for (const std::optional<Digest>& hash : known) {
+    if (hash) request.add_sha256(std::string(hash->bytes()));
   }
   if (request.sha256().empty()) return known;
 

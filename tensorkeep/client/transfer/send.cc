@@ -14,6 +14,7 @@
 #include "tensorkeep/base/limits.h"
 #include "tensorkeep/client/net/call.h"
 #include "tensorkeep/client/transfer/known_chunks.h"
+#include "tensorkeep/client/transfer/trays.h"
 #include "tensorkeep/tensor/codec/codec.h"
 #include "tensorkeep/tensor/device.h"
 #include "tensorkeep/v1/upload.pb.h"
@@ -32,31 +33,38 @@ constexpr uint64_t kLookAheadBytes = 16 * kMiB;
 
 // Packs chunks into the messages of one Write stream.
 //
-// Even the caller's memory is copied, into a block that the message owns: gRPC
-// can keep a failed write long after the caller has been answered. The checksum
-// and the socket then read the block from the CPU's cache.
+// Even the caller's memory is copied, onto a tray or into a block that the
+// message owns: gRPC can keep a failed write long after the caller has been
+// answered. The checksum and the socket then read the block from the CPU's
+// cache.
 class ChunkSender {
  public:
   ChunkSender(Operation& operation, int lane, const std::string& upload_id)
-      : operation_(operation), stream_(operation, lane, "Write") {
+      : operation_(operation),
+        slots_(operation),
+        stream_(operation, lane, "Write") {
     head_.set_upload_id(upload_id);
   }
 
   // `size` is from 1 to kMaxChunkBytes.
   absl::Status Add(const Part& part, uint64_t offset, size_t size) {
-    if (data_bytes_ + size > kMaxChunkBytes) TK_RETURN_IF_ERROR(Flush());
+    if (data_bytes_ > 0 && data_bytes_ + size > block_.size())
+      TK_RETURN_IF_ERROR(Flush());
+    if (data_bytes_ == 0) TK_RETURN_IF_ERROR(BeginBlock());
     const Stopwatch working;
-    if (data_bytes_ == 0) {
-      TK_ASSIGN_OR_RETURN(block_, HostDevice().Allocate(kMaxChunkBytes));
-    }
     TK_RETURN_IF_ERROR(
         reader_.Read(part, offset, block_.span().subspan(data_bytes_, size)));
     OutPiece piece{.data = block_.bytes().Sub(data_bytes_, size)};
-    data_bytes_ += size;
     piece.header.set_xxh3(Checksum(piece.data.view()));
-    if (size >= codec::kMinBytesToSend && gauge_.is_bottleneck()) {
+    if (slot_) {
+      piece.header.set_tray_offset(*slot_ + data_bytes_);
+      piece.header.set_tray_size(size);
+      piece.data = {};
+    } else if (size >= codec::kMinBytesToSend && !has_tray() &&
+               gauge_.is_bottleneck()) {
       Compress(part, piece);
     }
+    data_bytes_ += size;
     sample_.client_busy += working.elapsed();
     return Queue(part, offset, std::move(piece));
   }
@@ -77,6 +85,10 @@ class ChunkSender {
     TK_RETURN_IF_ERROR(Flush());
     v1::WriteResponse answer;
     TK_RETURN_IF_ERROR(stream_.Close(answer));
+    if (has_tray()) {
+      slots_.Finish();
+      return absl::OkStatus();
+    }
     sample_.elapsed = clock_.elapsed();
     sample_.server_busy = absl::Microseconds(answer.busy_micros());
     gauge_.Note(sample_);
@@ -84,6 +96,19 @@ class ChunkSender {
   }
 
  private:
+  bool has_tray() const { return slots_.tray() != nullptr; }
+
+  absl::Status BeginBlock() {
+    slot_ = slots_.Next();
+    if (slot_) {
+      head_.set_tray(slots_.tray()->name);
+      block_ = slots_.tray()->memory.Sub(*slot_, TraySlots::kSlotBytes);
+      return absl::OkStatus();
+    }
+    TK_ASSIGN_OR_RETURN(block_, HostDevice().Allocate(kMaxChunkBytes));
+    return absl::OkStatus();
+  }
+
   static void Compress(const Part& part, OutPiece& piece) {
     const std::string_view plain = piece.data.view();
     std::optional<std::string> frame =
@@ -127,6 +152,7 @@ class ChunkSender {
   }
 
   Operation& operation_;
+  TraySlots slots_;
   WriteStream stream_;
   PartReader reader_;
   LinkGauge& gauge_ = operation_.connection().uplink();
@@ -136,6 +162,7 @@ class ChunkSender {
   v1::WriteRequest head_;
   std::vector<OutPiece> pieces_;
   Buffer block_;
+  std::optional<size_t> slot_;  // Where the block is on the tray, if it is.
   size_t data_bytes_ = 0;
   size_t header_bytes_ = 0;
   uint64_t cited_bytes_ = 0;
@@ -166,7 +193,7 @@ class JobSender {
 
   // The same, but first a short stream if the link has yet to be gauged.
   absl::Status ProbeAndSend(Job job, int lane) {
-    if (gauge_.seen_bytes() == 0) {
+    if (gauge_.seen_bytes() == 0 && !CanUseTray(operation_)) {
       const Job probe = TakeFront(job, LinkGauge::kProbeBytes,
                                   [&](size_t part, uint64_t offset) {
                                     return parts_[part].cuts.NextCut(offset);
@@ -296,6 +323,7 @@ absl::Status SendParts(Operation& operation, const std::string& upload_id,
                        std::span<const Part> parts,
                        std::vector<PartRange> missing) {
   const uint64_t total = SizeOf(parts);
+  operation.connection().trays().Expect(TotalBytes(missing));
   const int streams = operation.connection().options().streams;
   uint64_t job_bytes = JobBytesFor(TotalBytes(missing), streams, kMaxJobBytes);
   TK_ASSIGN_OR_RETURN(const bool some_known,

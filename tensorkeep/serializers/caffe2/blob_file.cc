@@ -9,6 +9,7 @@
 #include "tensorkeep/serializers/caffe2/recognize.h"
 #include "tensorkeep/serializers/file_names.h"
 #include "tensorkeep/serializers/formats.h"
+#include "tensorkeep/serializers/proto/bulk_finder.h"
 #include "tensorkeep/serializers/proto/wire.h"
 
 namespace tensorkeep {
@@ -70,6 +71,12 @@ class BlobSerializer final : public Serializer {
   Match Recognize(const InputFile& /*file*/,
                   std::string_view probe) const override {
     return MatchBlobProto(probe);
+  }
+
+  bool Advance(Survey& survey, Excerpts& file,
+               DecodeSink& /*sink*/) const override {
+    proto::SurveyMessage(survey, file, *BlobProto::descriptor());
+    return true;
   }
 
   absl::Status Decode(const InputFile& /*file*/, Source& bytes,

@@ -13,6 +13,7 @@
 #include "tensorkeep/serializers/caffe2/recognize.h"
 #include "tensorkeep/serializers/caffe2/records.h"
 #include "tensorkeep/serializers/formats.h"
+#include "tensorkeep/serializers/proto/bulk_finder.h"
 #include "tensorkeep/serializers/proto/wire.h"
 
 namespace tensorkeep {
@@ -74,6 +75,42 @@ absl::Status DecodeCheckpoint(Decoding& decoding) {
   }));
   TK_RETURN_IF_ERROR(blobs.Finish());
   return decoding.Finish(plain_keys ? kPlainKeysVariant : "");
+}
+
+// A large tensor lies in many records, mostly in order. The cuts in each follow
+// from the tensor's start, so that only a chunk that spans two is cut again.
+void SurveyRecords(Survey& survey, Excerpts& file) {
+  survey.bookmark.resize(2);
+  uint64_t& next = survey.bookmark[0];
+  uint64_t& tensor_bytes = survey.bookmark[1];
+  const size_t known = survey.cuts.size();
+  // The commit reports damage.
+  ForEachRecord(
+      file,
+      [&](const Record& record) {
+        proto::BulkFinder finder(file, *BlobProto::descriptor(), record.value);
+        const std::optional<FileRange> values = finder.Next();
+        // The next round begins with this record again, unless its values lie
+        // deep within it.
+        if (!values &&
+            finder.offset() <
+                std::min(record.value.end(), record.value.offset + 8 * kKiB))
+          return absl::CancelledError();
+        next = record.whole.end();
+        if (!values) return absl::OkStatus();
+        if (record.key == NameInKey(record.key) ||
+            record.key.ends_with(std::string(kChunkMark) + '0'))
+          tensor_bytes = 0;
+        survey.Cut(values->offset);
+        survey.Cut(std::min(values->end(),
+                            values->offset + -tensor_bytes % kMaxChunkBytes));
+        survey.Cut(values->end());
+        tensor_bytes += values->size;
+        return absl::OkStatus();
+      },
+      next)
+      .IgnoreError();
+  proto::WantMore(survey, file, next, survey.cuts.size() > known);
 }
 
 // Checks that a blob of raw records holds only records whose keys give its
@@ -164,6 +201,12 @@ class MinidbSerializer final : public Serializer {
                    kRecordHeadBytes + key_bytes + value_bytes <= file.size
                ? Match::kMaybe
                : Match::kNo;
+  }
+
+  bool Advance(Survey& survey, Excerpts& file,
+               DecodeSink& /*sink*/) const override {
+    SurveyRecords(survey, file);
+    return true;
   }
 
   absl::Status Decode(const InputFile& /*file*/, Source& bytes,

@@ -8,10 +8,12 @@
 
 namespace tensorkeep::caffe2 {
 
-absl::Status ForEachRecord(
-    Source& file, absl::FunctionRef<absl::Status(const Record&)> visit) {
+absl::Status ForEachRecord(Source& file,
+                           absl::FunctionRef<absl::Status(const Record&)> visit,
+                           uint64_t from) {
   constexpr int32_t kMaxKeyBytes = 2 * kMaxBlobNameBytes;
   Cursor in(file);
+  in.Skip(from);
   while (in.left() >= sizeof(int32_t)) {
     const uint64_t start = in.offset();
     const auto key_bytes = in.Fixed<int32_t>();

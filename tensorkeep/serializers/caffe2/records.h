@@ -20,11 +20,13 @@ struct Record {
   FileRange whole;
 };
 
-// Stops at the first error of `visit`, which may read the file too. As in
-// Caffe2, up to three stray bytes may follow the last record. kDamagedFile, or
-// kUnsupportedContent for a key that is too long to name a blob.
-absl::Status ForEachRecord(
-    Source& file, absl::FunctionRef<absl::Status(const Record&)> visit);
+// Begins with the record at offset `from`. Stops at the first error of `visit`,
+// which may read the file too. As in Caffe2, up to three stray bytes may follow
+// the last record. kDamagedFile, or kUnsupportedContent for a key that is too
+// long to name a blob.
+absl::Status ForEachRecord(Source& file,
+                           absl::FunctionRef<absl::Status(const Record&)> visit,
+                           uint64_t from = 0);
 
 // Neither the key nor the value is empty, or above 2 GiB.
 void AppendRecord(std::string_view key, Recipe value, Recipe& out);

@@ -10,6 +10,7 @@
 #include "tensorkeep/serializers/caffe2/tensor_list.h"
 #include "tensorkeep/serializers/formats.h"
 #include "tensorkeep/serializers/graphs.h"
+#include "tensorkeep/serializers/proto/bulk_finder.h"
 #include "tensorkeep/serializers/proto/writer.h"
 #include "tensorkeep/serializers/serializer.h"
 
@@ -36,6 +37,15 @@ class TensorsSerializer final : public Serializer {
   Match Recognize(const InputFile& /*file*/,
                   std::string_view probe) const override {
     return IsBare(probe) ? MatchTensorProto(probe) : MatchTensorProtos(probe);
+  }
+
+  bool Advance(Survey& survey, Excerpts& file,
+               DecodeSink& /*sink*/) const override {
+    const bool bare = IsBare(ReadHead(file, 1).value_or(""));
+    proto::SurveyMessage(
+        survey, file,
+        bare ? *TensorProto::descriptor() : *TensorProtos::descriptor());
+    return true;
   }
 
   absl::Status Decode(const InputFile& /*file*/, Source& bytes,

@@ -113,6 +113,21 @@ class NpzSerializer final : public Serializer {
                                                            : Match::kNo;
   }
 
+  bool Advance(Survey& survey, Excerpts& file,
+               DecodeSink& sink) const override {
+    zip::SurveyMembers(
+        survey, file, sink,
+        [&](const zip::Entry& entry) -> std::optional<FileRange> {
+          zip::Member member(file, entry);
+          const absl::StatusOr<npy::Header> header =
+              npy::ReadHeader(member, entry.size);
+          if (!header.ok() || !header->in_place()) return std::nullopt;
+          return FileRange{entry.data.offset + header->data_offset,
+                           header->data_bytes};
+        });
+    return true;
+  }
+
   absl::Status Decode(const InputFile& file, Source& bytes,
                       DecodeSink& sink) const override {
     TK_ASSIGN_OR_RETURN(const std::vector<zip::Entry> entries,

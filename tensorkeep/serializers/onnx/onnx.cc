@@ -9,6 +9,7 @@
 #include "tensorkeep/serializers/onnx/graph.h"
 #include "tensorkeep/serializers/onnx/probe.h"
 #include "tensorkeep/serializers/onnx/tensor_reader.h"
+#include "tensorkeep/serializers/proto/bulk_finder.h"
 #include "tensorkeep/serializers/proto/message_file.h"
 
 namespace tensorkeep {
@@ -78,6 +79,15 @@ class OnnxSerializer final : public Serializer {
   Match Recognize(const InputFile& file,
                   std::string_view probe) const override {
     return MatchOf(file, probe);
+  }
+
+  bool Advance(Survey& survey, Excerpts& file,
+               DecodeSink& /*sink*/) const override {
+    const bool bare = IsBareTensor(ReadHead(file, kProbeBytes).value_or(""));
+    proto::SurveyMessage(
+        survey, file,
+        bare ? *pb::TensorProto::descriptor() : *pb::ModelProto::descriptor());
+    return true;
   }
 
   absl::Status Decode(const InputFile& input, Source& bytes,

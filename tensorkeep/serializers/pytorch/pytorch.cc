@@ -51,6 +51,19 @@ class PytorchSerializer final : public Serializer {
     return RecognizeCheckpoint(file.path, probe);
   }
 
+  // Most tensors are the whole of their storage.
+  bool Advance(Survey& survey, Excerpts& file,
+               DecodeSink& sink) const override {
+    if (!zip::PeekFirstEntry(ReadHead(file, kProbeBytes).value_or("")))
+      return false;
+    zip::SurveyMembers(survey, file, sink, [](const zip::Entry& entry) {
+      return entry.name.find("/data/") != std::string::npos
+                 ? std::optional(entry.data)
+                 : std::nullopt;
+    });
+    return true;
+  }
+
   absl::Status Decode(const InputFile& file, Source& bytes,
                       DecodeSink& sink) const override {
     Heap heap(sink);

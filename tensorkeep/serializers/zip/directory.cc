@@ -204,11 +204,9 @@ absl::Status CheckExpansion(std::span<const Entry> entries,
                FormatBytes(MaxExpandedBytes(file_size)));
 }
 
-}  // namespace
-
-absl::StatusOr<std::vector<Entry>> ReadDirectory(Source& archive,
-                                                 DecodeSink& sink) {
-  TK_ASSIGN_OR_RETURN(const Directory directory, ReadEnd(archive));
+// In the order of their bytes, and not yet located.
+absl::StatusOr<std::vector<Entry>> ReadCentralHeaders(
+    Source& archive, const Directory& directory, DecodeSink& sink) {
   Cursor in(archive, directory.range);
   TK_RETURN_IF_ERROR(in.status());
   // Some writers let a count above 65,535 wrap, so the size decides.
@@ -226,6 +224,16 @@ absl::StatusOr<std::vector<Entry>> ReadDirectory(Source& archive,
 
   std::ranges::sort(entries, {},
                     [](const Entry& entry) { return entry.data.offset; });
+  return entries;
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<Entry>> ReadDirectory(Source& archive,
+                                                 DecodeSink& sink) {
+  TK_ASSIGN_OR_RETURN(const Directory directory, ReadEnd(archive));
+  TK_ASSIGN_OR_RETURN(std::vector<Entry> entries,
+                      ReadCentralHeaders(archive, directory, sink));
   Cursor members(archive, {0, directory.range.offset});
   for (Entry& entry : entries) {
     TK_RETURN_IF_ERROR(About("member", entry.name, Locate(members, entry)));
@@ -235,6 +243,44 @@ absl::StatusOr<std::vector<Entry>> ReadDirectory(Source& archive,
     return entry.name.ends_with('/') && entry.size == 0;
   });
   return entries;
+}
+
+void SurveyMembers(
+    Survey& survey, Excerpts& archive, DecodeSink& sink,
+    absl::FunctionRef<std::optional<FileRange>(const Entry&)> tensor_in) {
+  // Beside its name: the usual extra fields, and the start of its data.
+  constexpr uint64_t kMemberHeadBytes = kLocalHeaderBytes + 128 + 256;
+  enum Round : uint8_t { kFindEnd, kFindDirectory, kFindHeaders, kCut };
+  const uint64_t round =
+      survey.bookmark.empty() ? uint64_t{kFindEnd} : survey.bookmark.front();
+  survey.bookmark = {round + 1};
+  const uint64_t size = archive.size();
+  const uint64_t tail =
+      size - std::min<uint64_t>(size, kEnd64Bytes + kLocator64Bytes +
+                                          kEndBytes + kMaxCommentBytes);
+  if (round == kFindEnd) {
+    survey.Want({tail, size}, size);
+    return;
+  }
+  const absl::StatusOr<Directory> directory = ReadEnd(archive);
+  if (!directory.ok() ||
+      (round < kCut &&
+       !survey.Want({std::min(tail, directory->range.offset), size}, size)))
+    return;
+  if (round == kFindDirectory && directory->range.offset < tail) return;
+
+  if (round < kCut) survey.bookmark = {kCut};
+  for (Entry& entry : ReadCentralHeaders(archive, *directory, sink)
+                          .value_or(std::vector<Entry>())) {
+    if (entry.deflated) continue;
+    if (round < kCut) {
+      survey.Want({entry.data.offset, kMemberHeadBytes + entry.name.size()},
+                  size);
+    } else if (Cursor in(archive); Locate(in, entry).ok()) {
+      if (const std::optional<FileRange> tensor = tensor_in(entry))
+        survey.CutAround(*tensor);
+    }
+  }
 }
 
 uint64_t MaxExpandedBytes(uint64_t file_size) {

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "tensorkeep/serializers/serializer.h"
 
@@ -30,6 +31,13 @@ struct Entry {
 // compression, an archive in several files, or several archives in one.
 absl::StatusOr<std::vector<Entry>> ReadDirectory(Source& archive,
                                                  DecodeSink& sink);
+
+// One round of a survey, in which the archive's directory is asked for, and
+// then its members' headers. `tensor_in` says where a member that is not
+// deflated has its tensor. It may read the member's first 256 bytes.
+void SurveyMembers(
+    Survey& survey, Excerpts& archive, DecodeSink& sink,
+    absl::FunctionRef<std::optional<FileRange>(const Entry&)> tensor_in);
 
 // The most that a file of this size may inflate to. It is not a plain ratio,
 // since a tensor of zeros compresses as well as a zip bomb does.

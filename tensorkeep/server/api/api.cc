@@ -196,6 +196,7 @@ Methods BindApi(const Backends& backends, const Gate& gate,
   add("Pin", kPlace, Unary<&PinKeeper::Pin>);
   add("Unpin", kWrite, Unary<&PinKeeper::Unpin>);
   add("Attach", kPlace, Unary<&Leases::Attach>);
+  add("OpenTray", kRead, Unary<&Trays::Open>);
 
   add("GetUsage", kMaintenance, Unary<GetUsage>);
   add("GetStats", kMaintenance, Unary<GetStats>);

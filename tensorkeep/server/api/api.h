@@ -17,14 +17,15 @@
 #include "tensorkeep/server/memory/residency.h"
 
 #include <tuple>
+#include "tensorkeep/server/memory/trays.h"
 
 namespace tensorkeep {
 
 // What the handlers work with. Each of these must outlive them.
 using Backends =
     std::tuple<Store&, const Registry&, Caches&, VersionOpener&, Residency&,
-               PinKeeper&, Leases&, DecodeMemory&, VersionFilesCache&, Writes&,
-               Committer&, Maintenance&, Backups&, Watches&>;
+               PinKeeper&, Leases&, Trays&, DecodeMemory&, VersionFilesCache&,
+               Writes&, Committer&, Maintenance&, Backups&, Watches&>;
 
 // Every handler checks its caller against `gate`. `backends` and `gate` must
 // outlive the result.

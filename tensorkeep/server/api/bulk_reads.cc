@@ -17,6 +17,9 @@ namespace {
 // A message takes pieces until it reaches this size, so it stays under 2 MiB.
 constexpr size_t kMessageBytes = kMaxChunkBytes - 8 * kKiB;
 constexpr size_t kPieceOverheadBytes = 128;
+// A message stands for this many times more on a tray, where it would otherwise
+// cost as much as its bytes do.
+constexpr size_t kTrayMessageFactor = 4;
 
 struct ByteRange {
   uint64_t offset = 0;
@@ -33,13 +36,14 @@ struct ByteRange {
 // How the client wants its pieces encoded.
 struct Delivery {
   template <typename Request>
-  static absl::StatusOr<Delivery> Of(VersionOpener& opener,
+  static absl::StatusOr<Delivery> Of(VersionOpener& opener, Trays& trays,
                                      const Request& request,
                                      const v1::Version& wanted) {
     const v1::Transfer& transfer = request.transfer();
     Delivery delivery{.timed = request.has_transfer(),
                       .compress = transfer.compress(),
-                      .unchanged = !transfer.held_ref().empty()};
+                      .unchanged = !transfer.held_ref().empty(),
+                      .tray = trays.Find(transfer.tray())};
     if (transfer.held_ref().empty()) return delivery;
     TK_RETURN_IF_ERROR(Ref::Parse(transfer.held_ref()).status());
     if (auto local = opener.Open(transfer.held_ref());
@@ -53,6 +57,7 @@ struct Delivery {
   bool timed = false;
   bool compress = false;
   bool unchanged = false;  // The local copy may be the wanted version itself.
+  std::shared_ptr<const ClientTray> tray;
   std::unique_ptr<VersionReader> local;
 };
 
@@ -68,7 +73,9 @@ class PieceProducer : public Producer {
     for (size_t size = 0; size < kMessageBytes && index_ < ranges_.size();) {
       OutPiece& piece = pieces.emplace_back();
       TK_ASSIGN_OR_RETURN(const size_t plain_size, Fill(piece));
-      size += plain_size + piece.header.ByteSizeLong() + kPieceOverheadBytes;
+      size +=
+          (LayOnTray(piece) ? plain_size / kTrayMessageFactor : plain_size) +
+          piece.header.ByteSizeLong() + kPieceOverheadBytes;
     }
     if (delivery_.timed) {
       out.set_busy_micros(absl::ToInt64Microseconds(absl::Now() - start));
@@ -133,6 +140,16 @@ class PieceProducer : public Producer {
     return size;
   }
 
+  bool LayOnTray(OutPiece& piece) {
+    if (delivery_.tray == nullptr || piece.data.empty() ||
+        !delivery_.tray->Lay(on_tray_, piece.data.view()))
+      return false;
+    piece.header.set_tray_offset(on_tray_);
+    piece.header.set_tray_size(piece.data.size());
+    on_tray_ += std::exchange(piece.data, {}).size();
+    return true;
+  }
+
   std::optional<v1::Version> version_;
   const std::unique_ptr<VersionReader> reader_;
   const Delivery delivery_;
@@ -141,6 +158,7 @@ class PieceProducer : public Producer {
   std::optional<PieceCoder> coder_;
   uint64_t offset_ = 0;
   uint64_t end_ = 0;
+  uint64_t on_tray_ = 0;
 };
 
 class BlobProducer final : public PieceProducer<v1::ReadBlobsResponse> {
@@ -238,7 +256,7 @@ class FileProducer final : public PieceProducer<v1::ReadFilesResponse> {
 
 }  // namespace
 
-ProducerOr ReadBlobs(VersionOpener& opener,
+ProducerOr ReadBlobs(VersionOpener& opener, Trays& trays,
                      const v1::ReadBlobsRequest& request) {
   TK_ASSIGN_OR_RETURN(
       OpenedVersion opened,
@@ -256,14 +274,15 @@ ProducerOr ReadBlobs(VersionOpener& opener,
   }
   ranges.resize(blobs.size());
   TK_ASSIGN_OR_RETURN(Delivery delivery,
-                      Delivery::Of(opener, request, opened.version));
+                      Delivery::Of(opener, trays, request, opened.version));
   const SetEntry& set = *opened.set;
   return std::make_unique<BlobProducer>(std::move(opened), std::move(delivery),
                                         set, std::move(blobs),
                                         std::move(ranges));
 }
 
-ProducerOr ReadFiles(VersionOpener& opener, VersionFilesCache& views,
+ProducerOr ReadFiles(VersionOpener& opener, Trays& trays,
+                     VersionFilesCache& views,
                      const v1::ReadFilesRequest& request) {
   TK_ASSIGN_OR_RETURN(OpenedVersion opened, opener.Open(request.ref()));
   TK_ASSIGN_OR_RETURN(auto view, views.Get(*opened.reader, request.view()));
@@ -278,7 +297,7 @@ ProducerOr ReadFiles(VersionOpener& opener, VersionFilesCache& views,
     ranges.resize(files.size());
   }
   TK_ASSIGN_OR_RETURN(Delivery delivery,
-                      Delivery::Of(opener, request, opened.version));
+                      Delivery::Of(opener, trays, request, opened.version));
   FileProducer::View local_view;
   if (delivery.local != nullptr) {
     local_view = views.Get(*delivery.local, request.view()).value_or(nullptr);

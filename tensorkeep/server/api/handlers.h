@@ -7,6 +7,7 @@
 #include "tensorkeep/server/core/method.h"
 #include "tensorkeep/server/formats/version_files.h"
 #include "tensorkeep/server/memory/pin_keeper.h"
+#include "tensorkeep/server/memory/trays.h"
 #include "tensorkeep/server/memory/version_opener.h"
 #include "tensorkeep/v1/copy.pb.h"
 #include "tensorkeep/v1/inspect.pb.h"
@@ -25,9 +26,10 @@ absl::StatusOr<v1::BatchGetResponse> BatchGet(
     VersionOpener& opener, const v1::BatchGetRequest& request);
 
 // bulk_reads.cc: streams of bytes. Cached chunks are sent without a copy.
-ProducerOr ReadBlobs(VersionOpener& opener,
+ProducerOr ReadBlobs(VersionOpener& opener, Trays& trays,
                      const v1::ReadBlobsRequest& request);
-ProducerOr ReadFiles(VersionOpener& opener, VersionFilesCache& views,
+ProducerOr ReadFiles(VersionOpener& opener, Trays& trays,
+                     VersionFilesCache& views,
                      const v1::ReadFilesRequest& request);
 
 // listings.cc: streams that describe a version.

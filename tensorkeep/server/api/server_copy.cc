@@ -3,11 +3,13 @@
 #include <utility>
 #include <vector>
 
+#include <optional>
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/server/api/handlers.h"
 #include "tensorkeep/server/api/writes.h"
 #include "tensorkeep/storage/ingest/imports.h"
 #include "tensorkeep/storage/ingest/uploads.h"
+#include "tensorkeep/storage/ingest/write_pipeline.h"
 #include "tensorkeep/tensor/device.h"
 
 namespace tensorkeep {
@@ -94,22 +96,19 @@ class ChunkConsumer final : public Consumer {
     TK_RETURN_IF_ERROR(KeepUploadId(
         static_cast<const v1::WriteChunksRequest&>(head).upload_id(),
         upload_id_));
-    if (batch_ == nullptr) {
+    if (!pipeline_) {
       TK_ASSIGN_OR_RETURN(upload_, LookUpUpload(store_, upload_id_));
-      batch_ = std::make_unique<ChunkBatch>(store_, upload_);
+      pipeline_.emplace(store_, upload_);
     }
     for (const InPiece& piece : pieces) {
       TK_ASSIGN_OR_RETURN(Bytes bytes, Checked(piece));
-      TK_RETURN_IF_ERROR(
-          batch_->Add(upload_.space(), std::move(bytes)).status());
-      if (batch_->full()) TK_RETURN_IF_ERROR(Finish());
+      TK_RETURN_IF_ERROR(pipeline_->Add(std::move(bytes), std::nullopt));
     }
     return absl::OkStatus();
   }
 
   absl::Status Finish() override {
-    if (batch_ == nullptr) return absl::OkStatus();
-    return batch_->Commit([](Transaction&) { return absl::OkStatus(); });
+    return pipeline_ ? pipeline_->Flush() : absl::OkStatus();
   }
 
  private:
@@ -137,7 +136,7 @@ class ChunkConsumer final : public Consumer {
   Store& store_;
   std::string upload_id_;
   UploadRow upload_;
-  std::unique_ptr<ChunkBatch> batch_;
+  std::optional<WritePipeline> pipeline_;
 };
 
 }  // namespace

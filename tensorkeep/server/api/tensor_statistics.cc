@@ -6,14 +6,6 @@
 #include "tensorkeep/tensor/numbers.h"
 
 namespace tensorkeep {
-namespace {
-
-void ReadAll(DType dtype, std::string_view bytes, std::vector<double>& values) {
-  values.resize(bytes.size() / NumberBytes(dtype));
-  ReadNumbers(dtype, bytes, values.data());
-}
-
-}  // namespace
 
 size_t UnitBytes(DType dtype) {
   return NumberBytes(dtype) > 0 ? NumberBytes(dtype)
@@ -21,7 +13,8 @@ size_t UnitBytes(DType dtype) {
 }
 
 void ValueStatistics::Add(std::string_view bytes) {
-  ReadAll(dtype_, bytes, values_);
+  values_.resize(bytes.size() / NumberBytes(dtype_));
+  ReadNumbers(dtype_, bytes, values_.data());
   ValueStatistics window(dtype_);  // A local, so that it stays in registers.
   for (const double value : values_) {
     if (std::isfinite(value)) {
@@ -53,44 +46,22 @@ void DiffStatistics::Add(std::string_view before, std::string_view after) {
   const size_t unit = UnitBytes(from_);
   const size_t count = before.size() / unit;
   count_ += count;
-  if (from_ == to_ && before == after) return;
-  const auto same_bits = [&](size_t i) {
-    return before.substr(i * unit, unit) == after.substr(i * unit, unit);
-  };
-  if (NumberBytes(from_) == 0) {
-    for (size_t i = 0; i < count; ++i) changed_ += same_bits(i) ? 0 : 1;
-    return;
-  }
-  ReadAll(from_, before, before_);
-  ReadAll(to_, after, after_);
-  // Equal values have equal bits, except for zeros (+0 and -0) and for integers
-  // too large for a double.
-  const auto is_plain = [](double value) {
-    return value != 0 && std::abs(value) < 0x1p53;
-  };
+  if (NumberBytes(from_) > 0)
+    return AddDifferences(from_, before, to_, after, differences_);
+  if (before == after) return;
   for (size_t i = 0; i < count; ++i) {
-    const double a = before_[i];
-    const double b = after_[i];
-    if (from_ == to_ ? (is_plain(a) ? a == b : same_bits(i))
-                     : a == b || (std::isnan(a) && std::isnan(b))) {
-      continue;
-    }
-    ++changed_;
-    if (std::isfinite(a) && std::isfinite(b)) {
-      largest_ = std::max(largest_, std::abs(a - b));
-    } else {
-      ++nonfinite_;
-    }
+    if (before.substr(i * unit, unit) != after.substr(i * unit, unit))
+      ++differences_.changed;
   }
 }
 
 void DiffStatistics::Report(v1::BlobDiff& out) const {
   out.set_count(count_);
-  out.set_changed_count(changed_);
-  out.set_nonfinite_count(nonfinite_);
+  out.set_changed_count(differences_.changed);
+  out.set_nonfinite_count(differences_.nonfinite);
   if (NumberBytes(from_) == 0) return;
   out.set_max_difference(
-      std::min(largest_, std::numeric_limits<double>::max()));
+      std::min(differences_.largest, std::numeric_limits<double>::max()));
 }
 
 }  // namespace tensorkeep

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "tensorkeep/tensor/dtype.h"
+#include "tensorkeep/tensor/numbers.h"
 #include "tensorkeep/v1/inspect.pb.h"
 
 namespace tensorkeep {
@@ -48,12 +49,8 @@ class DiffStatistics {
  private:
   DType from_;
   DType to_;
-  std::vector<double> before_;
-  std::vector<double> after_;
   uint64_t count_ = 0;
-  uint64_t changed_ = 0;
-  uint64_t nonfinite_ = 0;
-  double largest_ = 0;
+  Differences differences_;
 };
 
 }  // namespace tensorkeep

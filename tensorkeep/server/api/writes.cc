@@ -55,6 +55,29 @@ absl::StatusOr<std::unique_ptr<UploadWriter>> OpenWriter(
       });
 }
 
+// If the file's survey goes on, that is put in `out`, and the plan is empty.
+absl::StatusOr<HeadPlan> PlanFile(UploadWriter& writer, Decoder& decoder,
+                                  const v1::FileHead& head, v1::FilePlan& out) {
+  TK_ASSIGN_OR_RETURN(const v1::FileSpec file, writer.Declared(head.path()));
+  const std::optional<Survey> survey = decoder.Advance(file, head);
+  if (!survey) return writer.Plan(head.path(), head.data());
+  if (survey->wanted.empty()) {
+    HeadPlan plan{.cuts = survey->Plan(file.size())};
+    TK_RETURN_IF_ERROR(writer.Adopt(head.path(), plan.cuts));
+    return plan;
+  }
+  v1::Survey& next = *out.mutable_survey();
+  next.mutable_cuts()->Add(survey->cuts.begin(), survey->cuts.end());
+  next.mutable_bookmark()->Add(survey->bookmark.begin(),
+                               survey->bookmark.end());
+  for (const FileRange& range : survey->wanted) {
+    v1::Survey::Excerpt& excerpt = *next.add_excerpts();
+    excerpt.set_offset(range.offset);
+    excerpt.set_size(range.size);
+  }
+  return HeadPlan();
+}
+
 class DeclarationConsumer final : public Consumer {
  public:
   DeclarationConsumer(Store& store, Decoder& decoder, DecodeMemory& memory)
@@ -115,20 +138,28 @@ absl::Status CheckBase(Store& store, const std::string& ref,
                ResolveVersion(store, options.base()).status());
 }
 
-// Decompresses a piece, within the `room` that its message has left.
-absl::StatusOr<Buffer> Expanded(const InPiece& piece, uint64_t& room) {
-  const size_t size = piece.header.plain_size();
-  if (piece.header.coding() != v1::CODING_COMPRESSED || size > kMaxChunkBytes ||
-      size > room) {
+absl::Status SpendRoom(size_t size, uint64_t& room) {
+  if (size > kMaxChunkBytes || size > room) {
     return Error(Reason::kInvalidRequest,
-                 "a written piece is plain or compressed, and expands to at "
-                 "most {}; those of one message, to {}",
+                 "a piece that is compressed, or on a tray, stands for at most "
+                 "{}; those of one message, for {}",
                  FormatBytes(kMaxChunkBytes), FormatBytes(kMaxPayloadBytes));
   }
   room -= size;
-  TK_ASSIGN_OR_RETURN(Buffer plain, HostDevice().Allocate(size));
+  return absl::OkStatus();
+}
+
+// Decompresses a piece, within the `room` that its message has left.
+absl::StatusOr<Bytes> Expanded(const InPiece& piece, uint64_t& room) {
+  if (piece.header.coding() != v1::CODING_COMPRESSED)
+    return Error(Reason::kInvalidRequest,
+                 "a written piece is plain or compressed");
+  TK_RETURN_IF_ERROR(SpendRoom(piece.header.plain_size(), room));
+  TK_ASSIGN_OR_RETURN(const Buffer plain,
+                      HostDevice().Allocate(piece.header.plain_size()));
   std::string joined;
-  if (codec::Expand(piece.Joined(joined), plain.span()).ok()) return plain;
+  if (codec::Expand(piece.Joined(joined), plain.span()).ok())
+    return plain.bytes();
   return Error(Reason::kChecksumMismatch,
                "the compressed piece at offset {} of {} is damaged",
                piece.header.offset(),
@@ -136,10 +167,24 @@ absl::StatusOr<Buffer> Expanded(const InPiece& piece, uint64_t& room) {
                                              : piece.header.blob()));
 }
 
+absl::StatusOr<Bytes> FromTray(const ClientTray* tray, const InPiece& piece,
+                               uint64_t& room) {
+  const v1::Piece& header = piece.header;
+  if (!header.has_xxh3() || header.coding() != v1::CODING_UNSPECIFIED ||
+      !piece.data.empty())
+    return Error(Reason::kInvalidRequest,
+                 "a piece on a tray is plain, and has a checksum and no data");
+  if (tray == nullptr)
+    return Error(Reason::kInterrupted, "the server has no such tray");
+  TK_RETURN_IF_ERROR(SpendRoom(header.tray_size(), room));
+  return tray->Take(header.tray_offset(), header.tray_size());
+}
+
 class PieceConsumer final : public Consumer {
  public:
-  PieceConsumer(Store& store, Decoder& decoder, DecodeMemory& memory)
-      : store_(store), decoder_(decoder), memory_(memory) {}
+  PieceConsumer(Store& store, Decoder& decoder, DecodeMemory& memory,
+                Trays& trays)
+      : store_(store), decoder_(decoder), memory_(memory), trays_(trays) {}
 
   absl::Status Take(const google::protobuf::Message& head,
                     std::span<const InPiece> pieces) override {
@@ -173,22 +218,27 @@ class PieceConsumer final : public Consumer {
       TK_ASSIGN_OR_RETURN(writer_,
                           OpenWriter(store_, decoder_, memory_, upload_id_));
     }
+    const std::shared_ptr<const ClientTray> tray = trays_.Find(head.tray());
     uint64_t room = kMaxPayloadBytes;
     for (const InPiece& piece : pieces) {
-      if (piece.header.coding() == v1::CODING_UNSPECIFIED) {
+      const bool on_tray = piece.header.tray_size() > 0;
+      if (!on_tray && piece.header.coding() == v1::CODING_UNSPECIFIED) {
         TK_RETURN_IF_ERROR(writer_->Write(piece.header, piece.data));
         continue;
       }
-      TK_ASSIGN_OR_RETURN(const Buffer buffer, Expanded(piece, room));
-      const std::string_view plain(buffer.data(), buffer.size());
-      TK_RETURN_IF_ERROR(writer_->Write(piece.header, {&plain, 1}));
+      TK_ASSIGN_OR_RETURN(
+          const Bytes plain,
+          on_tray ? FromTray(tray.get(), piece, room) : Expanded(piece, room));
+      TK_RETURN_IF_ERROR(writer_->WriteOwned(piece.header, plain));
     }
+    if (tray != nullptr) tray->Release();
     return absl::OkStatus();
   }
 
   Store& store_;
   Decoder& decoder_;
   DecodeMemory& memory_;
+  Trays& trays_;
   std::string upload_id_;
   std::unique_ptr<UploadWriter> writer_;
   absl::Duration busy_;
@@ -276,13 +326,13 @@ absl::StatusOr<v1::PlanFilesResponse> Writes::PlanFiles(
   v1::PlanFilesResponse response;
   size_t segments = 0;
   for (const v1::FileHead& head : request.heads()) {
-    TK_ASSIGN_OR_RETURN(HeadPlan plan, writer->Plan(head.path(), head.data()));
+    v1::FilePlan& out = *response.add_plans();
+    out.set_path(head.path());
+    TK_ASSIGN_OR_RETURN(HeadPlan plan, PlanFile(*writer, decoder_, head, out));
     // Omit a plan that does not fit. The server still cuts by the saved one.
     if (segments + plan.cuts.segments().size() > kMaxSegmentsPerResponse)
       plan.cuts = CutPlan(plan.cuts.size());
     segments += plan.cuts.segments().size();
-    v1::FilePlan& out = *response.add_plans();
-    out.set_path(head.path());
     out.set_head_size_needed(plan.head_bytes_needed);
     for (const CutPlan::Segment& segment : plan.cuts.segments()) {
       out.add_ends(segment.end);
@@ -293,7 +343,7 @@ absl::StatusOr<v1::PlanFilesResponse> Writes::PlanFiles(
 }
 
 std::unique_ptr<Consumer> Writes::Write() {
-  return std::make_unique<PieceConsumer>(store_, decoder_, memory_);
+  return std::make_unique<PieceConsumer>(store_, decoder_, memory_, trays_);
 }
 
 absl::Status Writes::CheckPut(const v1::PutRequest& request) {

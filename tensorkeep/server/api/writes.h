@@ -9,6 +9,7 @@
 #include "tensorkeep/server/core/method.h"
 #include "tensorkeep/server/formats/decoder.h"
 #include "tensorkeep/server/memory/residency.h"
+#include "tensorkeep/server/memory/trays.h"
 #include "tensorkeep/storage/ingest/put.h"
 #include "tensorkeep/v1/upload.pb.h"
 
@@ -18,11 +19,12 @@ namespace tensorkeep {
 class Writes {
  public:
   Writes(Store& store, Decoder& decoder, DecodeMemory& memory,
-         Residency& residency)
+         Residency& residency, Trays& trays)
       : store_(store),
         decoder_(decoder),
         memory_(memory),
-        residency_(residency) {}
+        residency_(residency),
+        trays_(trays) {}
 
   absl::StatusOr<v1::PutResponse> Put(const v1::PutRequest& request);
   absl::StatusOr<v1::BatchPutResponse> BatchPut(
@@ -43,6 +45,7 @@ class Writes {
   Decoder& decoder_;
   DecodeMemory& memory_;
   Residency& residency_;
+  Trays& trays_;
   PutQueue puts_{store_};
 };
 

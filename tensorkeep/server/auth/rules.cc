@@ -210,6 +210,9 @@ Rules ApiRules(bool trust_gpu_readers) {
        {trust_gpu_readers ? OnRef<v1::AttachRequest, kRead>
                           : Typed<v1::AttachRequest, CheckAttach>}},
 
+      // It moves nothing itself: the calls that use it are checked.
+      {"OpenTray", {Listing}},
+
       {"GetUsage", {Listing}},
       {"GetStats", {Listing}},
       {"ListFormats", {Listing}},

@@ -131,6 +131,23 @@ absl::StatusOr<HeadPlan> Decoder::Plan(const v1::FileSpec& file,
   return HeadPlan{plan.head_bytes_needed, std::move(plan.cuts)};
 }
 
+std::optional<Survey> Decoder::Advance(const v1::FileSpec& file,
+                                       const v1::FileHead& head) {
+  if (!head.has_survey()) return std::nullopt;
+  Excerpts excerpts(file.size());
+  excerpts.Add(0, {nullptr, head.data()});
+  for (const v1::Survey::Excerpt& excerpt : head.survey().excerpts())
+    excerpts.Add(excerpt.offset(), {nullptr, excerpt.data()});
+  Survey survey{.bookmark = {head.survey().bookmark().begin(),
+                             head.survey().bookmark().end()}};
+  for (const uint64_t cut : head.survey().cuts()) survey.Cut(cut);
+  FileSink sink(memory_);
+  if (!registry_.Advance(InputOf(file), survey, excerpts, sink))
+    return std::nullopt;
+  if (head.survey().stop()) survey.wanted.clear();
+  return survey;
+}
+
 absl::StatusOr<std::vector<std::string>> Decoder::Decode(
     VersionBuilder& builder, Push push, DecodeMemory::Reservation& kept) {
   std::vector<std::string> paths;

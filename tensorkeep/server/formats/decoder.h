@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include <optional>
 #include "tensorkeep/serializers/registry.h"
 #include "tensorkeep/server/core/metrics.h"
 #include "tensorkeep/server/formats/decode_memory.h"
@@ -31,6 +32,10 @@ class Decoder {
   // Finds from a file's first bytes where to cut it into chunks.
   absl::StatusOr<HeadPlan> Plan(const v1::FileSpec& file,
                                 std::string_view head);
+
+  // Takes one round of the survey in `head`. Nullopt if the file needs none.
+  std::optional<Survey> Advance(const v1::FileSpec& file,
+                                const v1::FileHead& head);
 
   // Decodes the files of a loaded `builder` into its blobs and weight sets, and
   // returns the notices for the caller. `kept` grows by the memory that they

@@ -14,6 +14,12 @@ using google::protobuf::Message;
 
 constexpr size_t kMaxRequestBytesAtOnce = kKiB;
 
+size_t BytesOnTray(const auto& pieces) {
+  size_t bytes = 0;
+  for (const auto& piece : pieces) bytes += piece.header.tray_size();
+  return bytes;
+}
+
 // Parses and frees the call's buffer.
 absl::StatusOr<std::unique_ptr<Message>> TakeRequest(GrpcCall& call) {
   const Route& route = call.core().route();
@@ -67,7 +73,7 @@ absl::Status Produce(GrpcCall& call, std::unique_ptr<Producer>& producer,
   std::vector<OutPiece> pieces;
   TK_ASSIGN_OR_RETURN(step, producer->Next(*head, pieces));
   call.buffer() = SerializePieces(*head, pieces);
-  route.metrics->Sent(call.buffer().Length());
+  route.metrics->Sent(call.buffer().Length() + BytesOnTray(pieces));
   return absl::OkStatus();
 }
 
@@ -79,7 +85,9 @@ absl::Status Consume(GrpcCall& call, Consumer& consumer) {
   TK_ASSIGN_OR_RETURN(const InMessage message,
                       InMessage::Parse(call.buffer(), *head));
   call.buffer().Clear();
-  return call.core().Feed(consumer, *head, message.pieces());
+  TK_RETURN_IF_ERROR(call.core().Feed(consumer, *head, message.pieces()));
+  route.metrics->Received(BytesOnTray(message.pieces()));
+  return absl::OkStatus();
 }
 
 Detached ServeUnary(std::shared_ptr<GrpcCall> call) {

@@ -14,6 +14,9 @@ constexpr absl::Duration kWaitStep = absl::Milliseconds(20);
 constexpr absl::Duration kUsualLeavingWait = absl::Milliseconds(200);
 constexpr absl::Duration kMaxLeavingWait = absl::Seconds(20);
 
+// This keeps the memory of offers under 1% of the budget.
+constexpr uint64_t kMinOfferCost = 32 * kKiB;
+
 // What a chunk really occupies: its entry and, if it is large, the partial
 // pages at its ends.
 uint64_t CostOf(const Bytes& chunk) {
@@ -124,6 +127,18 @@ void DeviceCache::AddChunk(std::string_view space, const Digest& hash,
     return;
   idle_.Put(Key(space, hash), bytes, CostOf(bytes));
   Trim(budget_ - unevictable_bytes_, dropped);
+}
+
+void DeviceCache::OfferChunk(std::string_view space, const Digest& hash,
+                             const Bytes& bytes) {
+  const Key key(space, hash);
+  if (const absl::MutexLock lock(&mutex_); !offered_.Contains(key)) {
+    ++misses_;
+    offered_.Put(key, {}, std::max(CostOf(bytes), kMinOfferCost));
+    offered_.Trim(budget_ - unevictable_bytes_);
+    return;
+  }
+  AddChunk(space, hash, bytes);
 }
 
 v1::CacheStats DeviceCache::Stats() {

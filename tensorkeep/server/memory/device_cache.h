@@ -24,8 +24,8 @@
 namespace tensorkeep {
 
 // How many file descriptors each of these may use: one device's images, the
-// leases, and the connections that have no lease yet. Even with eight GPUs,
-// that leaves a good part for connections and packs.
+// leases, the trays, and the connections that have shown no ticket yet. Even
+// with eight GPUs, that leaves a good part for connections and packs.
 size_t DescriptorShare();
 
 // Caches images and, on the host, single chunks that reads bring in. Whatever
@@ -66,6 +66,7 @@ class DeviceCache {
       : device_(device), budget_(budget_bytes) {}
 
   Device& device() const { return device_; }
+  uint64_t budget() const { return budget_; }
 
   // kDeviceFull unless `bytes` fit beside the images of users' pins and leases.
   absl::Status CheckRoom(uint64_t bytes);
@@ -91,6 +92,13 @@ class DeviceCache {
   std::optional<Bytes> FindChunk(std::string_view space, const Digest& hash);
   bool HasChunk(std::string_view space, const Digest& hash);  // Counts no hit.
   void AddChunk(std::string_view space, const Digest& hash, const Bytes& bytes);
+
+  // Adds a chunk only if it was offered before, so lately that it would still
+  // be here had all offers been taken. So one
+  // scan costs no memory, and no number of scans of more than the budget evicts
+  // anything.
+  void OfferChunk(std::string_view space, const Digest& hash,
+                  const Bytes& bytes);
 
   // Counts a chunk that was served from an image.
   void CountHit() { ++hits_; }
@@ -150,6 +158,7 @@ class DeviceCache {
   std::multimap<int64_t, Entry> entries_
       ABSL_GUARDED_BY(mutex_);  // By version.
   Lru<Key, std::variant<Bytes, Entry*>> idle_ ABSL_GUARDED_BY(mutex_);
+  Lru<Key, std::monostate> offered_ ABSL_GUARDED_BY(mutex_);
   uint64_t unevictable_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
 
   // The size of evicted images that reads in flight still point into. Shared,

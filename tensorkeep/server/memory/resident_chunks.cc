@@ -50,7 +50,9 @@ absl::StatusOr<Bytes> ResidentChunks::Read(std::string_view space,
     return *std::move(bytes);
   if (store_ == nullptr) return NotInMemory();
   TK_ASSIGN_OR_RETURN(Bytes bytes, store_->Read(space, ref));
+  missed_ = true;
   if (keep_ == Keep::kYes) host_.AddChunk(space, ref.hash, bytes);
+  if (keep_ == Keep::kIfReadAgain) host_.OfferChunk(space, ref.hash, bytes);
   return bytes;
 }
 

@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include <atomic>
 #include "tensorkeep/server/memory/caches.h"
 #include "tensorkeep/storage/chunks/chunk_reader.h"
 
@@ -24,7 +25,7 @@ inline absl::Status NotInMemory() { return absl::UnavailableError(""); }
 class ResidentChunks final : public ChunkSource {
  public:
   // Whether chunks that are read from the store are added to the host's cache.
-  enum class Keep : uint8_t { kNo, kYes };
+  enum class Keep : uint8_t { kNo, kYes, kIfReadAgain };
 
   ResidentChunks(Caches& caches, ChunkSource& store, int64_t version,
                  Keep keep);
@@ -36,6 +37,10 @@ class ResidentChunks final : public ChunkSource {
                              const ChunkRef& ref) override;
   bool is_remote() const override {
     return store_ != nullptr && store_->is_remote();
+  }
+  // A read that memory serves is spared the work of looking ahead.
+  uint64_t reach() const override {
+    return missed_ || is_remote() ? store_->reach() : 0;
   }
   void Expect(std::string_view space, std::span<const ChunkRef> refs) override;
 
@@ -52,6 +57,7 @@ class ResidentChunks final : public ChunkSource {
   const int64_t version_;
   const Keep keep_;
   std::vector<Place> places_;
+  std::atomic<bool> missed_ = false;
 };
 
 }  // namespace tensorkeep

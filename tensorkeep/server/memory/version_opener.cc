@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include <algorithm>
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/server/core/logging.h"
 #include "tensorkeep/server/core/method.h"
@@ -12,6 +13,7 @@
 namespace tensorkeep {
 namespace {
 
+constexpr uint64_t kMaxBytesCachedAtOnce = 64 * kMiB;
 constexpr size_t kMaxUnsavedDirectories = 256;
 
 // Empty unless every selector has a name.
@@ -101,8 +103,13 @@ absl::StatusOr<std::shared_ptr<const ManifestIndex>> VersionOpener::IndexOf(
 
 OpenedVersion VersionOpener::Assemble(
     const VersionRow& row, std::shared_ptr<const ManifestIndex> indexed) {
-  auto chunks = std::make_shared<ResidentChunks>(caches_, chunks_, row.id,
-                                                 ResidentChunks::Keep::kYes);
+  // Fresh pages can cost more than the disk does, and a large version is often
+  // read only once.
+  const bool large =
+      row.size > std::min(kMaxBytesCachedAtOnce, caches_.host().budget() / 2);
+  auto chunks = std::make_shared<ResidentChunks>(
+      caches_, chunks_, row.id,
+      large ? ResidentChunks::Keep::kIfReadAgain : ResidentChunks::Keep::kYes);
   OpenedVersion opened{row.ToProto()};
   opened.reader = std::make_unique<VersionReader>(store_, std::move(chunks),
                                                   std::move(indexed));

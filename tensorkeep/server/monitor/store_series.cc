@@ -172,7 +172,7 @@ void StoreSeries::AddTo(Scrape& scrape) {
              absl::ToDoubleSeconds(scrub_interval_));
   const EngineCounters& counters = *store_.options().counters;
   if (store_.catalog().shared()) AddPostgresSeries(counters, scrape);
-  if (store_.fetcher() != nullptr)
+  if (store_.has_remote_packs())
     AddS3Series(counters, *store_.fetcher(), scrape);
   for (const v1::CacheStats& cache : caches_.Stats()) {
     AddCacheSeries(cache, scrape);

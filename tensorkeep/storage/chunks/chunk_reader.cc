@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include "tensorkeep/base/digest_batch.h"
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/storage/catalog/tables/pack_table.h"
 #include "tensorkeep/storage/model/batches.h"
@@ -21,6 +22,9 @@ constexpr int kMaxBasesFollowed = 4;
 constexpr size_t kMaxLocatedAtOnce = 1024;
 constexpr size_t kMaxInlineBytesAhead = 16 * kKiB;
 constexpr uint64_t kLocatedBytes = 32 * kMiB;
+
+// Each has a round of chunks in memory.
+constexpr size_t kMaxVerifiers = 4;
 
 absl::Status RecordDamage(Catalog& catalog, std::string_view space,
                           const ChunkRow& row, bool damaged) {
@@ -46,10 +50,9 @@ absl::StatusOr<StoredChunk> ReadCopy(PackStore& packs, LocatedChunk& copy,
   StoredChunk stored{row.codec, Bytes(std::move(copy.inline_bytes)), row.base};
   if (row.place.pack == 0) return stored;
   TK_ASSIGN_OR_RETURN(
-      stored.bytes, row.codec == kPlainCodec
-                        ? packs.Read(copy.pack_name, row.place.offset, ref.size)
-                        : packs.ReadBriefly(copy.pack_name, row.place.offset,
-                                            row.stored_size));
+      stored.bytes,
+      packs.Read(copy.pack_name, row.place.offset,
+                 row.codec == kPlainCodec ? ref.size : row.stored_size));
   return stored;
 }
 
@@ -83,6 +86,11 @@ absl::StatusOr<StoredChunk> ChunkReader::ReadStored(std::string_view space,
   return std::move(loaded.stored);
 }
 
+uint64_t ChunkReader::reach() const {
+  if (store_.fetcher() != nullptr) return store_.fetcher()->reach();
+  return store_.catalog().shared() ? kLocatedBytes : 0;
+}
+
 void ChunkReader::Expect(std::string_view space,
                          std::span<const ChunkRef> refs) {
   if (store_.fetcher() != nullptr) return store_.fetcher()->Expect(space, refs);
@@ -90,7 +98,7 @@ void ChunkReader::Expect(std::string_view space,
 }
 
 absl::Status ChunkReader::Confirm(std::string_view space, const ChunkRow& row) {
-  const bool in_s3 = store_.fetcher() != nullptr;
+  const bool in_s3 = store_.has_remote_packs();
   const auto confirm = [&](const ChunkRow& one, std::atomic<int64_t>& last) {
     const int64_t pack = one.place.pack;
     if (in_s3 && pack != 0 && last == pack) return absl::OkStatus();
@@ -123,6 +131,53 @@ absl::Status ChunkReader::Confirm(std::string_view space, FoundChunks& rows,
   const absl::MutexLock lock(&mutex_);
   located_.Trim(0);  // Those that needed no read of their own are left.
   return absl::OkStatus();
+}
+
+std::vector<absl::Status> ChunkReader::Verify(std::string_view space,
+                                              std::span<const ChunkRef> refs) {
+  std::vector<absl::Status> results(refs.size());
+  for (size_t next = 0; next < refs.size();) {
+    const size_t stop = std::min(refs.size(), next + kMaxLocatedAtOnce);
+    LocateAhead(space, refs.subspan(next, stop - next));
+    std::vector<size_t> starts = {next};
+    for (DigestRound round; next < stop; ++next) {
+      if (round.Add(refs[next].size) || next + 1 == stop)
+        starts.push_back(next + 1);
+    }
+    std::atomic<size_t> taken = 0;
+    store_.workers()
+        .ForEach(std::min(kMaxVerifiers, starts.size() - 1),
+                 [&](size_t) {
+                   for (size_t i = taken++; i + 1 < starts.size();
+                        i = taken++) {
+                     const size_t count = starts[i + 1] - starts[i];
+                     VerifyRound(space, refs.subspan(starts[i], count),
+                                 std::span(results).subspan(starts[i], count));
+                   }
+                   return absl::OkStatus();
+                 })
+        .IgnoreError();
+  }
+  return results;
+}
+
+void ChunkReader::VerifyRound(std::string_view space,
+                              std::span<const ChunkRef> refs,
+                              std::span<absl::Status> results) {
+  std::vector<Bytes> plain(refs.size());
+  std::vector<std::string_view> views(refs.size());
+  for (size_t i = 0; i < refs.size(); ++i) {
+    absl::StatusOr<Loaded> loaded = Load(space, refs[i], Purpose::kVerifyLater);
+    results[i] = loaded.status();
+    if (loaded.ok() && !loaded->marked) plain[i] = std::move(loaded->plain);
+    views[i] = plain[i].view();
+  }
+  const std::vector<Digest> hashes = DigestsOf(views);
+  for (size_t i = 0; i < refs.size(); ++i) {
+    // A second look sets or clears the mark.
+    if (results[i].ok() && hashes[i] != refs[i].hash)
+      results[i] = Load(space, refs[i], Purpose::kVerify).status();
+  }
 }
 
 void ChunkReader::LocateAhead(std::string_view space,
@@ -189,7 +244,9 @@ absl::StatusOr<Bytes> ChunkReader::LoadBase(std::string_view space,
   if (!row.base || depth == kMaxBasesFollowed) return Bytes();
   // If the delta matches its hash then its base is sound too, but only a read
   // of the base itself clears the base's damage mark.
-  if (purpose == Purpose::kVerify && !row.damaged) purpose = Purpose::kRead;
+  if (purpose == Purpose::kVerifyLater ||
+      (purpose == Purpose::kVerify && !row.damaged))
+    purpose = Purpose::kRead;
   absl::StatusOr<Bytes> base = LoadPlain(space, *row.base, purpose, depth + 1);
   if (ReasonOf(base.status()) == Reason::kChunkNotFound) return Bytes();
   return base;
@@ -217,7 +274,8 @@ absl::StatusOr<ChunkReader::Loaded> ChunkReader::Load(std::string_view space,
   TK_ASSIGN_OR_RETURN(LocatedChunk copy, locate());
   while (true) {
     const int64_t pack = copy.row.place.pack;
-    if (check_hash && pack != 0 && verified_pack_.exchange(pack) != pack) {
+    if (purpose >= Purpose::kVerify && pack != 0 &&
+        verified_pack_.exchange(pack) != pack) {
       store_.packs().DropCached(copy.pack_name);
     }
     const absl::StatusOr<Bytes> base =
@@ -228,7 +286,7 @@ absl::StatusOr<ChunkReader::Loaded> ChunkReader::Load(std::string_view space,
                           ReadCopy(store_.packs(), copy, ref));
       TK_ASSIGN_OR_RETURN(Bytes plain,
                           DecodeCopy(stored, copy, ref, *base, check_hash));
-      return Loaded{std::move(stored), std::move(plain)};
+      return Loaded{std::move(stored), std::move(plain), copy.row.damaged};
     };
     absl::StatusOr<Loaded> loaded = load();
     const bool damaged = ReasonOf(loaded.status()) == Reason::kDamagedData;

@@ -7,6 +7,7 @@
 #include <span>
 #include <string_view>
 
+#include <vector>
 #include "absl/synchronization/mutex.h"
 #include "tensorkeep/base/cancel_check.h"
 #include "tensorkeep/base/lru.h"
@@ -34,9 +35,10 @@ class ChunkSource {
   virtual absl::StatusOr<Bytes> Read(std::string_view space,
                                      const ChunkRef& ref) = 0;
 
-  // Whether a read may take a round trip, so that it pays to say which chunks
-  // will be read soon.
+  // Whether a read may take a round trip.
   virtual bool is_remote() const { return false; }
+  // How many bytes ahead it pays to say which chunks will be read.
+  virtual uint64_t reach() const { return 0; }
   virtual void Expect(std::string_view /*space*/,
                       std::span<const ChunkRef> /*refs*/) {}
 };
@@ -49,8 +51,9 @@ class ChunkReader final : public ChunkSource {
   absl::StatusOr<Bytes> Read(std::string_view space,
                              const ChunkRef& ref) override;
   bool is_remote() const override {
-    return store_.fetcher() != nullptr || store_.catalog().shared();
+    return store_.has_remote_packs() || store_.catalog().shared();
   }
+  uint64_t reach() const override;
   void Expect(std::string_view space, std::span<const ChunkRef> refs) override;
 
   // Checks a stored chunk before a write relies on it, by reading it back past
@@ -63,27 +66,36 @@ class ChunkReader final : public ChunkSource {
   absl::Status Confirm(std::string_view space, FoundChunks& rows,
                        const CancelCheck& cancel_check = absl::OkStatus);
 
-  // Looks these chunks up together, where each would take a round trip of its
-  // own. A failure is left for their reads to meet.
-  void LocateAhead(std::string_view space, std::span<const ChunkRef> refs);
-
-  // As Read, but reads a pack past the system's cache, also checks the SHA-256,
-  // and unmarks a chunk that is sound.
-  absl::StatusOr<Bytes> Verify(std::string_view space, const ChunkRef& ref) {
-    return LoadPlain(space, ref, Purpose::kVerify);
-  }
+  // Reads each chunk past every cache, the system's too, and checks its
+  // SHA-256.
+  // It unmarks those that are sound. Each result is what Read would fail with.
+  // It uses a few cores.
+  std::vector<absl::Status> Verify(std::string_view space,
+                                   std::span<const ChunkRef> refs);
 
   // As Read, but in the form that it is stored in, and past any cache of ours.
   absl::StatusOr<StoredChunk> ReadStored(std::string_view space,
                                          const ChunkRef& ref);
 
  private:
-  enum class Purpose : uint8_t { kRead, kVerify, kConfirm };
+  enum class Purpose : uint8_t {
+    kRead,
+    kConfirm,
+    kVerify,
+    kVerifyLater,  // The caller checks the hash.
+  };
 
   struct Loaded {
     StoredChunk stored;
     Bytes plain;
+    bool marked = false;  // As damaged.
   };
+
+  // Looks these chunks up together, where each would take a round trip of its
+  // own. A failure is left for their reads to meet.
+  void LocateAhead(std::string_view space, std::span<const ChunkRef> refs);
+  void VerifyRound(std::string_view space, std::span<const ChunkRef> refs,
+                   std::span<absl::Status> results);
 
   // It uses up what LocateAhead found, so a second call asks the catalog.
   Location Locate(std::string_view space, const Digest& hash);

@@ -32,19 +32,29 @@ std::string NewPackName() { return ToHex(RandomBytes(kPackNameBytes)); }
 
 }  // namespace
 
-absl::StatusOr<ChunkPlace> PackBuilder::Append(std::string_view space,
-                                               const ChunkRef& ref,
-                                               std::string_view bytes,
-                                               int64_t codec) {
-  if (error_.ok()) error_ = Admit(bytes.size());
+absl::StatusOr<std::vector<ChunkPlace>> PackBuilder::Append(
+    std::span<const Item> items) {
+  std::vector<ChunkPlace> places;
+  if (items.empty()) return places;
+  std::vector<std::string_view> bytes;
+  uint64_t size = 0;
+  for (const Item& item : items) size += bytes.emplace_back(item.bytes).size();
+  if (error_.ok()) error_ = Admit(size);
   if (error_.ok() && id_ == 0) error_ = Begin();
   TK_RETURN_IF_ERROR(error_);
-  const absl::StatusOr<uint64_t> offset = writer_->Append(bytes);
-  error_ = offset.status();
+  const absl::StatusOr<std::vector<uint64_t>> offsets = writer_->Append(bytes);
+  error_ = offsets.status();
   TK_RETURN_IF_ERROR(error_);
-  index_.Add({std::string(space), ref, codec, {*offset, bytes.size()}});
-  chunk_size_ += bytes.size();
-  return ChunkPlace{id_, *offset};
+  for (const Item& item : items) {
+    const uint64_t offset = (*offsets)[places.size()];
+    index_.Add({std::string(item.space),
+                item.ref,
+                item.codec,
+                {offset, item.bytes.size()}});
+    places.push_back({id_, offset});
+  }
+  chunk_size_ += size;
+  return places;
 }
 
 absl::Status PackBuilder::Commit(const Lock& lock, Catalog::Body record) {
@@ -106,7 +116,9 @@ absl::Status PackBuilder::Begin() {
 }
 
 absl::StatusOr<uint64_t> PackBuilder::Finish() {
-  TK_RETURN_IF_ERROR(writer_->Append(index_.Finish()).status());
+  const std::string index = index_.Finish();
+  const std::string_view last = index;
+  TK_RETURN_IF_ERROR(writer_->Append({&last, 1}).status());
   const absl::Time start = absl::Now();
   TK_ASSIGN_OR_RETURN(const uint64_t size, writer_->Finish());
   if (const auto& on_sync = store_.options().on_sync) {

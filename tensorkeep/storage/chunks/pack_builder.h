@@ -13,6 +13,8 @@
 #include "tensorkeep/base/backoff.h"
 #include "tensorkeep/base/limits.h"
 
+#include <span>
+#include <vector>
 #include "tensorkeep/storage/catalog/tables/chunk_table.h"
 #include "tensorkeep/storage/chunks/pack_index.h"
 #include "tensorkeep/storage/store/store.h"
@@ -35,10 +37,15 @@ class PackBuilder {
   PackBuilder& operator=(const PackBuilder&) = delete;
   ~PackBuilder();
 
+  struct Item {
+    std::string_view space;
+    ChunkRef ref;
+    std::string_view bytes;
+    int64_t codec = kPlainCodec;
+  };
+
   // Begins a pack if none is open. After an error, Commit fails too.
-  absl::StatusOr<ChunkPlace> Append(std::string_view space, const ChunkRef& ref,
-                                    std::string_view bytes,
-                                    int64_t codec = kPlainCodec);
+  absl::StatusOr<std::vector<ChunkPlace>> Append(std::span<const Item> items);
 
   // Makes the open pack, if any, durable. Then seals it in one durable
   // transaction with `record`, which adds its chunks to the catalog.

@@ -8,14 +8,17 @@
 namespace tensorkeep {
 namespace {
 
-constexpr uint64_t kMaxReachBytes = 64 * kMiB;
 constexpr size_t kMaxChunksAhead = 4096;
 
 // The window covers this many times the bytes read so far, and is refilled in
 // that many steps.
 constexpr uint64_t kReachFactor = 8;
 
-constexpr uint64_t kChunksBeforeGuessing = 3;
+// A wrong guess costs little beside a round trip, but as much as a read from a
+// local disk.
+bool MayGuess(bool remote, uint64_t chunks, uint64_t bytes) {
+  return chunks >= 3 && (remote || chunks >= 16 || bytes > 4 * kMiB);
+}
 
 }  // namespace
 
@@ -28,7 +31,6 @@ bool ReadAhead::Window::Add(const ChunkRef& ref) {
 
 void ReadAhead::Before(ChunkSource& chunks, std::string_view space,
                        const ChunkRef& next, const void* whole, Lister list) {
-  if (!chunks.is_remote()) return;
   const bool foreseen = window_.hashes_.contains(next.hash);
   if (std::exchange(whole_, whole) != whole && !foreseen) {
     // Reading on past a window that ended with its blob still counts as
@@ -38,11 +40,14 @@ void ReadAhead::Before(ChunkSource& chunks, std::string_view space,
   }
   run_bytes_ += next.size;
   ++run_chunks_;
-  if (foreseen && run_bytes_ < due_) return;
+  if (chunks.reach() == 0 || (foreseen && run_bytes_ < due_)) return;
+  // Many readers want only the start, and from a local disk that comes no
+  // sooner for asking.
+  if (run_chunks_ == 1 && !chunks.is_remote()) return;
 
   window_ = {};
-  window_.reach_ = std::min(kMaxReachBytes, kReachFactor * run_bytes_);
-  window_.may_guess_ = run_chunks_ >= kChunksBeforeGuessing;
+  window_.reach_ = std::min(chunks.reach(), kReachFactor * run_bytes_);
+  window_.may_guess_ = MayGuess(chunks.is_remote(), run_chunks_, run_bytes_);
   list(window_);
   due_ = run_bytes_ +
          std::max(window_.bytes_, next.size + uint64_t{1}) / kReachFactor;

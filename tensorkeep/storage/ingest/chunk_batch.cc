@@ -15,8 +15,9 @@ namespace {
 // Keeps a commit's transaction short.
 constexpr size_t kMaxChunksPerBatch = 4096;
 
-// Where a look-up takes a round trip, chunks wait until it is worth one.
-constexpr size_t kBytesPerRemoteLookUp = 16 * kMiB;
+// Chunks wait for others to share a look-up and a write: for those that are at
+// hand, or, where a look-up takes a round trip, until it is worth one.
+constexpr size_t kBytesPerLookUp = 16 * kMiB;
 constexpr size_t kMaxWaitingBytes = 64 * kMiB;
 std::atomic<size_t> waiting_in_process = 0;
 
@@ -26,20 +27,13 @@ absl::Status HopeFailed() {
 
 }  // namespace
 
-absl::StatusOr<ChunkRef> ChunkBatch::Add(std::string_view space, Bytes bytes) {
-  const ChunkRef ref = ChunkRef::Of(bytes);
-  TK_RETURN_IF_ERROR(Add(space, ref, std::move(bytes)));
-  return ref;
-}
-
 absl::Status ChunkBatch::Add(std::string_view space, const ChunkRef& ref,
-                             Bytes bytes) {
+                             Bytes bytes, bool more_follow) {
   TK_RETURN_IF_ERROR(error_);
   const auto [entry, fresh] = entries_.try_emplace(
       {std::string(space), ref.hash}, Entry{ref, std::move(bytes)});
-  if (!fresh) return absl::OkStatus();
-  waiting_.Add(&*entry);
-  if (ShouldSpill()) error_ = Spill();
+  if (fresh) waiting_.Add(&*entry);
+  if (ShouldSpill(more_follow)) error_ = Spill();
   return error_;
 }
 
@@ -125,10 +119,10 @@ std::vector<ChunkBatch::Entries::pointer> ChunkBatch::Waiting::Take() {
   return std::exchange(items_, {});
 }
 
-bool ChunkBatch::ShouldSpill() const {
+bool ChunkBatch::ShouldSpill(bool more_follow) const {
   if (waiting_.bytes() <= kMaxInlineBytes) return false;
-  return !store_.catalog().shared() ||
-         waiting_.bytes() >= kBytesPerRemoteLookUp ||
+  return (!more_follow && !store_.catalog().shared()) ||
+         waiting_.bytes() >= kBytesPerLookUp ||
          waiting_in_process > kMaxWaitingBytes ||
          pack_.chunk_size() + waiting_.bytes() >= kPackTargetBytes;
 }
@@ -193,11 +187,16 @@ absl::Status ChunkBatch::Spill() {
       if (!item->second.held) fresh.push_back(item);
     }
   }
-  for (Entries::pointer item : fresh) {
-    Entry& entry = item->second;
-    TK_ASSIGN_OR_RETURN(entry.place, pack_.Append(item->first.first, entry.ref,
-                                                  entry.bytes.view()));
-    entry.bytes = {};
+  std::vector<PackBuilder::Item> items;
+  items.reserve(fresh.size());
+  for (Entries::pointer item : fresh)
+    items.push_back(
+        {item->first.first, item->second.ref, item->second.bytes.view()});
+  TK_ASSIGN_OR_RETURN(const std::vector<ChunkPlace> places,
+                      pack_.Append(items));
+  for (size_t i = 0; i < fresh.size(); ++i) {
+    fresh[i]->second.place = places[i];
+    fresh[i]->second.bytes = {};
   }
   return absl::OkStatus();
 }

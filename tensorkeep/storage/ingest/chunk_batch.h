@@ -39,10 +39,10 @@ class ChunkBatch {
              Intake intake = Intake::kSent)
       : store_(store), pack_(store), upload_(&upload), intake_(intake) {}
 
-  absl::StatusOr<ChunkRef> Add(std::string_view space, Bytes bytes);
-
-  // For a caller that has already taken ChunkRef::Of(bytes).
-  absl::Status Add(std::string_view space, const ChunkRef& ref, Bytes bytes);
+  // `ref` is ChunkRef::Of(bytes). `more_follow` says that another is added at
+  // once.
+  absl::Status Add(std::string_view space, const ChunkRef& ref, Bytes bytes,
+                   bool more_follow = false);
 
   // True when the batch is large enough to commit, or when its commit would
   // exceed the quota, so that the sender learns that early.
@@ -117,7 +117,7 @@ class ChunkBatch {
   bool needs_pack() const {
     return pack_.chunk_size() > 0 || waiting_.bytes() > kMaxInlineBytes;
   }
-  bool ShouldSpill() const;
+  bool ShouldSpill(bool more_follow) const;
   absl::Status CommitForUpload(Transaction& txn, Catalog::Body body) const;
   absl::StatusOr<Sorted> SortWaiting(bool for_pack);
   absl::Status Sort(std::span<const Entries::pointer> items, bool for_pack,

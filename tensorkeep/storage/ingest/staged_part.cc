@@ -6,6 +6,12 @@
 
 namespace tensorkeep {
 
+namespace {
+
+bool IsHeader(const Piece& piece) { return piece.chunk.size < 64 * kKiB; }
+
+}  // namespace
+
 absl::StatusOr<Bytes> StagedPart::ReadAt(uint64_t offset) {
   if (offset < last_offset_ || offset - last_offset_ >= last_.size()) {
     auto piece =
@@ -14,6 +20,9 @@ absl::StatusOr<Bytes> StagedPart::ReadAt(uint64_t offset) {
     ahead_.Before(chunks_, space_, piece->chunk, this,
                   [&](ReadAhead::Window& next) {
                     for (auto later = piece; later != pieces_.end(); ++later) {
+                      // A decoder that reads a header between tensors most
+                      // likely goes on to the next header.
+                      if (IsHeader(*piece) && !IsHeader(*later)) continue;
                       if (!next.Add(later->chunk)) return;
                     }
                   });

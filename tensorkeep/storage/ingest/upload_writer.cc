@@ -17,10 +17,8 @@ constexpr uint64_t kMaxHeadBytes = 128 * kMiB;
 // What a stream may buffer without reserving memory.
 constexpr uint64_t kOwnBytes = 4 * kMiB;
 
-// A flush comes after this much time or data. That limits what a slow stream
-// loses in a crash, and what a fast one queues. A flush also renews the lease.
+// This limits what a slow stream loses in a crash.
 constexpr absl::Duration kFlushInterval = absl::Seconds(30);
-constexpr size_t kMaxPendingPieces = 4096;
 
 // A stream mostly writes parts in the order of their declaration. Where a
 // look-up takes a round trip, it brings this many more.
@@ -42,8 +40,9 @@ absl::StatusOr<std::unique_ptr<UploadWriter>> UploadWriter::Open(
                                         std::move(planner), std::move(reserve));
 }
 
-absl::Status UploadWriter::Write(const v1::Piece& piece,
-                                 std::span<const std::string_view> data) {
+absl::Status UploadWriter::Take(const v1::Piece& piece,
+                                std::span<const std::string_view> data,
+                                const Bytes* owned) {
   TK_RETURN_IF_ERROR(Select(piece));
   uint64_t size = 0;
   for (const std::string_view fragment : data) size += fragment.size();
@@ -71,13 +70,15 @@ absl::Status UploadWriter::Write(const v1::Piece& piece,
   if (size > 0 && piece.offset() == 0 && part_.file && !part_.has_saved_cuts) {
     head_bytes_needed_ = 1;
   }
+  const bool is_chunk = size > 0 && filled_ == 0 && head_bytes_needed_ == 0 &&
+                        part_.cuts.NextCut(offset_) == offset_ + size;
+  if (is_chunk && piece.has_xxh3()) chunk_checksum_ = piece.xxh3();
   if (head_bytes_needed_ > 0) {
     TK_RETURN_IF_ERROR(Gather(data, size));
+  } else if (is_chunk && owned != nullptr) {
+    offset_ += size;
+    TK_RETURN_IF_ERROR(AddChunk(*owned, /*whole=*/true));
   } else {
-    if (size > 0 && filled_ == 0 && piece.has_xxh3() &&
-        part_.cuts.NextCut(offset_) == offset_ + size) {
-      chunk_checksum_ = piece.xxh3();
-    }
     for (const std::string_view fragment : data) {
       TK_RETURN_IF_ERROR(Append(fragment));
     }
@@ -90,9 +91,7 @@ absl::Status UploadWriter::Write(const v1::Piece& piece,
 
 absl::StatusOr<HeadPlan> UploadWriter::Plan(const std::string& path,
                                             std::string_view head) {
-  v1::Piece piece;
-  piece.set_file(path);
-  TK_RETURN_IF_ERROR(Select(piece));
+  TK_RETURN_IF_ERROR(SelectFile(path));
   if (head.size() > part_.size) {
     return Error(Reason::kInvalidRequest,
                  "{} has {} bytes, but a head of {} was sent", part_.Label(),
@@ -102,6 +101,17 @@ absl::StatusOr<HeadPlan> UploadWriter::Plan(const std::string& path,
   if (plan.head_bytes_needed > 0 && part_.has_saved_cuts)
     return HeadPlan{.cuts = part_.cuts};
   return plan;
+}
+
+absl::StatusOr<v1::FileSpec> UploadWriter::Declared(const std::string& path) {
+  TK_RETURN_IF_ERROR(SelectFile(path));
+  return *part_.file;
+}
+
+absl::Status UploadWriter::Adopt(const std::string& path, CutPlan cuts) {
+  TK_RETURN_IF_ERROR(SelectFile(path));
+  part_.cuts = std::move(cuts);
+  return SavePlan();
 }
 
 absl::Status UploadWriter::Finish() {
@@ -124,6 +134,12 @@ absl::Status UploadWriter::Select(const v1::Piece& piece) {
   offset_ = 0;
   ReserveForCuts();
   return absl::OkStatus();
+}
+
+absl::Status UploadWriter::SelectFile(const std::string& path) {
+  v1::Piece piece;
+  piece.set_file(path);
+  return Select(piece);
 }
 
 absl::StatusOr<Part> UploadWriter::FindPart(const std::string& key,
@@ -202,9 +218,7 @@ absl::Status UploadWriter::ResolveCitations() {
                 "{}: the namespace's chunk {} is damaged; send its bytes",
                 label, hash.ToString()));
     } else {
-      const PartPiece cited{part, {offset, held[i]->ref}};
-      TK_RETURN_IF_ERROR(behind_.Add(
-          0, [this, cited] { return Record(cited.part, cited.piece); }));
+      TK_RETURN_IF_ERROR(pipeline_.AddHeld({part, {offset, held[i]->ref}}));
     }
   }
   return refusal;
@@ -319,17 +333,17 @@ absl::Status UploadWriter::EndChunk() {
   // A short piece must not keep a whole chunk's buffer alive while it is
   // queued.
   if (!whole) bytes = Bytes(std::string(bytes.view()));
+  return AddChunk(std::move(bytes), whole);
+}
+
+// It ends at `offset_`.
+absl::Status UploadWriter::AddChunk(Bytes chunk, bool whole) {
   if (const auto checksum = std::exchange(chunk_checksum_, {});
       checksum && whole) {
-    bytes.set_checksum(*checksum);
+    chunk.set_checksum(*checksum);
   }
-  const Piece piece{offset_ - bytes.size(), ChunkRef::Of(bytes)};
-  return behind_.Add(piece.chunk.size, [this, part = part_.number, piece,
-                                        bytes = std::move(bytes)]() mutable {
-    TK_RETURN_IF_ERROR(
-        batch_.Add(upload_.space(), piece.chunk, std::move(bytes)));
-    return Record(part, piece);
-  });
+  const WritePipeline::Position position{part_.number, offset_ - chunk.size()};
+  return pipeline_.Add(std::move(chunk), position);
 }
 
 absl::Status UploadWriter::EndRun() {
@@ -341,25 +355,8 @@ absl::Status UploadWriter::EndRun() {
 absl::Status UploadWriter::Flush() {
   flushed_ = absl::Now();
   absl::Status cited = ResolveCitations();
-  TK_RETURN_IF_ERROR(behind_.Drain());
-  TK_RETURN_IF_ERROR(CommitBatch());
+  TK_RETURN_IF_ERROR(pipeline_.Flush());
   return cited;
-}
-
-absl::Status UploadWriter::Record(int64_t part, const Piece& piece) {
-  pieces_.push_back({part, piece});
-  return batch_.full() || pieces_.size() >= kMaxPendingPieces
-             ? CommitBatch()
-             : absl::OkStatus();
-}
-
-absl::Status UploadWriter::CommitBatch() {
-  return batch_.Commit(
-      [this, pieces = std::exchange(pieces_, {})](Transaction& txn) {
-        ChargeUpload(txn, upload_.space(), upload_.id,
-                     AddPieces(txn, upload_.id, pieces));
-        return absl::OkStatus();
-      });
 }
 
 }  // namespace tensorkeep

@@ -14,8 +14,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "tensorkeep/storage/catalog/tables/part_table.h"
-#include "tensorkeep/storage/ingest/chunk_batch.h"
-#include "tensorkeep/storage/ingest/write_behind.h"
+#include "tensorkeep/storage/ingest/write_pipeline.h"
 #include "tensorkeep/tensor/device.h"
 
 namespace tensorkeep {
@@ -51,24 +50,41 @@ class UploadWriter {
         upload_(std::move(upload)),
         planner_(std::move(planner)),
         reserve_(std::move(reserve)),
-        batch_(store, upload_) {}
+        pipeline_(store, upload_) {}
 
   // Takes the piece's bytes as `data`, and checks its checksum, if it has one.
   // A failure to store them, or to find a chunk that it cites, may be reported
   // by a later Write, or by Finish.
   absl::Status Write(const v1::Piece& piece,
-                     std::span<const std::string_view> data);
+                     std::span<const std::string_view> data) {
+    return Take(piece, data, nullptr);
+  }
+  // The same, for bytes that nobody can change any more. It keeps them if they
+  // are a whole chunk, and so saves a copy.
+  absl::Status WriteOwned(const v1::Piece& piece, const Bytes& data) {
+    const std::string_view view = data.view();
+    return Take(piece, {&view, 1}, &data);
+  }
 
   // Works out a file's cuts without writing to it, and saves them for all
   // streams. If `head` is too short, it returns the cuts that a stream has
   // saved.
   absl::StatusOr<HeadPlan> Plan(const std::string& path, std::string_view head);
 
+  // How the file was declared.
+  absl::StatusOr<v1::FileSpec> Declared(const std::string& path);
+
+  // Saves for all streams the cuts that were found some other way.
+  absl::Status Adopt(const std::string& path, CutPlan cuts);
+
   // Makes all that was written durable, even after a Write was refused.
   absl::Status Finish();
 
  private:
+  absl::Status Take(const v1::Piece& piece,
+                    std::span<const std::string_view> data, const Bytes* owned);
   absl::Status Select(const v1::Piece& piece);
+  absl::Status SelectFile(const std::string& path);
   absl::StatusOr<Part> FindPart(const std::string& key, const v1::Piece& piece);
   absl::Status Cite(const v1::Piece& piece);
   absl::Status ResolveCitations();
@@ -81,12 +97,9 @@ class UploadWriter {
   absl::Status Append(std::string_view bytes);
   absl::Status ReleaseHead();
   absl::Status EndChunk();
+  absl::Status AddChunk(Bytes chunk, bool whole);
   absl::Status EndRun();
   absl::Status Flush();
-
-  // These two are steps of `behind_`, or run once it is drained.
-  absl::Status Record(int64_t part, const Piece& piece);
-  absl::Status CommitBatch();
 
   Store& store_;
   const UploadRow upload_;
@@ -123,10 +136,7 @@ class UploadWriter {
 
   absl::Time flushed_ = absl::Now();
 
-  // These two belong to the steps of `behind_` until it is drained.
-  ChunkBatch batch_;
-  std::vector<PartPiece> pieces_;  // Not yet durable.
-  WriteBehind behind_;
+  WritePipeline pipeline_;
 };
 
 }  // namespace tensorkeep

@@ -6,8 +6,10 @@
 #include <algorithm>
 #include <utility>
 
+#include <functional>
 #include "absl/container/flat_hash_map.h"
 #include "tensorkeep/base/error.h"
+#include "tensorkeep/base/sha256_kernels.h"
 #include "tensorkeep/storage/ingest/uploads.h"
 #include "tensorkeep/storage/model/tiling.h"
 #include "tensorkeep/tensor/device.h"
@@ -136,14 +138,18 @@ absl::Status VersionBuilder::AddInPlace(BlobSpec spec, size_t file,
   }
   if (size != spec.bytes)
     return absl::InternalError("a blob's ranges do not add up to its size");
-  ChainSource joined(std::move(ends), [&](size_t index) {
+  ChainSource joined(ends, [&](size_t index) {
     return ChainSource::Link{std::make_unique<RangeSource>(
         part, ranges[index].offset, ranges[index].size)};
   });
+  const auto find = [&](uint64_t offset,
+                        uint64_t count) -> std::optional<ChunkRef> {
+    const size_t index = std::ranges::upper_bound(ends, offset) - ends.begin();
+    if (offset + count > ends[index]) return std::nullopt;
+    return part.FindPiece(ranges[index].end() - (ends[index] - offset), count);
+  };
   TK_ASSIGN_OR_RETURN(std::vector<ChunkRef> chunks,
-                      ranges.size() == 1
-                          ? CutBlob(part, spec, ranges.front().offset, size)
-                          : Copy(spec, joined));
+                      CutBlob(joined, spec, find));
   return AddBlob(std::move(spec), std::move(chunks));
 }
 
@@ -242,8 +248,11 @@ absl::Status VersionBuilder::AddDirectBlobs() {
                    Quote(part.blob.name), blob.spec.TypeText(),
                    part.blob.TypeText());
     }
-    TK_ASSIGN_OR_RETURN(std::vector<ChunkRef> chunks,
-                        CutBlob(*Open(staged), part.blob, 0, part.size));
+    const std::unique_ptr<StagedPart> bytes = Open(staged);
+    TK_ASSIGN_OR_RETURN(
+        std::vector<ChunkRef> chunks,
+        CutBlob(*bytes, part.blob,
+                std::bind_front(&StagedPart::FindPiece, bytes.get())));
     blob.tiles.push_back({part.tile, std::move(chunks)});
   }
   for (BlobEntry& blob : manifest_.blobs) {
@@ -253,56 +262,69 @@ absl::Status VersionBuilder::AddDirectBlobs() {
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::vector<ChunkRef>> VersionBuilder::Cut(
-    StagedPart& part, uint64_t offset, uint64_t size, uint32_t chunk_bytes) {
-  std::vector<ChunkRef> chunks;
-  for (const uint64_t end = offset + size; offset < end;
-       offset += chunks.back().size) {
-    const size_t count = std::min<uint64_t>(chunk_bytes, end - offset);
-    if (const std::optional<ChunkRef> piece = part.FindPiece(offset, count)) {
-      chunks.push_back(*piece);
+absl::StatusOr<std::vector<ChunkRef>> VersionBuilder::Cut(Source& bytes,
+                                                          FileRange range,
+                                                          uint32_t chunk_bytes,
+                                                          PieceFinder find) {
+  NewChunks cut;
+  for (uint64_t offset = range.offset; offset < range.end();
+       offset += chunk_bytes) {
+    const size_t count = std::min<uint64_t>(chunk_bytes, range.end() - offset);
+    if (const std::optional<ChunkRef> piece = find(offset, count)) {
+      TK_RETURN_IF_ERROR(Keep(cut));
+      cut.refs.push_back(*piece);
     } else {
-      TK_ASSIGN_OR_RETURN(Bytes chunk, CopyRange(part, offset, count));
-      TK_ASSIGN_OR_RETURN(chunks.emplace_back(), Keep(std::move(chunk)));
+      TK_ASSIGN_OR_RETURN(cut.waiting.emplace_back(),
+                          CopyRange(bytes, offset, count));
+      if (cut.waiting.size() == kMaxSha256Lanes) TK_RETURN_IF_ERROR(Keep(cut));
     }
   }
-  return chunks;
+  TK_RETURN_IF_ERROR(Keep(cut));
+  return std::move(cut.refs);
 }
 
 absl::StatusOr<std::vector<ChunkRef>> VersionBuilder::CutBlob(
-    StagedPart& part, const BlobSpec& spec, uint64_t offset, uint64_t size) {
+    Source& bytes, const BlobSpec& spec, PieceFinder find) {
   StringsChecker strings(spec);
-  for (uint64_t done = 0; strings.wants_more() && done < size;) {
-    TK_ASSIGN_OR_RETURN(const Bytes bytes, part.ReadAt(offset + done));
-    strings.Feed(bytes.view().substr(0, size - done));
-    done += bytes.size();
+  for (uint64_t done = 0; strings.wants_more() && done < bytes.size();) {
+    TK_ASSIGN_OR_RETURN(const Bytes some, bytes.ReadAt(done));
+    strings.Feed(some.view());
+    done += some.size();
   }
   TK_RETURN_IF_ERROR(strings.Finish());
-  return Cut(part, offset, size, ChunkBytes(spec.dtype));
+  return Cut(bytes, {0, bytes.size()}, ChunkBytes(spec.dtype), find);
 }
 
 absl::StatusOr<std::vector<ChunkRef>> VersionBuilder::Copy(const BlobSpec& spec,
                                                            Source& bytes) {
-  std::vector<ChunkRef> chunks;
+  NewChunks cut;
   StringsChecker strings(spec);
   const uint64_t chunk_bytes = ChunkBytes(spec.dtype);
   for (uint64_t offset = 0; offset < spec.bytes; offset += chunk_bytes) {
     TK_ASSIGN_OR_RETURN(
-        Bytes chunk,
+        cut.waiting.emplace_back(),
         CopyRange(bytes, offset, std::min(chunk_bytes, spec.bytes - offset)));
-    strings.Feed(chunk.view());
-    TK_ASSIGN_OR_RETURN(chunks.emplace_back(), Keep(std::move(chunk)));
+    strings.Feed(cut.waiting.back().view());
+    if (cut.waiting.size() == kMaxSha256Lanes) TK_RETURN_IF_ERROR(Keep(cut));
   }
   TK_RETURN_IF_ERROR(strings.Finish());
-  return chunks;
+  TK_RETURN_IF_ERROR(Keep(cut));
+  return std::move(cut.refs);
 }
 
-absl::StatusOr<ChunkRef> VersionBuilder::Keep(Bytes chunk) {
+absl::Status VersionBuilder::Keep(NewChunks& cut) {
+  if (cut.waiting.empty()) return absl::OkStatus();
   TK_RETURN_IF_ERROR(cancel_check_());
-  TK_ASSIGN_OR_RETURN(const ChunkRef ref,
-                      batch_.Add(upload_.space(), std::move(chunk)));
-  if (batch_.full()) TK_RETURN_IF_ERROR(batch_.Commit());
-  return ref;
+  std::vector<Bytes> chunks = std::exchange(cut.waiting, {});
+  const std::vector<ChunkRef> refs = ChunkRef::OfEach(chunks);
+  for (size_t i = 0; i < refs.size(); ++i) {
+    TK_RETURN_IF_ERROR(batch_.Add(upload_.space(), refs[i],
+                                  std::move(chunks[i]),
+                                  /*more_follow=*/i + 1 < refs.size()));
+    if (batch_.full()) TK_RETURN_IF_ERROR(batch_.Commit());
+  }
+  cut.refs.insert(cut.refs.end(), refs.begin(), refs.end());
+  return absl::OkStatus();
 }
 
 absl::Status VersionBuilder::AddBlob(BlobSpec spec,

@@ -106,15 +106,24 @@ class VersionBuilder {
       const std::vector<std::string>& notices, bool cites_others);
   absl::Status ReadParts(Transaction& txn);
   absl::Status AddDirectBlobs();
-  absl::StatusOr<std::vector<ChunkRef>> Cut(StagedPart& part, uint64_t offset,
-                                            uint64_t size,
-                                            uint32_t chunk_bytes);
-  absl::StatusOr<std::vector<ChunkRef>> CutBlob(StagedPart& part,
+  // Gives the piece that was uploaded as exactly that range, if there is one.
+  using PieceFinder = absl::FunctionRef<std::optional<ChunkRef>(uint64_t offset,
+                                                                uint64_t size)>;
+  absl::StatusOr<std::vector<ChunkRef>> Cut(Source& bytes, FileRange range,
+                                            uint32_t chunk_bytes,
+                                            PieceFinder find);
+  absl::StatusOr<std::vector<ChunkRef>> CutBlob(Source& bytes,
                                                 const BlobSpec& spec,
-                                                uint64_t offset, uint64_t size);
+                                                PieceFinder find);
   absl::StatusOr<std::vector<ChunkRef>> Copy(const BlobSpec& spec,
                                              Source& bytes);
-  absl::StatusOr<ChunkRef> Keep(Bytes chunk);
+  // The chunks of one range, of which the last wait to be hashed together.
+  struct NewChunks {
+    std::vector<ChunkRef> refs;
+    std::vector<Bytes> waiting;
+  };
+  // Stores those that wait, and adds their refs.
+  absl::Status Keep(NewChunks& cut);
   absl::Status AddBlob(BlobSpec spec, std::vector<ChunkRef> chunks);
   absl::Status HoldCited();
   absl::Status CheckHolds(absl::flat_hash_set<Digest> needed,

@@ -4,6 +4,7 @@
 #include <tuple>
 #include <utility>
 
+#include <functional>
 #include "absl/container/flat_hash_set.h"
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/storage/catalog/tables/account_table.h"
@@ -83,8 +84,10 @@ absl::Status VersionBuilder::CutFile(size_t file) {
   FileEntry& entry = manifest_.files[file];
   uint64_t done = 0;
   const auto keep_literal = [&](uint64_t end) {
-    TK_ASSIGN_OR_RETURN(const auto chunks,
-                        Cut(*part, done, end - done, kMaxChunkBytes));
+    TK_ASSIGN_OR_RETURN(
+        const auto chunks,
+        Cut(*part, {done, end - done}, kMaxChunkBytes,
+            std::bind_front(&StagedPart::FindPiece, part.get())));
     for (const ChunkRef& chunk : chunks) {
       entry.extents.push_back({.literal = chunk, .size = chunk.size});
     }

@@ -9,28 +9,32 @@ namespace tensorkeep {
 namespace {
 
 // More than this measured no faster.
-constexpr uint64_t kMaxQueuedBytes = 32 * kMiB;
-constexpr uint64_t kStepOverheadBytes = 512;
+constexpr uint64_t kMaxQueuedBytes = 64 * kMiB;
 
-// The total for all queues. An empty queue may always take a step, so that no
-// stream starves.
+// The total for all queues. A queue with no step may always take one, so that
+// no stream starves.
 std::atomic<uint64_t> queued_bytes = 0;
 
 }  // namespace
 
-absl::Status WriteBehind::Add(uint64_t bytes, Step step) {
-  bytes += kStepOverheadBytes;
+WriteBehind::~WriteBehind() { queued_bytes -= charged_; }
+
+bool WriteBehind::Charge(uint64_t bytes) {
   const absl::MutexLock lock(&mutex_);
   while (pending_steps_ > 0 && queued_bytes + bytes > kMaxQueuedBytes) {
     step_ended_.Wait(&mutex_);
   }
-  if (!failure_.ok()) return failure_;
-  queued_bytes += bytes;
+  charged_ += bytes;
+  return (queued_bytes += bytes) <= kMaxQueuedBytes;
+}
+
+absl::Status WriteBehind::Add(Step step) {
+  const absl::MutexLock lock(&mutex_);
   ++pending_steps_;
-  executor_.Run([this, bytes, step = std::move(step)]() mutable {
-    Finish(bytes, std::move(step));
-  });
-  return absl::OkStatus();
+  executor_.Run(
+      [this, bytes = std::exchange(charged_, 0),
+       step = std::move(step)]() mutable { Finish(bytes, std::move(step)); });
+  return failure_;
 }
 
 absl::Status WriteBehind::Drain() {

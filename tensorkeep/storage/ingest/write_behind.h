@@ -18,10 +18,15 @@ class WriteBehind {
  public:
   using Step = std::function<absl::Status()>;
 
-  // Queues a step that keeps `bytes` of memory in use. All queues of the
-  // process share one limit, past which this waits. Returns the first failure
-  // of a step so far; none runs after that.
-  absl::Status Add(uint64_t bytes, Step step);
+  ~WriteBehind();
+
+  // Counts memory that the next step will free. All queues of the process share
+  // one limit, past which this waits for its own steps. False if that was not
+  // enough: the caller should queue the step now.
+  bool Charge(uint64_t bytes);
+
+  // Returns the first failure of a step so far; none runs after that.
+  absl::Status Add(Step step);
 
   // Waits for every step, and returns the first failure.
   absl::Status Drain();
@@ -29,6 +34,7 @@ class WriteBehind {
  private:
   void Finish(uint64_t bytes, Step step);
 
+  uint64_t charged_ = 0;  // For the next step.
   absl::Mutex mutex_;
   size_t pending_steps_ ABSL_GUARDED_BY(mutex_) = 0;
   absl::Status failure_ ABSL_GUARDED_BY(mutex_);

@@ -23,8 +23,10 @@ absl::Status ChunkMover::Add(const std::string& space, const ChunkRow& row,
   to.codec = copy.codec;
   to.stored_size = copy.bytes.size();
   to.base = copy.base;
-  TK_ASSIGN_OR_RETURN(
-      to.place, pack_.Append(space, row.ref, copy.bytes.view(), copy.codec));
+  const PackBuilder::Item item{space, row.ref, copy.bytes.view(), copy.codec};
+  TK_ASSIGN_OR_RETURN(const std::vector<ChunkPlace> places,
+                      pack_.Append({&item, 1}));
+  to.place = places.front();
   moves_[space].push_back({row, to});
   ++move_count_;
   const bool full =

@@ -20,7 +20,7 @@ absl::StatusOr<PackCopy> PackCopy::Load(Transaction& txn, int64_t id) {
   bool fits = true;
   uint64_t end = 0;
   for (const ListedChunk& chunk : ChunksOfPack(txn, id)) {
-    const auto [offset, size] = chunk.range();
+    const auto [offset, size, brief] = chunk.range();
     known = known && IsKnownCodec(chunk.codec);
     fits = fits && size <= kMaxChunkBytes && offset >= end &&
            offset <= pack.size_ && size <= pack.size_ - offset;
@@ -77,8 +77,12 @@ absl::StatusOr<CopiedBytes> PackCopy::ReadAt(Store& store,
 
 absl::StatusOr<Bytes> PackCopy::Chunk::ReadAgain(Store& store) const {
   ChunkReader reader(store);
-  if (codec == kPlainCodec) return reader.Read(space, ref);
+  // A replica may have a sound copy in its caches.
+  if (codec == kPlainCodec && store.has_remote_packs())
+    return reader.Read(space, ref);
   TK_ASSIGN_OR_RETURN(const StoredChunk now, reader.ReadStored(space, ref));
+  if (codec == kPlainCodec)
+    return now.codec == kPlainCodec ? now.bytes : reader.Read(space, ref);
   // A delta may have another base by now, which the backup would not know.
   if (now.codec == kCompressedCodec && codec == kCompressedCodec &&
       now.bytes.size() == stored_size) {

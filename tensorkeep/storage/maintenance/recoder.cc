@@ -205,7 +205,7 @@ absl::Status Recoder::RecodePage(const std::string& space,
   reader_.Expect(space, reads);
   for (auto& [item, row, earlier] : due) {
     TK_RETURN_IF_ERROR(cancel_check_());
-    if (earlier && store_.fetcher() != nullptr) {
+    if (earlier && store_.has_remote_packs()) {
       // A cache may still have what the bucket has lost.
       const absl::Status there = reader_.Confirm(space, *earlier);
       if (!IsLost(there)) TK_RETURN_IF_ERROR(there);

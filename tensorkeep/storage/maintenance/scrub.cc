@@ -27,7 +27,8 @@ namespace tensorkeep {
 namespace {
 
 constexpr size_t kMaxHurtVersionsNamed = 100;
-constexpr size_t kChunksLocatedAhead = 256;
+// One round of hashing, so that the scrub takes one core at most.
+constexpr uint64_t kScrubStepBytes = 16 * kMiB;
 
 // Versions have no index by id, but damage is rare.
 void AddHurtVersions(Transaction& txn, const std::vector<int64_t>& chunks,
@@ -187,30 +188,26 @@ class ScrubPass {
   absl::Status CheckChunks(const std::vector<ListedChunk>& chunks) {
     ScrubDamage damage;
     std::vector<int64_t> damaged;
-    for (size_t i = 0; i < chunks.size(); ++i) {
-      const ListedChunk& chunk = chunks[i];
-      if (i % kChunksLocatedAhead == 0)
-        LocateAhead(std::span(chunks).subspan(i));
-      const absl::Status status =
-          reader_.Verify(chunk.space, chunk.ref).status();
-      TK_RETURN_IF_ERROR(Note(status, damage));
-      if (damage.count > damaged.size()) damaged.push_back(chunk.id);
-      TK_RETURN_IF_ERROR(hooks_.pace(chunk.ref.size));
+    for (std::span rest(chunks); !rest.empty();) {
+      std::vector<ChunkRef> refs;
+      uint64_t size = 0;
+      for (const ListedChunk& chunk : rest) {
+        if (chunk.space != rest.front().space || size >= kScrubStepBytes) break;
+        size += refs.emplace_back(chunk.ref).size;
+      }
+      for (const absl::Status& status :
+           reader_.Verify(rest.front().space, refs)) {
+        TK_RETURN_IF_ERROR(Note(status, damage));
+        if (damage.count > damaged.size()) damaged.push_back(rest.front().id);
+        TK_RETURN_IF_ERROR(hooks_.pace(rest.front().ref.size));
+        rest = rest.subspan(1);
+      }
     }
     if (damaged.empty()) return absl::OkStatus();
     absl::Status status = catalog().Inspect(
         [&](Transaction& txn) { AddHurtVersions(txn, damaged, damage); });
     hooks_.found(damage);
     return status;
-  }
-
-  void LocateAhead(std::span<const ListedChunk> chunks) {
-    std::vector<ChunkRef> refs;
-    for (const ListedChunk& chunk :
-         chunks.first(std::min(chunks.size(), kChunksLocatedAhead))) {
-      if (chunk.space == chunks.front().space) refs.push_back(chunk.ref);
-    }
-    reader_.LocateAhead(chunks.front().space, refs);
   }
 
   absl::Status CheckManifest(const VersionRow& version) {

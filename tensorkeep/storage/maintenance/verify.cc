@@ -3,6 +3,8 @@
 #include <string>
 #include <vector>
 
+#include <utility>
+#include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/storage/chunks/chunk_reader.h"
@@ -17,7 +19,9 @@ constexpr int kMaxDamageListed = 1000;
 
 // Past this, a shared chunk may be read twice.
 constexpr size_t kMaxRememberedChunks = 1'000'000;
-constexpr size_t kChunksLocatedAtOnce = 512;
+// Between two looks at whether the caller is still there.
+constexpr uint64_t kVerifyStepBytes = 256 * kMiB;
+constexpr size_t kVerifyStepChunks = 16'384;
 
 class Verifier final : private ChunkSource {
  public:
@@ -53,9 +57,11 @@ class Verifier final : private ChunkSource {
   v1::VerifyResponse report;
 
  private:
-  absl::StatusOr<Bytes> Read(std::string_view space,
+  // Gives only the outcome of a chunk that failed, for VersionReader to
+  // explain.
+  absl::StatusOr<Bytes> Read(std::string_view /*space*/,
                              const ChunkRef& ref) override {
-    return reader_.Verify(space, ref);
+    return failed_.at(ref.hash);
   }
 
   absl::Status CheckEachVersion() {
@@ -76,12 +82,7 @@ class Verifier final : private ChunkSource {
     }
     VersionReader reader(store_, *this, indexed);
     const Manifest& manifest = indexed->manifest();
-    // They are checked in this order.
-    upcoming_.clear();
-    manifest.ForEachChunk([&](const ChunkRef& chunk) {
-      if (store_.catalog().shared()) upcoming_.push_back(chunk);
-    });
-    checked_ = 0;
+    TK_RETURN_IF_ERROR(ReadChunks(manifest));
     for (const BlobEntry& blob : manifest.blobs) {
       absl::Status first;
       for (const Tile& tile : blob.tiles) {
@@ -104,28 +105,44 @@ class Verifier final : private ChunkSource {
     return absl::OkStatus();
   }
 
-  // Goes on past damage, which it leaves in `first`, so that all is marked.
-  absl::Status CheckChunk(VersionReader& reader, const ChunkRef& chunk,
-                          absl::Status& first) {
-    if (checked_++ % kChunksLocatedAtOnce == 0) LocateAhead(checked_ - 1);
-    if (sound_.contains(chunk.hash)) return absl::OkStatus();
-    TK_RETURN_IF_ERROR(cancel_check_());
-    report.set_chunk_count(report.chunk_count() + 1);
-    report.set_size(report.size() + chunk.size);
-    absl::Status status = reader.ReadChunk(chunk).status();
-    if (status.ok()) sound_.insert(chunk.hash);
-    if (ReasonOf(status) != Reason::kDamagedData) return status;
-    first.Update(status);
-    return absl::OkStatus();
+  // Goes on past damage, so that all is marked.
+  absl::Status ReadChunks(const Manifest& manifest) {
+    failed_.clear();
+    absl::Status status;
+    std::vector<ChunkRef> step;
+    uint64_t size = 0;
+    manifest.ForEachChunk([&](const ChunkRef& chunk) {
+      if (!status.ok() || !sound_.insert(chunk.hash).second) return;
+      size += step.emplace_back(chunk).size;
+      if (size >= kVerifyStepBytes || step.size() == kVerifyStepChunks)
+        status = ReadStep(std::exchange(step, {}), std::exchange(size, 0));
+    });
+    if (status.ok()) status = ReadStep(step, size);
+    for (const auto& [hash, failure] : failed_) sound_.erase(hash);
+    return status;
   }
 
-  void LocateAhead(size_t first) {
-    std::vector<ChunkRef> refs;
-    for (size_t i = first;
-         i < std::min(upcoming_.size(), first + kChunksLocatedAtOnce); ++i) {
-      if (!sound_.contains(upcoming_[i].hash)) refs.push_back(upcoming_[i]);
+  absl::Status ReadStep(const std::vector<ChunkRef>& chunks, uint64_t size) {
+    TK_RETURN_IF_ERROR(cancel_check_());
+    report.set_chunk_count(report.chunk_count() + chunks.size());
+    report.set_size(report.size() + size);
+    const std::vector<absl::Status> results = reader_.Verify(space_, chunks);
+    absl::Status first;
+    for (size_t i = 0; i < chunks.size(); ++i) {
+      if (!results[i].ok()) failed_[chunks[i].hash] = results[i];
+      if (!IsLost(results[i])) first.Update(results[i]);
     }
-    reader_.LocateAhead(space_, refs);
+    return first;
+  }
+
+  // Leaves damage in `first`, and returns any other failure.
+  absl::Status CheckChunk(VersionReader& reader, const ChunkRef& chunk,
+                          absl::Status& first) {
+    if (!first.ok() || !failed_.contains(chunk.hash)) return absl::OkStatus();
+    absl::Status status = reader.ReadChunk(chunk).status();
+    if (ReasonOf(status) != Reason::kDamagedData) return status;
+    first = std::move(status);
+    return absl::OkStatus();
   }
 
   // Takes damage into the report, and passes any other error on.
@@ -154,8 +171,7 @@ class Verifier final : private ChunkSource {
   ChunkReader reader_;
   std::string space_;
   absl::flat_hash_set<Digest> sound_;
-  std::vector<ChunkRef> upcoming_;  // Of the version, if look-ups are slow.
-  size_t checked_ = 0;
+  absl::flat_hash_map<Digest, absl::Status> failed_;  // Of the version.
   bool check_holds_ = false;
   absl::flat_hash_set<std::string> catalog_faults_;
 };

@@ -4,6 +4,7 @@
 #include <bit>
 #include <utility>
 
+#include "tensorkeep/base/digest_batch.h"
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/base/limits.h"
 
@@ -157,6 +158,19 @@ void DigestFile(const Manifest& manifest, const FileEntry& file,
 }
 
 }  // namespace
+
+std::vector<ChunkRef> ChunkRef::OfEach(std::span<const Bytes> chunks) {
+  std::vector<std::string_view> views(chunks.size());
+  std::ranges::transform(chunks, views.begin(), &Bytes::view);
+  std::vector<ChunkRef> refs;
+  for (const Digest& hash : DigestsOf(views)) {
+    const Bytes& bytes = chunks[refs.size()];
+    const std::optional<uint64_t> checksum = bytes.checksum();
+    refs.push_back({hash, static_cast<uint32_t>(bytes.size()),
+                    checksum ? *checksum : Checksum(bytes.view())});
+  }
+  return refs;
+}
 
 const SetEntry* Manifest::direct_set() const {
   return !sets.empty() && sets.front().name == kDirectSet ? &sets.front()

@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include <span>
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "tensorkeep/base/digest.h"
@@ -32,12 +33,8 @@ struct ChunkRef {
             Checksum(bytes)};
   }
 
-  // Skips computing the checksum if `bytes` already has it.
-  static ChunkRef Of(const Bytes& bytes) {
-    if (!bytes.checksum()) return Of(bytes.view());
-    return {Digest::Of(bytes.view()), static_cast<uint32_t>(bytes.size()),
-            *bytes.checksum()};
-  }
+  // Hashes them together. It takes the checksum of those that have one.
+  static std::vector<ChunkRef> OfEach(std::span<const Bytes> chunks);
 };
 
 // The row-major bytes of a box, cut every ChunkBytes(dtype).

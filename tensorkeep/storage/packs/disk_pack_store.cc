@@ -1,121 +1,22 @@
-// Bulk bytes bypass the page cache where the file system allows it: copying
-// them there costs as much as hashing them, and the server has its own cache.
-
 #include "tensorkeep/storage/packs/disk_pack_store.h"
 
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <algorithm>
-#include <array>
 #include <cerrno>
 #include <filesystem>
 #include <utility>
 
-#include "absl/algorithm/container.h"
 #include "absl/synchronization/mutex.h"
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/base/file.h"
 #include "tensorkeep/base/limits.h"
-#include "tensorkeep/tensor/device.h"
+#include "tensorkeep/storage/packs/pack_file.h"
 
 namespace tensorkeep {
 namespace {
 
-constexpr size_t kPageBytes = 4 * kKiB;
-constexpr size_t kDirectBytes = 256 * kKiB;  // Smaller I/O is buffered.
-static_assert(kDirectBytes >= kPageAlignedBytes);
-
-uint64_t PageFloor(uint64_t bytes) { return bytes / kPageBytes * kPageBytes; }
-uint64_t PageCeil(uint64_t bytes) { return RoundUp(bytes, kPageBytes); }
-
-// Where this is refused, the same calls simply go through the page cache.
-void TryDirect(const File& file) { fcntl(file.fd(), F_SETFL, O_DIRECT); }
-
-class DiskPackWriter final : public PackWriter {
- public:
-  DiskPackWriter(const File& folder, File file, Buffer staging)
-      : folder_(folder), file_(std::move(file)), staging_(std::move(staging)) {}
-
-  absl::StatusOr<uint64_t> Append(std::string_view bytes) override {
-    const bool direct =
-        bytes.size() >= kDirectBytes &&
-        reinterpret_cast<uintptr_t>(bytes.data()) % kPageBytes == 0;
-    if (direct) TK_RETURN_IF_ERROR(WriteStaged());
-    const uint64_t offset = written_ + staged_;
-    if (direct) {
-      const size_t pages = PageFloor(bytes.size());
-      TK_RETURN_IF_ERROR(Write(bytes.substr(0, pages)));
-      bytes.remove_prefix(pages);
-    }
-    while (!bytes.empty()) {
-      const size_t count =
-          bytes.copy(staging_.data() + staged_, staging_.size() - staged_);
-      bytes.remove_prefix(count);
-      staged_ += count;
-      if (staged_ == staging_.size()) TK_RETURN_IF_ERROR(WriteStaged());
-    }
-    return offset;
-  }
-
-  absl::StatusOr<uint64_t> Finish() override {
-    const uint64_t size = written_ + staged_;
-    TK_RETURN_IF_ERROR(WriteStaged());
-    if (ftruncate(file_.fd(), static_cast<off_t>(size)) != 0) {
-      return ErrnoError("truncate", file_.path());
-    }
-    TK_RETURN_IF_ERROR(file_.Sync());
-    TK_RETURN_IF_ERROR(folder_.Sync());
-    return size;
-  }
-
- private:
-  // Pads to a whole page.
-  absl::Status WriteStaged() {
-    const size_t size = PageCeil(staged_);
-    std::fill(staging_.data() + std::exchange(staged_, 0),
-              staging_.data() + size, 0);
-    return Write({staging_.data(), size});
-  }
-
-  absl::Status Write(std::string_view pages) {
-    return file_.WriteAt(std::exchange(written_, written_ + pages.size()),
-                         pages);
-  }
-
-  const File& folder_;
-  File file_;
-  Buffer staging_;
-  size_t staged_ = 0;
-  uint64_t written_ = 0;
-};
-
-// Whether the fault lies with this one file, and not with the process, as too
-// many open files would. EUCLEAN is how ext4 and XFS report their corruption.
-bool MeansDamage(int error) {
-  constexpr std::array kErrors = {EIO,   EBADMSG, EUCLEAN, EACCES,
-                                  EPERM, EISDIR,  ELOOP};
-  return absl::c_linear_search(kErrors, error);
-}
-
-// From errno.
-absl::Status ReadError(std::string_view action, std::string_view path) {
-  const bool damage = MeansDamage(errno);
-  const absl::Status status = ErrnoError(action, path);
-  return damage ? MakeError(Reason::kDamagedData, MessageOf(status)) : status;
-}
-
-// One call, since a direct read cannot go on from the ragged end of a file.
-absl::StatusOr<size_t> ReadOnce(const File& file, uint64_t offset,
-                                std::span<char> out) {
-  while (true) {
-    const ssize_t count =
-        pread(file.fd(), out.data(), out.size(), static_cast<off_t>(offset));
-    if (count >= 0) return count;
-    if (errno != EINTR) return ReadError("read", file.path());
-  }
-}
-
+constexpr size_t kMaxMarkerBytes = 4 * kKiB;
 // Far above what is ever written.
 constexpr size_t kMaxSegmentBytes = kGiB;
 
@@ -142,25 +43,28 @@ class DiskPackStore final : public PackStore {
 
   absl::StatusOr<std::unique_ptr<PackWriter>> Create(
       const std::string& name) override {
-    TK_ASSIGN_OR_RETURN(Buffer staging, HostDevice().Allocate(kDirectBytes));
     TK_ASSIGN_OR_RETURN(
         File file,
         folder_.OpenChild(name + kPackSuffix, O_WRONLY | O_CREAT | O_EXCL));
-    TryDirect(file);
-    return std::make_unique<DiskPackWriter>(folder_, std::move(file),
-                                            std::move(staging));
+    return WriteToPackFile(folder_, std::move(file));
   }
 
   absl::StatusOr<Bytes> Read(const std::string& name, uint64_t offset,
                              size_t size) override {
-    return ReadWithRoom(name, {offset, size}, 0);
+    Bytes read;
+    if (size == 0) return read;
+    const PackRange range{offset, size};
+    TK_RETURN_IF_ERROR(ReadRanges(name, {&range, 1}, [&](size_t, Bytes bytes) {
+      read = std::move(bytes);
+    }));
+    return read;
   }
 
-  absl::StatusOr<Bytes> ReadBriefly(const std::string& name, uint64_t offset,
-                                    size_t size) override {
-    // The host keeps buffers of a whole chunk for reuse.
-    return ReadWithRoom(name, {offset, size},
-                        size >= kPageAlignedBytes ? kMaxChunkBytes : 0);
+  absl::Status ReadRanges(const std::string& name,
+                          std::span<const PackRange> ranges,
+                          RangeSink take) override {
+    TK_ASSIGN_OR_RETURN(const File file, OpenPack(name));
+    return ReadPackFile(file, name, ranges, take);
   }
 
   void DropCached(const std::string& name) override {
@@ -199,7 +103,7 @@ class DiskPackStore final : public PackStore {
     const absl::StatusOr<File> file = folder_.OpenChild(kMarkerName, O_RDONLY);
     if (ReasonOf(file.status()) == Reason::kFileNotFound) return std::nullopt;
     TK_RETURN_IF_ERROR(file.status());
-    return file->ReadAll(kPageBytes);
+    return file->ReadAll(kMaxMarkerBytes);
   }
 
   absl::Status WriteMarker(std::string_view contents) override {
@@ -244,29 +148,6 @@ class DiskPackStore final : public PackStore {
   }
 
  private:
-  absl::StatusOr<Bytes> ReadWithRoom(const std::string& name, PackRange range,
-                                     uint64_t room) const {
-    const auto [offset, size] = range;
-    TK_ASSIGN_OR_RETURN(const File file, OpenPack(name));
-    const bool direct = size >= kDirectBytes;
-    const uint64_t start = direct ? PageFloor(offset) : offset;
-    const uint64_t end = direct ? PageCeil(offset + size) : offset + size;
-    if (direct) TryDirect(file);
-    TK_ASSIGN_OR_RETURN(const Buffer buffer,
-                        HostDevice().Allocate(std::max(end - start, room)));
-    for (uint64_t at = start; at < offset + size;) {
-      TK_ASSIGN_OR_RETURN(
-          const size_t count,
-          ReadOnce(file, at, buffer.span().subspan(at - start, end - at)));
-      at += count;
-      if (at < offset + size &&
-          (count == 0 || (direct && at % kPageBytes != 0))) {
-        return Error(Reason::kDamagedData, "pack {} is truncated", name);
-      }
-    }
-    return buffer.bytes().Sub(offset - start, size);
-  }
-
   absl::StatusOr<File> OpenPack(const std::string& name) const {
     const std::string entry = name + kPackSuffix;
     std::string path = folder_.path() + "/" + entry;

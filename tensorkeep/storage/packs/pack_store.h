@@ -26,6 +26,9 @@ inline constexpr const char* kJournalFolder = "journal";
 struct PackRange {
   uint64_t offset = 0;
   size_t size = 0;
+  // Whether the reader will soon free the bytes, which may then share a buffer
+  // with their neighbours.
+  bool brief = false;
 
   uint64_t end() const { return offset + size; }
 };
@@ -39,8 +42,9 @@ class PackWriter {
  public:
   virtual ~PackWriter() = default;
 
-  // Returns the offset of `bytes`, which may come after some padding.
-  virtual absl::StatusOr<uint64_t> Append(std::string_view bytes) = 0;
+  // Returns the offset of each of `items`, which may come after some padding.
+  virtual absl::StatusOr<std::vector<uint64_t>> Append(
+      std::span<const std::string_view> items) = 0;
 
   // Makes the pack durable, and returns its size.
   virtual absl::StatusOr<uint64_t> Finish() = 0;
@@ -61,13 +65,6 @@ class PackStore {
   // Exactly that range. kDamagedData if the pack is gone, short or unreadable.
   virtual absl::StatusOr<Bytes> Read(const std::string& name, uint64_t offset,
                                      size_t size) = 0;
-
-  // As Read, for bytes that the caller will soon free. They may lie in a
-  // larger, reused buffer, which avoids faulting in new pages.
-  virtual absl::StatusOr<Bytes> ReadBriefly(const std::string& name,
-                                            uint64_t offset, size_t size) {
-    return Read(name, offset, size);
-  }
 
   // As Read, for ranges that ascend, and are close enough to be read as one.
   // There is at least one, and none is empty. `take` gets each as it arrives.

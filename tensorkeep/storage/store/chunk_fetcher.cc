@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <thread>
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/base/limits.h"
 #include "tensorkeep/storage/catalog/tables/chunk_table.h"
@@ -12,17 +13,13 @@
 namespace tensorkeep {
 namespace {
 
-// At the 50 to 100 MB/s of one connection to S3, this takes a few times as long
-// as the wait for its first byte.
-constexpr uint64_t kMaxRequestBytes = 8 * kMiB;
-
 // Reading over this much costs less than another request.
 constexpr uint64_t kMaxGapBytes = 64 * kKiB;
 
-constexpr size_t kMaxParallelRequests = 64;
 constexpr size_t kMaxPlanners = 4;
-constexpr uint64_t kMaxFlyingBytes = 256 * kMiB;
-constexpr uint64_t kRecentBytes = 128 * kMiB;
+
+// A local chunk that nobody has taken by then was a wrong guess.
+constexpr absl::Duration kMaxUntakenAge = absl::Milliseconds(500);
 
 uint64_t CostOf(const ChunkRef& ref) { return ref.size + kKiB; }
 
@@ -32,14 +29,34 @@ absl::Status LookCloser() {
 
 }  // namespace
 
+ChunkFetcher::Limits ChunkFetcher::LimitsFor(bool remote) {
+  // At the 50 to 100 MB/s of one connection to S3, a request takes a few times
+  // as long as the wait for its first byte.
+  if (remote) {
+    return {.reach = 64 * kMiB,
+            .request_bytes = 8 * kMiB,
+            .requests = 64,
+            .flying_bytes = 256 * kMiB,
+            .landed_bytes = 128 * kMiB};
+  }
+  // Enough threads for some to wait for the disk while each core decodes.
+  return {
+      .reach = 24 * kMiB,
+      .request_bytes = 4 * kMiB,
+      .requests = std::min<size_t>(std::thread::hardware_concurrency() + 4, 16),
+      .flying_bytes = 64 * kMiB,
+      .landed_bytes = 64 * kMiB};
+}
+
 ChunkFetcher::ChunkFetcher(Catalog& catalog, PackStore& packs,
-                           EngineCounters& counters, File cache_file,
-                           uint64_t cache_bytes)
+                           EngineCounters& counters,
+                           std::unique_ptr<DiskCache> disk)
     : catalog_(catalog),
       packs_(packs),
       counters_(counters),
-      disk_(std::move(cache_file), cache_bytes, kRecentBytes),
-      requests_(kMaxParallelRequests),
+      disk_(std::move(disk)),
+      limits_(LimitsFor(is_remote())),
+      requests_(limits_.requests),
       planners_(kMaxPlanners) {}
 
 absl::StatusOr<Bytes> ChunkFetcher::Get(std::string_view space,
@@ -56,11 +73,12 @@ absl::StatusOr<Bytes> ChunkFetcher::Get(std::string_view space,
                : std::move(fetched);
   }());
   absl::StatusOr<Bytes> plain = chunk.Unwrap(ref, base.bytes.view());
-  if (plain.ok()) disk_.Put(key, *plain);
+  if (!is_remote()) return plain;
+  if (plain.ok()) disk_->Put(key, *plain);
   const absl::MutexLock lock(&mutex_);
   recent_.Erase(key);
-  if (plain.ok()) recent_.Put(key, {.bytes = *plain}, CostOf(ref));
-  recent_.Trim(kRecentBytes);
+  if (plain.ok()) recent_.Put(key, {{.bytes = *plain}}, CostOf(ref));
+  recent_.Trim(limits_.landed_bytes);
   return plain;
 }
 
@@ -71,16 +89,20 @@ absl::StatusOr<StoredChunk> ChunkFetcher::Await(const ChunkKey& key,
   while (flight == nullptr) {
     {
       const absl::MutexLock lock(&mutex_);
-      if (const StoredChunk* chunk = recent_.Find(key)) return *chunk;
+      if (const Landed* landed = recent_.Find(key)) {
+        StoredChunk chunk = landed->chunk;
+        NoteTaken(key, ref);
+        return chunk;
+      }
       if (const auto found = flights_.find(key); found != flights_.end()) {
         flight = found->second;
         break;
       }
-      ours = !disk_.Contains(key);
+      ours = !is_remote() || !disk_->Contains(key);
       if (ours) flight = Launch(key, ref);
     }
     if (std::optional<Bytes> bytes =
-            ours ? std::nullopt : disk_.Get(key, ref)) {
+            ours ? std::nullopt : disk_->Get(key, ref)) {
       ++counters_.disk_cache_hits;
       return StoredChunk{.bytes = *std::move(bytes)};
     }
@@ -89,16 +111,27 @@ absl::StatusOr<StoredChunk> ChunkFetcher::Await(const ChunkKey& key,
     for (const Request& request : Plan({flight})) Fetch(request);
   }
   flight->landed.WaitForNotification();
+  const absl::MutexLock lock(&mutex_);
+  NoteTaken(key, ref);
   return flight->result;
+}
+
+void ChunkFetcher::NoteTaken(const ChunkKey& key, const ChunkRef& ref) {
+  if (is_remote()) return;
+  recent_.Erase(key);
+  taken_.Put(key, {}, CostOf(ref));
+  taken_.Trim(limits_.landed_bytes);
 }
 
 void ChunkFetcher::Expect(std::string_view space,
                           std::span<const ChunkRef> refs) {
+  // Another thread would read a lone local chunk no sooner.
+  if (!is_remote() && refs.size() < 2) return;
   Flights flights;
   {
     const absl::MutexLock lock(&mutex_);
     for (const ChunkRef& ref : refs) {
-      if (flying_cost_ + CostOf(ref) > kMaxFlyingBytes) break;
+      if (!MakeRoom(ref)) break;
       if (auto flight = LaunchIfAbsent(ChunkKey(space, ref.hash), ref)) {
         flights.push_back(std::move(flight));
       }
@@ -121,10 +154,23 @@ std::shared_ptr<ChunkFetcher::Flight> ChunkFetcher::Launch(
   return flights_[key] = std::move(flight);
 }
 
+// A local chunk has no cache on disk to wait in, so it keeps its room until it
+// is taken.
+bool ChunkFetcher::MakeRoom(const ChunkRef& ref) {
+  const auto fits = [&](uint64_t untaken) {
+    return flying_cost_ + untaken + CostOf(ref) <= limits_.flying_bytes;
+  };
+  if (is_remote()) return fits(0);
+  while (!fits(recent_.cost()) && !recent_.empty() &&
+         recent_.oldest().age.elapsed() > kMaxUntakenAge)
+    recent_.EraseOldest();
+  return fits(recent_.cost());
+}
+
 std::shared_ptr<ChunkFetcher::Flight> ChunkFetcher::LaunchIfAbsent(
     const ChunkKey& key, const ChunkRef& ref) {
-  if (flying_cost_ + CostOf(ref) > kMaxFlyingBytes || flights_.contains(key) ||
-      recent_.Find(key) != nullptr || disk_.Contains(key)) {
+  if (!MakeRoom(ref) || flights_.contains(key) || recent_.Contains(key) ||
+      taken_.Contains(key) || (is_remote() && disk_->Contains(key))) {
     return nullptr;
   }
   return Launch(key, ref);
@@ -176,7 +222,8 @@ std::vector<ChunkFetcher::Request> ChunkFetcher::Plan(Flights flights) {
     const auto continues = [&](const Request& request) {
       const uint64_t end = request.ranges.back().end();
       return range.offset >= end && range.offset - end <= kMaxGapBytes &&
-             range.end() - request.ranges.front().offset <= kMaxRequestBytes;
+             range.end() - request.ranges.front().offset <=
+                 limits_.request_bytes;
     };
     const auto [last, first] = newest.try_emplace(row.place.pack);
     if (first || !continues(requests[last->second])) {
@@ -210,14 +257,14 @@ void ChunkFetcher::Land(Flight& flight, absl::StatusOr<Bytes> bytes) {
     TK_ASSIGN_OR_RETURN(chunk.bytes, std::move(bytes));
     if (chunk.base) return chunk;
     TK_ASSIGN_OR_RETURN(Bytes plain, chunk.Unwrap(flight.ref));
-    disk_.Put(flight.key, plain);
+    if (is_remote()) disk_->Put(flight.key, plain);
     return StoredChunk{.bytes = std::move(plain)};
   };
   const absl::StatusOr<StoredChunk>& result = flight.result = check();
   {
     const absl::MutexLock lock(&mutex_);
-    if (result.ok()) recent_.Put(flight.key, *result, CostOf(flight.ref));
-    recent_.Trim(kRecentBytes);
+    if (result.ok()) recent_.Put(flight.key, {*result}, CostOf(flight.ref));
+    recent_.Trim(limits_.landed_bytes);
     flying_cost_ -= CostOf(flight.ref);
     flights_.erase(flight.key);
   }

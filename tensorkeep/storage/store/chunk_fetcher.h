@@ -1,5 +1,6 @@
-// Reads chunks from remote packs. It prefetches, merges neighbours into one
-// request, and fetches a chunk once however many readers want it.
+// Reads chunks ahead of their readers, and decodes them, on threads of its own.
+// It merges neighbours into one request, and fetches a chunk once however many
+// readers want it.
 
 #ifndef TENSORKEEP_STORAGE_STORE_CHUNK_FETCHER_H_
 #define TENSORKEEP_STORAGE_STORE_CHUNK_FETCHER_H_
@@ -11,9 +12,11 @@
 #include <string_view>
 #include <vector>
 
+#include <variant>
 #include "absl/container/flat_hash_map.h"
 #include "absl/synchronization/mutex.h"
 #include "absl/synchronization/notification.h"
+#include "tensorkeep/base/backoff.h"
 #include "tensorkeep/base/executor.h"
 #include "tensorkeep/base/lru.h"
 #include "tensorkeep/storage/catalog/catalog.h"
@@ -25,13 +28,14 @@
 
 namespace tensorkeep {
 
-// Thread-safe. What it has fetched stays a short while in memory, and longer in
-// the cache on disk.
+// Thread-safe. What it has fetched from remote packs stays a short while in
+// memory, and longer in the cache on disk. What it has from local ones goes to
+// the first reader.
 class ChunkFetcher {
  public:
-  // The references outlive it.
+  // The references outlive it. `disk` is null for local packs.
   ChunkFetcher(Catalog& catalog, PackStore& packs, EngineCounters& counters,
-               File cache_file, uint64_t cache_bytes);
+               std::unique_ptr<DiskCache> disk);
   ~ChunkFetcher() { stopping_ = true; }
 
   // Returns bytes that match the checksum. kDamagedData only means that the
@@ -42,9 +46,26 @@ class ChunkFetcher {
   // Starts to fetch those that are not at hand, in order, while there is room.
   void Expect(std::string_view space, std::span<const ChunkRef> refs);
 
-  uint64_t cache_bytes() const { return disk_.capacity(); }
+  bool is_remote() const { return disk_ != nullptr; }
+  // How far ahead of one reader it pays to fetch.
+  uint64_t reach() const { return limits_.reach; }
+  uint64_t cache_bytes() const { return is_remote() ? disk_->capacity() : 0; }
 
  private:
+  struct Limits {
+    uint64_t reach;
+    uint64_t request_bytes;
+    size_t requests;
+    uint64_t flying_bytes;
+    uint64_t landed_bytes;
+  };
+  static Limits LimitsFor(bool remote);
+
+  struct Landed {
+    StoredChunk chunk;
+    Stopwatch age;
+  };
+
   // A fetch in progress, whose readers wait for `landed`. A delta arrives in
   // its stored form, and a reader decodes it; any other chunk arrives decoded.
   struct Flight {
@@ -66,12 +87,17 @@ class ChunkFetcher {
   std::shared_ptr<Flight> Launch(const ChunkKey& key, const ChunkRef& ref)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
+  bool MakeRoom(const ChunkRef& ref) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
   // Null if the chunk is at hand or on its way, or if there is no room.
   std::shared_ptr<Flight> LaunchIfAbsent(const ChunkKey& key,
                                          const ChunkRef& ref)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   absl::StatusOr<StoredChunk> Await(const ChunkKey& key, const ChunkRef& ref);
+
+  void NoteTaken(const ChunkKey& key, const ChunkRef& ref)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   // The flights are of one namespace.
   std::vector<Location> Locate(const Flights& flights);
@@ -83,14 +109,18 @@ class ChunkFetcher {
   Catalog& catalog_;
   PackStore& packs_;
   EngineCounters& counters_;
-  DiskCache disk_;
+  const std::unique_ptr<DiskCache> disk_;
+  const Limits limits_;
   std::atomic<bool> stopping_ = false;
 
   absl::Mutex mutex_;
   absl::flat_hash_map<ChunkKey, std::shared_ptr<Flight>> flights_
       ABSL_GUARDED_BY(mutex_);
   uint64_t flying_cost_ ABSL_GUARDED_BY(mutex_) = 0;
-  Lru<ChunkKey, StoredChunk> recent_ ABSL_GUARDED_BY(mutex_);
+  Lru<ChunkKey, Landed> recent_ ABSL_GUARDED_BY(mutex_);
+  // The streams of one read each look past their own part. This keeps them from
+  // fetching again, from local packs, what another has had.
+  Lru<ChunkKey, std::monostate> taken_ ABSL_GUARDED_BY(mutex_);
 
   // Last, so that they end first; and the planners before those they feed.
   Executor requests_;

@@ -11,8 +11,10 @@
 #include <string_view>
 #include <utility>
 
+#include <thread>
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "tensorkeep/base/executor.h"
 #include "tensorkeep/base/file.h"
 #include "tensorkeep/base/limits.h"
 #include "tensorkeep/storage/catalog/catalog.h"
@@ -93,10 +95,16 @@ class Store {
   // What deletes or destroys by time goes by this, and not by txn.now().
   Horizon& horizon() { return horizon_; }
 
-  // Makes reads go through a ChunkFetcher, with its cache in `folder`. Call it
-  // before the store is used; OpenFolder does for S3.
+  // These make reads go through a ChunkFetcher: for local packs, or for remote
+  // ones with a cache in `folder`. Call one
+  // before the store is used, as OpenFolder does.
+  void FetchFromDisk();
   absl::Status FetchThroughCache(const std::string& folder, uint64_t bytes);
   ChunkFetcher* fetcher() const { return fetcher_.get(); }
+  bool has_remote_packs() const;
+
+  // For work that keeps a core busy.
+  Executor& workers() { return workers_; }
 
   // Where each lies; usually one and the same. Only OpenFolder finds real ones.
   Disk& catalog_disk() const { return *catalog_disk_; }
@@ -121,6 +129,7 @@ class Store {
   std::unique_ptr<PackStore> packs_;
   StoreOptions options_;
   Horizon horizon_;
+  Executor workers_{std::thread::hardware_concurrency()};
   // Last, since its threads use the rest.
   std::shared_ptr<ChunkFetcher> fetcher_;
 };

@@ -15,7 +15,6 @@
 #include "tensorkeep/storage/catalog/sqlite/catalog.h"
 #include "tensorkeep/storage/catalog/tables/pack_table.h"
 #include "tensorkeep/storage/disk/disk.h"
-#include "tensorkeep/storage/disk/scratch_file.h"
 #include "tensorkeep/storage/packs/disk_pack_store.h"
 #include "tensorkeep/storage/packs/s3/pack_store.h"
 #include "tensorkeep/storage/store/chunk_fetcher.h"
@@ -216,9 +215,12 @@ absl::StatusOr<std::unique_ptr<Store>> Store::OpenFolder(
     store->catalog_disk_->RefillBallast();
     pack_disk->RefillBallast();
   }
-  if (!folder.has_local_packs()) {
+  if (folder.has_local_packs()) {
+    store->FetchFromDisk();
+  } else {
     // The rest is for packs that are being built.
-    const uint64_t room = folder.disk_->Measure().free / 2;
+    const uint64_t room =
+        (folder.disk_->Measure().free + DiskCache::SizeIn(path)) / 2;
     TK_RETURN_IF_ERROR(store->FetchThroughCache(
         path, std::min(store->options().disk_cache_bytes, room)));
   }
@@ -227,10 +229,21 @@ absl::StatusOr<std::unique_ptr<Store>> Store::OpenFolder(
 
 absl::Status Store::FetchThroughCache(const std::string& folder,
                                       uint64_t bytes) {
-  TK_ASSIGN_OR_RETURN(File file, MakeScratchFile(folder));
+  fetcher_.reset();
+  TK_ASSIGN_OR_RETURN(std::unique_ptr<DiskCache> cache,
+                      DiskCache::Open(folder, bytes));
   fetcher_ = std::make_shared<ChunkFetcher>(
-      *catalog_, *packs_, *options_.counters, std::move(file), bytes);
+      *catalog_, *packs_, *options_.counters, std::move(cache));
   return absl::OkStatus();
+}
+
+void Store::FetchFromDisk() {
+  fetcher_ = std::make_shared<ChunkFetcher>(*catalog_, *packs_,
+                                            *options_.counters, nullptr);
+}
+
+bool Store::has_remote_packs() const {
+  return fetcher_ != nullptr && fetcher_->is_remote();
 }
 
 }  // namespace tensorkeep

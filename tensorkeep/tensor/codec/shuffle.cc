@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <cstring>
 #include <utility>
+#include "tensorkeep/base/vectorized.h"
 
 namespace tensorkeep::codec {
 namespace {
@@ -107,29 +108,10 @@ void AddAs(std::string_view changed, const char* steps, char* base) {
   }
 }
 
-// Runs `loop` as compiled for this CPU. AVX-512 would gain nothing, since
-// memory is the limit.
-#ifdef __x86_64__
-template <typename Loop>
-[[gnu::target("avx2,bmi,bmi2,popcnt"), gnu::flatten]] auto WithAvx2(Loop loop) {
-  return loop();
-}
-#endif
-
-template <typename Loop>
-auto Dispatch(Loop loop) {
-#ifdef __x86_64__
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2")) {
-    return WithAvx2(loop);
-  }
-#endif
-  return loop();
-}
-
 // Calls `loop` with an unsigned integer of that many bytes.
 template <typename Loop>
 auto DispatchOn(size_t width, Loop loop) {
-  return Dispatch([&] {
+  return RunVectorized([&] {
     if (width == 1) return loop(uint8_t{});
     if (width == 2) return loop(uint16_t{});
     if (width == 4) return loop(uint32_t{});
@@ -168,7 +150,7 @@ void Add(size_t width, std::string_view changed, const char* steps,
 }
 
 size_t CountBits(std::string_view bytes) {
-  return Dispatch([=] {
+  return RunVectorized([=] {
     size_t count = 0;
     for (size_t at = 0; at < bytes.size(); at += sizeof(uint64_t)) {
       count += std::popcount(BitsAt(bytes, at));

@@ -35,7 +35,9 @@ struct ChunkRow {
   bool damaged = false;          // It, or its base.
   std::optional<ChunkRef> base;  // Of a delta.
 
-  PackRange range() const { return {place.offset, stored_size}; }
+  PackRange range() const {
+    return {place.offset, stored_size, /*brief=*/codec != kPlainCodec};
+  }
 
   // From all the columns of the table, and then the hash, size, checksum and
   // damage mark of its base.

@@ -2,4 +2,4 @@
 tensorkeep_library(s3
   PUBLIC tensorkeep::packs tensorkeep::storage_model
   PRIVATE tensorkeep::disk CURL::libcurl nlohmann_json::nlohmann_json
-          OpenSSL::Crypto pugixml::pugixml)
+          OpenSSL::Crypto pugixml::pugixml ZLIB::ZLIB)

@@ -62,6 +62,8 @@ absl::Status Judge(const HttpRequest& request, const HttpResponse& response) {
   return Error(ReasonOfAnswer(response.status, code), "S3 answers {}", text);
 }
 
+std::string SignedPayload(const Digest& hash) { return ToHex(hash.bytes()); }
+
 // Only what needs no escaping, on which stores and signers disagree.
 bool IsPlainSegment(std::string_view segment) {
   return !segment.empty() && segment != "." && segment != ".." &&
@@ -126,30 +128,43 @@ absl::StatusOr<std::unique_ptr<S3Bucket>> S3Bucket::Open(
 }
 
 absl::StatusOr<HttpResponse> S3Bucket::Send(std::string_view key,
-                                            HttpRequest request,
-                                            const Digest& body_hash) {
+                                            HttpRequest request) {
   request.url = fmt::format("{}/{}{}", base_url_, prefix_, key);
-  return request.method == HttpRequest::Method::kPut
-             ? Put(request, body_hash)
-             : Retry(request, body_hash);
+  return Retry(request, SignedPayload(Digest::Of("")));
 }
 
 // A bucket with Object Lock refuses a PUT that has no checksum, and some other
 // stores refuse one that has. After a refusal, the other form is tried.
-absl::StatusOr<HttpResponse> S3Bucket::Put(const HttpRequest& request,
-                                           const Digest& body_hash) {
-  HttpRequest checked = request;
-  checked.headers.push_back("x-amz-checksum-sha256: " +
-                            absl::Base64Escape(std::string(body_hash.bytes())));
+absl::Status S3Bucket::Put(
+    std::string_view key, HttpRequest request, uint32_t crc32,
+    absl::FunctionRef<absl::StatusOr<Digest>()> hash_body) {
+  request.method = HttpRequest::Method::kPut;
+  request.url = fmt::format("{}/{}{}", base_url_, prefix_, key);
+  const std::string checksum =
+      absl::Base64Escape(FromHex(fmt::format("{:08x}", crc32)).value_or(""));
+  const auto put = [&](bool with_checksum) -> absl::Status {
+    HttpRequest sent = request;
+    if (with_checksum)
+      sent.headers.push_back("x-amz-checksum-crc32: " + checksum);
+    // A signature over the body costs each end as much as the rest of the
+    // write. It adds nothing where the checksum is checked and nobody can
+    // tamper with the bytes.
+    std::string payload = "UNSIGNED-PAYLOAD";
+    if (!with_checksum || !checks_checksums_ ||
+        !(on_loopback_ || base_url_.starts_with("https:"))) {
+      TK_ASSIGN_OR_RETURN(const Digest hash, hash_body());
+      payload = SignedPayload(hash);
+    }
+    TK_ASSIGN_OR_RETURN(const HttpResponse response, Retry(sent, payload));
+    sends_checksums_ = with_checksum;
+    checks_checksums_ = response.crc32 == checksum;
+    return absl::OkStatus();
+  };
   const bool with_checksum = sends_checksums_;
-  absl::StatusOr<HttpResponse> first =
-      Retry(with_checksum ? checked : request, body_hash);
-  if (ReasonOf(first.status()) != Reason::kIoError) return first;
-  absl::StatusOr<HttpResponse> second =
-      Retry(with_checksum ? request : checked, body_hash);
-  if (!second.ok()) return first;
-  sends_checksums_ = !with_checksum;
-  return second;
+  absl::Status first = put(with_checksum);
+  return ReasonOf(first) == Reason::kIoError && put(!with_checksum).ok()
+             ? absl::OkStatus()
+             : first;
 }
 
 // It pages by key, not by continuation token. A token may hold a '+', which
@@ -165,7 +180,7 @@ absl::StatusOr<std::map<std::string, uint64_t>> S3Bucket::List(
                     UrlEncode(prefix),
                     after.empty() ? "" : "&start-after=" + UrlEncode(after));
     TK_ASSIGN_OR_RETURN(const HttpResponse response,
-                        Retry({.url = url}, Digest::Of("")));
+                        Retry({.url = url}, SignedPayload(Digest::Of(""))));
     const std::optional<ListingPage> page = ParseListing(response.body);
     // Going on from a page that is out of order would skip keys.
     if (!page || (page->more && (page->last <= after ||
@@ -185,12 +200,12 @@ absl::StatusOr<std::map<std::string, uint64_t>> S3Bucket::List(
 }
 
 absl::StatusOr<HttpResponse> S3Bucket::Retry(const HttpRequest& request,
-                                             const Digest& body_hash) {
+                                             const std::string& payload) {
   RetryTimer retries(
       reached_ ? options_.retry_timeout
                : std::min(options_.retry_timeout, kFirstRetryTimeout));
   while (true) {
-    absl::StatusOr<HttpResponse> response = Attempt(request, body_hash);
+    absl::StatusOr<HttpResponse> response = Attempt(request, payload);
     if (ReasonOf(response.status()) != Reason::kInterrupted ||
         !retries.Wait()) {
       return About("packs", options_.url, std::move(response));
@@ -199,7 +214,7 @@ absl::StatusOr<HttpResponse> S3Bucket::Retry(const HttpRequest& request,
 }
 
 absl::StatusOr<HttpResponse> S3Bucket::Attempt(HttpRequest request,
-                                               const Digest& body_hash) {
+                                               const std::string& payload) {
   // Not kFileNotFound, which would be taken for a missing object.
   const absl::StatusOr<AwsKeys> keys = credentials_.Get();
   if (!keys.ok()) {
@@ -211,8 +226,7 @@ absl::StatusOr<HttpResponse> S3Bucket::Attempt(HttpRequest request,
   request.region = region_;
   request.key_id = keys->id;
   request.secret = keys->secret;
-  request.headers.push_back("x-amz-content-sha256: " +
-                            ToHex(body_hash.bytes()));
+  request.headers.push_back("x-amz-content-sha256: " + payload);
   if (!keys->token.empty()) {
     request.headers.push_back("x-amz-security-token: " + keys->token);
   }

@@ -9,6 +9,7 @@
 #include <string>
 #include <string_view>
 
+#include "absl/functional/function_ref.h"
 #include "tensorkeep/base/digest.h"
 #include "tensorkeep/storage/model/engine_counters.h"
 #include "tensorkeep/storage/packs/s3/credentials.h"
@@ -25,15 +26,18 @@ class S3Bucket {
   static absl::StatusOr<std::unique_ptr<S3Bucket>> Open(
       const S3Options& options, std::shared_ptr<EngineCounters> counters);
 
-  // Gives `request` its URL and signature; `body_hash` is its body's. The sink
+  // Gives `request`, which has no body, its URL and signature. The sink
   // starts again with each attempt. kFileNotFound if there is no such object,
   // and kInvalidSlice if it ends before the range starts.
-  absl::StatusOr<HttpResponse> Send(std::string_view key, HttpRequest request,
-                                    const Digest& body_hash = Digest::Of(""));
+  absl::StatusOr<HttpResponse> Send(std::string_view key, HttpRequest request);
+
+  // Stores the body of `request`, and has S3 check that it came whole.
+  // `hash_body` is called only if the checksum is not enough for that.
+  absl::Status Put(std::string_view key, HttpRequest request, uint32_t crc32,
+                   absl::FunctionRef<absl::StatusOr<Digest>()> hash_body);
 
   // The size of each object directly in `folder`, by its name there. `folder`
-  // is
-  // empty, or ends in a slash.
+  // is empty, or ends in a slash.
   absl::StatusOr<std::map<std::string, uint64_t>> List(
       std::string_view folder = "");
 
@@ -45,12 +49,11 @@ class S3Bucket {
         http_(std::move(ca_file)),
         credentials_(http_, options.use_instance_metadata) {}
 
-  absl::StatusOr<HttpResponse> Put(const HttpRequest& request,
-                                   const Digest& body_hash);
+  // `payload` is what the signature says of the body.
   absl::StatusOr<HttpResponse> Retry(const HttpRequest& request,
-                                     const Digest& body_hash);
+                                     const std::string& payload);
   absl::StatusOr<HttpResponse> Attempt(HttpRequest request,
-                                       const Digest& body_hash);
+                                       const std::string& payload);
   void Count(const HttpRequest& request,
              const absl::StatusOr<HttpResponse>& response);
 
@@ -64,6 +67,7 @@ class S3Bucket {
   bool on_loopback_ = false;
   std::atomic<bool> reached_ = false;
   std::atomic<bool> sends_checksums_ = true;
+  std::atomic<bool> checks_checksums_ = false;  // It has shown that it does.
 };
 
 }  // namespace tensorkeep

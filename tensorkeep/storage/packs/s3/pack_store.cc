@@ -1,9 +1,10 @@
 // A pack is small enough for one PUT, which is atomic and leaves no parts to
-// clean up. Its signature covers its SHA-256, so S3 refuses damaged bytes.
+// clean up.
 
 #include "tensorkeep/storage/packs/s3/pack_store.h"
 
 #include <openssl/evp.h>
+#include <zlib.h>
 
 #include <algorithm>
 #include <array>
@@ -23,31 +24,50 @@ std::string SegmentKey(std::string_view name) {
   return fmt::format("{}/{}", kJournalFolder, name);
 }
 
+uint32_t ExtendCrc32(uint32_t crc, std::string_view bytes) {
+  // Given a null pointer, zlib would start over.
+  return bytes.empty()
+             ? crc
+             : crc32_z(crc, reinterpret_cast<const Bytef*>(bytes.data()),
+                       bytes.size());
+}
+
+absl::StatusOr<Digest> DigestOfSpool(const File& spool, uint64_t size) {
+  const std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> context(
+      EVP_MD_CTX_new(), EVP_MD_CTX_free);
+  EVP_DigestInit_ex(context.get(), EVP_sha256(), nullptr);
+  TK_ASSIGN_OR_RETURN(const Buffer buffer,
+                      HostDevice().Allocate(kPageAlignedBytes));
+  for (uint64_t offset = 0; offset < size; offset += buffer.size()) {
+    TK_ASSIGN_OR_RETURN(const size_t count,
+                        spool.ReadAt(offset, buffer.span()));
+    EVP_DigestUpdate(context.get(), buffer.data(), count);
+  }
+  std::array<unsigned char, Digest::kBytes> hash{};
+  EVP_DigestFinal_ex(context.get(), hash.data(), nullptr);
+  return Digest::FromBytes(AsChars(std::span(hash))).value_or(Digest());
+}
+
 class S3PackWriter final : public PackWriter {
  public:
   S3PackWriter(S3Bucket& bucket, std::string key, File spool)
-      : bucket_(bucket), key_(std::move(key)), spool_(std::move(spool)) {
-    EVP_DigestInit_ex(hash_.get(), EVP_sha256(), nullptr);
-  }
+      : bucket_(bucket), key_(std::move(key)), spool_(std::move(spool)) {}
 
-  absl::StatusOr<uint64_t> Append(std::string_view bytes) override {
-    TK_RETURN_IF_ERROR(spool_.WriteAt(size_, bytes));
-    EVP_DigestUpdate(hash_.get(), bytes.data(), bytes.size());
-    return std::exchange(size_, size_ + bytes.size());
+  absl::StatusOr<std::vector<uint64_t>> Append(
+      std::span<const std::string_view> items) override {
+    TK_RETURN_IF_ERROR(spool_.WriteAt(size_, items));
+    std::vector<uint64_t> offsets;
+    for (const std::string_view bytes : items) {
+      crc_ = ExtendCrc32(crc_, bytes);
+      offsets.push_back(std::exchange(size_, size_ + bytes.size()));
+    }
+    return offsets;
   }
 
   absl::StatusOr<uint64_t> Finish() override {
-    std::array<unsigned char, Digest::kBytes> hash{};
-    EVP_DigestFinal_ex(hash_.get(), hash.data(), nullptr);
     TK_RETURN_IF_ERROR(
-        bucket_
-            .Send(
-                key_,
-                {.method = HttpRequest::Method::kPut,
-                 .file = &spool_,
-                 .file_size = size_},
-                Digest::FromBytes(AsChars(std::span(hash))).value_or(Digest()))
-            .status());
+        bucket_.Put(key_, {.file = &spool_, .file_size = size_}, crc_,
+                    [this] { return DigestOfSpool(spool_, size_); }));
     return size_;
   }
 
@@ -55,8 +75,7 @@ class S3PackWriter final : public PackWriter {
   S3Bucket& bucket_;
   const std::string key_;
   const File spool_;
-  const std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> hash_{
-      EVP_MD_CTX_new(), EVP_MD_CTX_free};
+  uint32_t crc_ = 0;
   uint64_t size_ = 0;
 };
 
@@ -215,10 +234,9 @@ class S3PackStore final : public PackStore {
 
  private:
   absl::Status Put(std::string_view key, std::string_view contents) {
-    return bucket_
-        ->Send(key, {.method = HttpRequest::Method::kPut, .text = contents},
-               Digest::Of(contents))
-        .status();
+    return bucket_->Put(
+        key, {.text = contents}, ExtendCrc32(0, contents),
+        [&]() -> absl::StatusOr<Digest> { return Digest::Of(contents); });
   }
 
   absl::Status Delete(std::string_view key) {
