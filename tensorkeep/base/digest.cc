@@ -6,6 +6,7 @@
 #define XXH_STATIC_LINKING_ONLY  // Lets the streaming state live on the stack.
 #include <xxhash.h>
 #ifdef TENSORKEEP_XXH3_DISPATCH
+#include <immintrin.h>
 #include <xxh_x86dispatch.h>  // Redirects XXH3 to this CPU's widest vectors.
 #endif
 
@@ -25,6 +26,17 @@ constexpr std::string_view kPrefix = "sha256:";
   std::perror(facility);
   std::abort();
 }
+
+// The dispatched code of xxHash 0.8.1 returns with the upper halves of the
+// vector registers in use, which halves the speed of the SSE code that follows.
+#ifdef TENSORKEEP_XXH3_DISPATCH
+[[gnu::target("avx")]] void ZeroUpperHalves() { _mm256_zeroupper(); }
+void LeaveWideVectors() {
+  if (__builtin_cpu_supports("avx")) ZeroUpperHalves();
+}
+#else
+void LeaveWideVectors() {}
+#endif
 
 }  // namespace
 
@@ -57,7 +69,9 @@ std::string Digest::ToString() const {
 }
 
 uint64_t Checksum(std::string_view data) {
-  return XXH3_64bits(data.data(), data.size());
+  const uint64_t checksum = XXH3_64bits(data.data(), data.size());
+  LeaveWideVectors();
+  return checksum;
 }
 
 uint64_t Checksum(std::span<const std::string_view> fragments) {
@@ -68,6 +82,7 @@ uint64_t Checksum(std::span<const std::string_view> fragments) {
   for (const std::string_view fragment : fragments) {
     XXH3_64bits_update(&state, fragment.data(), fragment.size());
   }
+  LeaveWideVectors();
   return XXH3_64bits_digest(&state);
 }
 

@@ -43,7 +43,20 @@ def test_replicas_that_start_together_make_one_store(
     cluster.cli("pull", "team/net:prod", tmp_path / "out")
     assert folder_hashes(tmp_path / "out") == hashes(files)
     cluster.cli("verify")
-    assert not any(list(replica.data_dir.iterdir()) for replica in replicas)
+    kept = {path.name for replica in replicas for path in replica.data_dir.iterdir()}
+    assert kept == {"chunk-cache", "chunk-cache.index"}
+
+
+def test_the_disk_cache_survives_a_kill(cluster):
+    (server,) = cluster.start(1)
+    files = {"f": noise(6 * MIB)}
+    calls.upload(server.stub, "m", files)
+    calls.read_files(server.stub, "m")
+    cache = server.data_dir / "chunk-cache"
+    wait_until(lambda: cache.stat().st_blocks * 512 >= 6 * MIB, "it is written")
+    server.crash_and_restart()
+    assert calls.read_files(server.stub, "m") == files
+    assert metric(server, "disk_cache_hits_total") == 6
 
 
 def test_one_makes_deltas_and_another_fetches_only_those(cluster):

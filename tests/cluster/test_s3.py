@@ -176,23 +176,22 @@ def test_each_put_has_the_checksum_that_object_lock_needs(
     assert all(CHECKSUM in head for head in puts)
 
 
-def test_an_unsigned_pack_that_is_damaged_on_its_way_is_sent_again(
-    make_cluster, postgres, each_s3
+def test_a_pack_that_is_damaged_on_its_way_is_sent_again(
+    make_cluster, postgres, each_s3, request
 ):
     cluster = make_cluster(postgres, each_s3)
     with S3Gateway(each_s3.port) as gateway:
         server = cluster.add(*QUIET, env=each_s3.variables(gateway.port))
-        faults = ["flip"]
+        faults = ["flip", None]  # The first only tests the store.
         gateway.fault = lambda method, path: (
             faults.pop() if faults and method == "PUT" and ".pack" in path else None
         )
         round_trip(server)
         server.cli("verify")
-    puts = [head for head in gateway.requests if head.startswith("PUT")]
-    first, again, *_ = (head for head in puts if ".pack" in head)
-    assert first.split()[1] == again.split()[1]
-    # Only once the store has echoed a checksum.
-    assert ["UNSIGNED-PAYLOAD" in head for head in (puts[0], first)] == [False, True]
+    puts = [h for h in gateway.requests if h.startswith("PUT") and ".pack" in h]
+    assert len({head.split()[1] for head in puts[:3]}) == 1
+    # SeaweedFS echoes a checksum that it has not checked.
+    assert ("UNSIGNED-PAYLOAD" in puts[2]) == ("minio" in request.node.name)
 
 
 def test_a_store_that_refuses_checksums_gets_none(cluster, gateway):

@@ -9,6 +9,7 @@
 #include "tensorkeep/base/limits.h"
 #include "tensorkeep/storage/catalog/tables/chunk_table.h"
 #include "tensorkeep/storage/catalog/tables/pack_table.h"
+#include "tensorkeep/tensor/device.h"
 
 namespace tensorkeep {
 namespace {
@@ -119,6 +120,8 @@ absl::StatusOr<StoredChunk> ChunkFetcher::Await(const ChunkKey& key,
 void ChunkFetcher::NoteTaken(const ChunkKey& key, const ChunkRef& ref) {
   if (is_remote()) return;
   recent_.Erase(key);
+  // A small chunk costs less to fetch in vain than to look up alone.
+  if (ref.size < kPageAlignedBytes) return;
   taken_.Put(key, {}, CostOf(ref));
   taken_.Trim(limits_.landed_bytes);
 }

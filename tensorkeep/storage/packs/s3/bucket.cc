@@ -5,11 +5,14 @@
 #include <optional>
 #include <utility>
 
+#include <openssl/evp.h>
 #include "absl/algorithm/container.h"
 #include "absl/strings/escaping.h"
 #include "pugixml.hpp"
 #include "tensorkeep/base/backoff.h"
 #include "tensorkeep/base/error.h"
+#include "tensorkeep/base/limits.h"
+#include "tensorkeep/base/word_lists.h"
 #include "tensorkeep/storage/packs/s3/aws_config.h"
 #include "tensorkeep/storage/packs/s3/endpoints.h"
 
@@ -17,6 +20,7 @@ namespace tensorkeep {
 namespace {
 
 constexpr std::string_view kS3Scheme = "s3://";
+constexpr const char* kUnsignedPayload = "UNSIGNED-PAYLOAD";
 
 // Before the first answer, a failure is most likely a wrong setting.
 constexpr absl::Duration kFirstRetryTimeout = absl::Seconds(1);
@@ -62,7 +66,32 @@ absl::Status Judge(const HttpRequest& request, const HttpResponse& response) {
   return Error(ReasonOfAnswer(response.status, code), "S3 answers {}", text);
 }
 
-std::string SignedPayload(const Digest& hash) { return ToHex(hash.bytes()); }
+std::string Crc32Header(uint32_t crc32) {
+  return "x-amz-checksum-crc32: " +
+         absl::Base64Escape(FromHex(fmt::format("{:08x}", crc32)).value_or(""));
+}
+
+std::string NoPayload() { return ToHex(Digest::Of("").bytes()); }
+
+// Empty if OpenSSL lacks the algorithm, as it does MD5 under FIPS.
+absl::StatusOr<std::string> HashOfBody(const HttpRequest& request,
+                                       const EVP_MD* algorithm) {
+  const std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> context(
+      EVP_MD_CTX_new(), EVP_MD_CTX_free);
+  if (EVP_DigestInit_ex(context.get(), algorithm, nullptr) != 1) return "";
+  EVP_DigestUpdate(context.get(), request.text.data(), request.text.size());
+  std::string buffer(64 * kKiB, '\0');
+  for (uint64_t offset = 0; offset < request.file_size;
+       offset += buffer.size()) {
+    TK_ASSIGN_OR_RETURN(const size_t count,
+                        request.file->ReadAt(offset, buffer));
+    EVP_DigestUpdate(context.get(), buffer.data(), count);
+  }
+  std::string hash(EVP_MD_get_size(algorithm), '\0');
+  EVP_DigestFinal_ex(context.get(),
+                     reinterpret_cast<unsigned char*>(hash.data()), nullptr);
+  return hash;
+}
 
 // Only what needs no escaping, on which stores and signers disagree.
 bool IsPlainSegment(std::string_view segment) {
@@ -130,41 +159,64 @@ absl::StatusOr<std::unique_ptr<S3Bucket>> S3Bucket::Open(
 absl::StatusOr<HttpResponse> S3Bucket::Send(std::string_view key,
                                             HttpRequest request) {
   request.url = fmt::format("{}/{}{}", base_url_, prefix_, key);
-  return Retry(request, SignedPayload(Digest::Of("")));
+  return Retry(request, NoPayload());
 }
 
 // A bucket with Object Lock refuses a PUT that has no checksum, and some other
 // stores refuse one that has. After a refusal, the other form is tried.
-absl::Status S3Bucket::Put(
-    std::string_view key, HttpRequest request, uint32_t crc32,
-    absl::FunctionRef<absl::StatusOr<Digest>()> hash_body) {
+absl::Status S3Bucket::Put(std::string_view key, HttpRequest request,
+                           uint32_t crc32) {
   request.method = HttpRequest::Method::kPut;
   request.url = fmt::format("{}/{}{}", base_url_, prefix_, key);
-  const std::string checksum =
-      absl::Base64Escape(FromHex(fmt::format("{:08x}", crc32)).value_or(""));
-  const auto put = [&](bool with_checksum) -> absl::Status {
-    HttpRequest sent = request;
-    if (with_checksum)
-      sent.headers.push_back("x-amz-checksum-crc32: " + checksum);
-    // A signature over the body costs each end as much as the rest of the
-    // write. It adds nothing where the checksum is checked and nobody can
-    // tamper with the bytes.
-    std::string payload = "UNSIGNED-PAYLOAD";
-    if (!with_checksum || !checks_checksums_ ||
-        !(on_loopback_ || base_url_.starts_with("https:"))) {
-      TK_ASSIGN_OR_RETURN(const Digest hash, hash_body());
-      payload = SignedPayload(hash);
-    }
-    TK_ASSIGN_OR_RETURN(const HttpResponse response, Retry(sent, payload));
-    sends_checksums_ = with_checksum;
-    checks_checksums_ = response.crc32 == checksum;
-    return absl::OkStatus();
-  };
   const bool with_checksum = sends_checksums_;
+  if (with_checksum && request.file != nullptr &&
+      checks_checksums_ == Checking::kUnknown)
+    TestChecking(request.url);
+  const auto put = [&](bool with) {
+    return PutOnce(request, with ? std::optional(crc32) : std::nullopt);
+  };
   absl::Status first = put(with_checksum);
-  return ReasonOf(first) == Reason::kIoError && put(!with_checksum).ok()
-             ? absl::OkStatus()
-             : first;
+  if (ReasonOf(first) != Reason::kIoError || !put(!with_checksum).ok())
+    return first;
+  sends_checksums_ = !with_checksum;
+  return absl::OkStatus();
+}
+
+// Each hash of the body costs each end as much as the rest of the write, so it
+// gets those that add something.
+absl::Status S3Bucket::PutOnce(HttpRequest request,
+                               std::optional<uint32_t> crc32) {
+  if (crc32) request.headers.push_back(Crc32Header(*crc32));
+  const bool checked = crc32 && checks_checksums_ == Checking::kYes;
+  if (!checked) {
+    TK_ASSIGN_OR_RETURN(const std::string md5, HashOfBody(request, EVP_md5()));
+    if (!md5.empty())
+      request.headers.push_back("Content-MD5: " + absl::Base64Escape(md5));
+  }
+  const bool tamperproof = on_loopback_ || base_url_.starts_with("https:");
+  if (checked && tamperproof) return Retry(request, kUnsignedPayload).status();
+  TK_ASSIGN_OR_RETURN(const std::string hash,
+                      HashOfBody(request, EVP_sha256()));
+  return Retry(request, ToHex(hash)).status();
+}
+
+// Some stores echo a checksum that they have not checked, so the first pack is
+// tried with a wrong one.
+void S3Bucket::TestChecking(const std::string& url) {
+  const absl::StatusOr<AwsKeys> keys = credentials_.Get();
+  if (!keys.ok()) return;
+  const absl::StatusOr<HttpResponse> answer =
+      SendSigned({.method = HttpRequest::Method::kPut,
+                  .url = url,
+                  .headers = {Crc32Header(0)},
+                  .text = "wrong"},
+                 *keys, kUnsignedPayload);
+  const bool refused =
+      answer.ok() && HasOneOf(answer->body, {"BadDigest", "ChecksumMismatch"});
+  const bool settled = refused || (answer.ok() && answer->status / 100 == 2);
+  ++counters_->s3_puts;
+  if (!settled) ++counters_->s3_failures;
+  if (settled) checks_checksums_ = refused ? Checking::kYes : Checking::kNo;
 }
 
 // It pages by key, not by continuation token. A token may hold a '+', which
@@ -180,7 +232,7 @@ absl::StatusOr<std::map<std::string, uint64_t>> S3Bucket::List(
                     UrlEncode(prefix),
                     after.empty() ? "" : "&start-after=" + UrlEncode(after));
     TK_ASSIGN_OR_RETURN(const HttpResponse response,
-                        Retry({.url = url}, SignedPayload(Digest::Of(""))));
+                        Retry({.url = url}, NoPayload()));
     const std::optional<ListingPage> page = ParseListing(response.body);
     // Going on from a page that is out of order would skip keys.
     if (!page || (page->more && (page->last <= after ||
@@ -213,7 +265,7 @@ absl::StatusOr<HttpResponse> S3Bucket::Retry(const HttpRequest& request,
   }
 }
 
-absl::StatusOr<HttpResponse> S3Bucket::Attempt(HttpRequest request,
+absl::StatusOr<HttpResponse> S3Bucket::Attempt(const HttpRequest& request,
                                                const std::string& payload) {
   // Not kFileNotFound, which would be taken for a missing object.
   const absl::StatusOr<AwsKeys> keys = credentials_.Get();
@@ -222,15 +274,7 @@ absl::StatusOr<HttpResponse> S3Bucket::Attempt(HttpRequest request,
     return MakeError(passing ? Reason::kInterrupted : Reason::kIoError,
                      MessageOf(keys.status()));
   }
-  request.may_use_proxy = !on_loopback_;
-  request.region = region_;
-  request.key_id = keys->id;
-  request.secret = keys->secret;
-  request.headers.push_back("x-amz-content-sha256: " + payload);
-  if (!keys->token.empty()) {
-    request.headers.push_back("x-amz-security-token: " + keys->token);
-  }
-  absl::StatusOr<HttpResponse> response = http_.Send(request);
+  absl::StatusOr<HttpResponse> response = SendSigned(request, *keys, payload);
   if (response.ok()) {
     reached_ = true;
     absl::Status verdict = Judge(request, *response);
@@ -244,6 +288,19 @@ absl::StatusOr<HttpResponse> S3Bucket::Attempt(HttpRequest request,
   }
   Count(request, response);
   return response;
+}
+
+absl::StatusOr<HttpResponse> S3Bucket::SendSigned(HttpRequest request,
+                                                  const AwsKeys& keys,
+                                                  const std::string& payload) {
+  request.may_use_proxy = !on_loopback_;
+  request.region = region_;
+  request.key_id = keys.id;
+  request.secret = keys.secret;
+  request.headers.push_back("x-amz-content-sha256: " + payload);
+  if (!keys.token.empty())
+    request.headers.push_back("x-amz-security-token: " + keys.token);
+  return http_.Send(request);
 }
 
 void S3Bucket::Count(const HttpRequest& request,

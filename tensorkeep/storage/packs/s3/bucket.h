@@ -9,7 +9,7 @@
 #include <string>
 #include <string_view>
 
-#include "absl/functional/function_ref.h"
+#include <optional>
 #include "tensorkeep/base/digest.h"
 #include "tensorkeep/storage/model/engine_counters.h"
 #include "tensorkeep/storage/packs/s3/credentials.h"
@@ -32,9 +32,9 @@ class S3Bucket {
   absl::StatusOr<HttpResponse> Send(std::string_view key, HttpRequest request);
 
   // Stores the body of `request`, and has S3 check that it came whole.
-  // `hash_body` is called only if the checksum is not enough for that.
-  absl::Status Put(std::string_view key, HttpRequest request, uint32_t crc32,
-                   absl::FunctionRef<absl::StatusOr<Digest>()> hash_body);
+  //  If the
+  // body is a file, nothing may rely on the object until this has succeeded.
+  absl::Status Put(std::string_view key, HttpRequest request, uint32_t crc32);
 
   // The size of each object directly in `folder`, by its name there. `folder`
   // is empty, or ends in a slash.
@@ -49,11 +49,16 @@ class S3Bucket {
         http_(std::move(ca_file)),
         credentials_(http_, options.use_instance_metadata) {}
 
+  absl::Status PutOnce(HttpRequest request, std::optional<uint32_t> crc32);
+  void TestChecking(const std::string& url);
   // `payload` is what the signature says of the body.
   absl::StatusOr<HttpResponse> Retry(const HttpRequest& request,
                                      const std::string& payload);
-  absl::StatusOr<HttpResponse> Attempt(HttpRequest request,
+  absl::StatusOr<HttpResponse> Attempt(const HttpRequest& request,
                                        const std::string& payload);
+  absl::StatusOr<HttpResponse> SendSigned(HttpRequest request,
+                                          const AwsKeys& keys,
+                                          const std::string& payload);
   void Count(const HttpRequest& request,
              const absl::StatusOr<HttpResponse>& response);
 
@@ -67,7 +72,8 @@ class S3Bucket {
   bool on_loopback_ = false;
   std::atomic<bool> reached_ = false;
   std::atomic<bool> sends_checksums_ = true;
-  std::atomic<bool> checks_checksums_ = false;  // It has shown that it does.
+  enum class Checking : uint8_t { kUnknown, kYes, kNo };
+  std::atomic<Checking> checks_checksums_ = Checking::kUnknown;
 };
 
 }  // namespace tensorkeep

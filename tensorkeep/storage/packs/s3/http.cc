@@ -34,10 +34,6 @@ class Exchange {
     SetRequest();
     const CURLcode code = curl_easy_perform(curl_);
     response_.status = static_cast<int>(Status());
-    if (curl_header* header = nullptr;
-        curl_easy_header(curl_, "x-amz-checksum-crc32", 0, CURLH_HEADER, -1,
-                         &header) == CURLHE_OK)
-      response_.crc32 = header->value;
     curl_easy_reset(curl_);
     TK_RETURN_IF_ERROR(failure_);
     if (code == CURLE_OK) return std::move(response_);

@@ -44,7 +44,6 @@ struct HttpResponse {
   int status = 0;
   std::string body;
   uint64_t size = 0;  // Of the body, wherever it went.
-  std::string crc32;  // Its header x-amz-checksum-crc32, if it has one.
 };
 
 // Thread-safe. It keeps connections open, and follows no redirect.

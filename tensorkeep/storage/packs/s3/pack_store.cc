@@ -3,11 +3,9 @@
 
 #include "tensorkeep/storage/packs/s3/pack_store.h"
 
-#include <openssl/evp.h>
 #include <zlib.h>
 
 #include <algorithm>
-#include <array>
 #include <utility>
 
 #include "tensorkeep/base/error.h"
@@ -32,22 +30,6 @@ uint32_t ExtendCrc32(uint32_t crc, std::string_view bytes) {
                        bytes.size());
 }
 
-absl::StatusOr<Digest> DigestOfSpool(const File& spool, uint64_t size) {
-  const std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> context(
-      EVP_MD_CTX_new(), EVP_MD_CTX_free);
-  EVP_DigestInit_ex(context.get(), EVP_sha256(), nullptr);
-  TK_ASSIGN_OR_RETURN(const Buffer buffer,
-                      HostDevice().Allocate(kPageAlignedBytes));
-  for (uint64_t offset = 0; offset < size; offset += buffer.size()) {
-    TK_ASSIGN_OR_RETURN(const size_t count,
-                        spool.ReadAt(offset, buffer.span()));
-    EVP_DigestUpdate(context.get(), buffer.data(), count);
-  }
-  std::array<unsigned char, Digest::kBytes> hash{};
-  EVP_DigestFinal_ex(context.get(), hash.data(), nullptr);
-  return Digest::FromBytes(AsChars(std::span(hash))).value_or(Digest());
-}
-
 class S3PackWriter final : public PackWriter {
  public:
   S3PackWriter(S3Bucket& bucket, std::string key, File spool)
@@ -66,8 +48,7 @@ class S3PackWriter final : public PackWriter {
 
   absl::StatusOr<uint64_t> Finish() override {
     TK_RETURN_IF_ERROR(
-        bucket_.Put(key_, {.file = &spool_, .file_size = size_}, crc_,
-                    [this] { return DigestOfSpool(spool_, size_); }));
+        bucket_.Put(key_, {.file = &spool_, .file_size = size_}, crc_));
     return size_;
   }
 
@@ -234,9 +215,7 @@ class S3PackStore final : public PackStore {
 
  private:
   absl::Status Put(std::string_view key, std::string_view contents) {
-    return bucket_->Put(
-        key, {.text = contents}, ExtendCrc32(0, contents),
-        [&]() -> absl::StatusOr<Digest> { return Digest::Of(contents); });
+    return bucket_->Put(key, {.text = contents}, ExtendCrc32(0, contents));
   }
 
   absl::Status Delete(std::string_view key) {
