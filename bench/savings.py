@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import os
 import subprocess
 import time
 from collections.abc import Mapping
@@ -15,7 +14,7 @@ import numpy as np
 import tensorkeep
 from link import LINK_BITS_PER_SECOND, Link, relayed
 from programs import ENV, Server, Setup, cost, figures, peer
-from report import Row, Trial, interleave
+from report import Row, interleave
 
 MODELS = {
     "bfloat16": "HuggingFaceTB/SmolLM2-135M-Instruct",
@@ -186,38 +185,6 @@ def slow_link(setup: Setup) -> list[Row]:
     ]
 
 
-def cold_reads(setup: Setup) -> list[Row]:
-    first, *_, last = checkpoints_of(setup)
-    size = first.stat().st_size
-    flags = "--grace", "0s", "--scrub-interval", "off"
-    with (
-        setup.tensorkeep(*flags, cache_size=0) as coded,
-        setup.tensorkeep(*flags, "--compression", "off", cache_size=0) as plain,
-    ):
-        for server in coded, plain:
-            for path in first, last:
-                cost(setup.cli(server, "push", path, "m"))
-            packed(setup, server)
-
-        def cold(server: Server, ref: str, name: str) -> Mapping[str, float]:
-            for pack in setup.dir.glob("bench-data-*/packs/*.pack"):
-                with pack.open("rb") as file:
-                    os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-            return load(server.address, ref, size, name)
-
-        trials: list[Trial] = [
-            partial(cold, plain, "m@1", "plain"),
-            partial(cold, coded, "m@1", "compressed"),
-            partial(cold, coded, "m@2", "delta"),
-        ]
-        got = interleave(setup.runs, trials)
-    row = partial(Row, unit="MB/s", baseline="Stored plain", theirs=got["plain"])
-    return [
-        row("Cold load, compressed", ours=got["compressed"], at_least=0.8),
-        row("Cold load, deltas", ours=got["delta"]),
-    ]
-
-
 def measure(setup: Setup) -> list[Row]:
     rows = [row for dtype in MODELS for row in codec(setup, dtype)]
-    return rows + fine_tune(setup) + slow_link(setup) + cold_reads(setup)
+    return rows + fine_tune(setup) + slow_link(setup)

@@ -45,7 +45,8 @@ class Lru {
     while (cost_ > limit) EraseOldest();
   }
 
-  // These two require !empty().
+  // These require !empty().
+  const Key& oldest_key() const { return entries_.back().key; }
   const Value& oldest() const { return entries_.back().value; }
   void EraseOldest() { Erase(entries_.back().key); }
 

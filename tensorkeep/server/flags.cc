@@ -177,7 +177,7 @@ void AddNetworkFlags(CLI::App& app, ServerOptions& o) {
           "For metrics and probes, or 'off'", o.metrics_listen,
           ParseMetricsAddress)
       ->default_str(o.metrics_listen);
-  AddFlag(app, "attach-socket", "PATH", "For processes that attach, or 'off'",
+  AddFlag(app, "attach-socket", "PATH", "For sharing memory, or 'off'",
           o.attach_socket, ParseAttachSocket)
       ->default_str("an abstract name");
   AddCount(app, "max-connections", "Connections at once",

@@ -182,16 +182,16 @@ def test_a_pack_that_is_damaged_on_its_way_is_sent_again(
     cluster = make_cluster(postgres, each_s3)
     with S3Gateway(each_s3.port) as gateway:
         server = cluster.add(*QUIET, env=each_s3.variables(gateway.port))
-        faults = ["flip", None]  # The first only tests the store.
+        faults = ["flip"]
         gateway.fault = lambda method, path: (
             faults.pop() if faults and method == "PUT" and ".pack" in path else None
         )
         round_trip(server)
         server.cli("verify")
     puts = [h for h in gateway.requests if h.startswith("PUT") and ".pack" in h]
-    assert len({head.split()[1] for head in puts[:3]}) == 1
+    assert len({head.split()[1] for head in puts[:2]}) == 1
     # SeaweedFS echoes a checksum that it has not checked.
-    assert ("UNSIGNED-PAYLOAD" in puts[2]) == ("minio" in request.node.name)
+    assert ("UNSIGNED-PAYLOAD" in puts[1]) == ("minio" in request.node.name)
 
 
 def test_a_store_that_refuses_checksums_gets_none(cluster, gateway):

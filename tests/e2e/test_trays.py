@@ -137,6 +137,18 @@ def test_a_read_fills_the_tray_and_sends_the_rest(server, model):
     assert b"".join(piece.data for piece in read("unknown")) == data
 
 
+def test_the_pages_that_the_server_wrote_go_with_the_tray(server, model):
+    calls.upload(server.stub, model, {"f": noise(2 * MIB)})
+    offer = offer_from(server)
+    request = pb.ReadFilesRequest(ref=model, transfer=pb.Transfer(tray=offer.tray))
+    with memory_file() as file:
+        with connect(offer) as peer:
+            assert hand_over(peer, offer, file)
+            list(server.stub.ReadFiles(request))
+            assert os.fstat(file.fileno()).st_blocks > 0
+        wait_until(lambda: os.fstat(file.fileno()).st_blocks == 0, "they are freed")
+
+
 def test_a_bad_piece_is_refused(server, model):
     data = noise(MIB)
     upload = begin(server.stub, model, {"f": data})

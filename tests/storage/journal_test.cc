@@ -187,6 +187,18 @@ TEST_F(JournalTest, AReplicaThatGoesOnOpensTheJournalThatAnotherClosed) {
   EXPECT_EQ(Must(Put("m", "next")).number(), 100'002);
 }
 
+TEST_F(JournalTest, AClosingSegmentThatWasNeverAcceptedIsNotBelieved) {
+  PutAndFlush("m", "recorded");
+  PackStore& packs = store().packs();
+  Segment rival = Must(ReadSegment(packs, Must(ListSegments(packs)).back()));
+  ++rival.name.token;
+  ++rival.time;
+  rival.closes = true;
+  ASSERT_OK(packs.WriteSegment(rival.name.ToString(), EncodeSegment(rival)));
+  ASSERT_OK(Put("m", "lost"));
+  EXPECT_EQ(LoseAndRecover().skipped_numbers, 100'000);
+}
+
 TEST_F(JournalTest, CompactionWaitsForWhatItIsTold) {
   PutAndFlush("m", "a secret");
   ASSERT_OK(Purge("m@1"));

@@ -48,6 +48,7 @@ bool TrayPool::ShouldMake() const {
 void TrayPool::NoteRefusal() {
   const absl::MutexLock lock(&mutex_);
   refused_.emplace();
+  spares_.clear();
 }
 
 }  // namespace tensorkeep::client

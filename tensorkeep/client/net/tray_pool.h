@@ -34,6 +34,7 @@ class TrayPool {
   void Return(std::unique_ptr<Tray> tray);
 
   bool ShouldMake() const;
+  // No tray is given for a while.
   void NoteRefusal();
 
  private:

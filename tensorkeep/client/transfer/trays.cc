@@ -54,6 +54,14 @@ bool CanUseTray(Operation& operation) {
   return true;
 }
 
+// A stream that never got at its tray may have been led to another server, as
+// a balancer does. The retry then goes through the socket.
+TraySlots::~TraySlots() {
+  if (tray_ != nullptr && dealt_ > 0 && released_ == 0 &&
+      !AwaitRelease(absl::ZeroDuration()))
+    pool_.NoteRefusal();
+}
+
 std::optional<size_t> TraySlots::Next() {
   if (tray_ == nullptr ||
       (dealt_ - released_ == kTraySlots && !AwaitRelease(kCheckInterval)))

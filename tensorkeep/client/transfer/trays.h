@@ -24,6 +24,7 @@ class TraySlots {
 
   explicit TraySlots(Operation& operation)
       : pool_(operation.connection().trays()), tray_(TakeTray(operation)) {}
+  ~TraySlots();
 
   // Null if there is none.
   const Tray* tray() const { return tray_.get(); }

@@ -28,10 +28,12 @@ JournalKeeper::~JournalKeeper() {
   thread_.Stop();
   // Time for a small store's first rewrite. A large one's goes on at the start.
   const Stopwatch stopping;
+  bool out_of_time = false;
   absl::Status status = Advance(absl::ZeroDuration(), [&] {
-    return CheckRunning(stopping.elapsed() > absl::Seconds(1));
+    out_of_time = stopping.elapsed() > absl::Seconds(1);
+    return CheckRunning(out_of_time);
   });
-  if (ReasonOf(status) == Reason::kInterrupted) status = absl::OkStatus();
+  if (out_of_time) status = absl::OkStatus();
   if (status.ok() && !salvaged_) status = journal_.Close();
   Report(status);
 }

@@ -1,9 +1,17 @@
 #include "tensorkeep/server/memory/trays.h"
 
+#include <fcntl.h>
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/tensor/shared_buffer.h"
 
 namespace tensorkeep {
+
+// A page that the client left out is made by the server's write, and counts
+// against the server's memory for as long as it lasts.
+ClientTray::~ClientTray() {
+  fallocate(memory_.fd(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
+            kTrayBytes);
+}
 
 bool ClientTray::Lay(uint64_t offset, std::string_view bytes) const {
   return offset + bytes.size() <= kTrayBytes &&

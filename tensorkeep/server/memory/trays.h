@@ -4,6 +4,7 @@
 #ifndef TENSORKEEP_SERVER_MEMORY_TRAYS_H_
 #define TENSORKEEP_SERVER_MEMORY_TRAYS_H_
 
+#include <algorithm>
 #include <map>
 #include <memory>
 #include <optional>
@@ -25,6 +26,7 @@ class ClientTray {
  public:
   ClientTray(File memory, std::shared_ptr<const File> socket)
       : memory_(std::move(memory)), socket_(std::move(socket)) {}
+  ~ClientTray();
 
   // False if they do not fit, or cannot be written.
   bool Lay(uint64_t offset, std::string_view bytes) const;
@@ -68,7 +70,8 @@ class Trays {
 
   TicketDesk& desk_;
   const std::string boot_id_ = BootId();
-  const size_t max_trays_ = DescriptorShare() / 2;  // Each has two.
+  // Each has two descriptors.
+  const size_t max_trays_ = std::min<size_t>(DescriptorShare() / 2, 256);
   const std::shared_ptr<Table> table_ = std::make_shared<Table>();
 };
 

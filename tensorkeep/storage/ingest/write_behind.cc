@@ -11,6 +11,10 @@ namespace {
 // More than this measured no faster.
 constexpr uint64_t kMaxQueuedBytes = 64 * kMiB;
 
+// With less than this in its own queue, it is others that fill the limit, and
+// they may be idle. A stream then does better to go on in small steps.
+constexpr uint64_t kBytesWorthAwaiting = 4 * kMiB;
+
 // The total for all queues. A queue with no step may always take one, so that
 // no stream starves.
 std::atomic<uint64_t> queued_bytes = 0;
@@ -21,7 +25,8 @@ WriteBehind::~WriteBehind() { queued_bytes -= charged_; }
 
 bool WriteBehind::Charge(uint64_t bytes) {
   const absl::MutexLock lock(&mutex_);
-  while (pending_steps_ > 0 && queued_bytes + bytes > kMaxQueuedBytes) {
+  while (pending_bytes_ >= kBytesWorthAwaiting &&
+         queued_bytes + bytes > kMaxQueuedBytes) {
     step_ended_.Wait(&mutex_);
   }
   charged_ += bytes;
@@ -30,7 +35,11 @@ bool WriteBehind::Charge(uint64_t bytes) {
 
 absl::Status WriteBehind::Add(Step step) {
   const absl::MutexLock lock(&mutex_);
+  while (pending_steps_ > 0 && queued_bytes > kMaxQueuedBytes) {
+    step_ended_.Wait(&mutex_);
+  }
   ++pending_steps_;
+  pending_bytes_ += charged_;
   executor_.Run(
       [this, bytes = std::exchange(charged_, 0),
        step = std::move(step)]() mutable { Finish(bytes, std::move(step)); });
@@ -54,6 +63,7 @@ void WriteBehind::Finish(uint64_t bytes, Step step) {
   step = nullptr;  // Frees its memory before another step is let in.
   queued_bytes -= bytes;
   --pending_steps_;
+  pending_bytes_ -= bytes;
   step_ended_.SignalAll();
 }
 

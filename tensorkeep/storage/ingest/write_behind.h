@@ -21,11 +21,11 @@ class WriteBehind {
   ~WriteBehind();
 
   // Counts memory that the next step will free. All queues of the process share
-  // one limit, past which this waits for its own steps. False if that was not
-  // enough: the caller should queue the step now.
+  // one limit. False if that is passed: the caller should queue the step now.
   bool Charge(uint64_t bytes);
 
-  // Returns the first failure of a step so far; none runs after that.
+  // Past the limit, first waits for this queue's other steps. Returns the first
+  // failure of a step so far; none runs after that.
   absl::Status Add(Step step);
 
   // Waits for every step, and returns the first failure.
@@ -37,6 +37,7 @@ class WriteBehind {
   uint64_t charged_ = 0;  // For the next step.
   absl::Mutex mutex_;
   size_t pending_steps_ ABSL_GUARDED_BY(mutex_) = 0;
+  uint64_t pending_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   absl::Status failure_ ABSL_GUARDED_BY(mutex_);
   absl::CondVar step_ended_;
   Executor executor_{1};

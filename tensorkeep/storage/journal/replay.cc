@@ -19,9 +19,11 @@ absl::StatusOr<std::optional<Segment>> NewestSoundSegment(
     TK_RETURN_IF_ERROR(segment.status());
     segment->records = {};
     // Of two with one sequence, either could have been accepted.
+    const bool closes = segment->closes && (!newest || newest->closes);
     if (!newest || std::tie(segment->time, segment->last_change) >
                        std::tie(newest->time, newest->last_change))
       newest = *std::move(segment);
+    newest->closes = closes;
   }
   return newest;
 }

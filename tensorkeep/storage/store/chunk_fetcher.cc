@@ -78,7 +78,7 @@ absl::StatusOr<Bytes> ChunkFetcher::Get(std::string_view space,
   if (plain.ok()) disk_->Put(key, *plain);
   const absl::MutexLock lock(&mutex_);
   recent_.Erase(key);
-  if (plain.ok()) recent_.Put(key, {{.bytes = *plain}}, CostOf(ref));
+  if (plain.ok()) recent_.Put(key, {{.bytes = *plain}, ref}, CostOf(ref));
   recent_.Trim(limits_.landed_bytes);
   return plain;
 }
@@ -165,8 +165,12 @@ bool ChunkFetcher::MakeRoom(const ChunkRef& ref) {
   };
   if (is_remote()) return fits(0);
   while (!fits(recent_.cost()) && !recent_.empty() &&
-         recent_.oldest().age.elapsed() > kMaxUntakenAge)
-    recent_.EraseOldest();
+         recent_.oldest().age.elapsed() > kMaxUntakenAge) {
+    // Its reader is slow or gone, so it is not fetched ahead again.
+    const ChunkKey key = recent_.oldest_key();
+    const ChunkRef untaken = recent_.oldest().ref;
+    NoteTaken(key, untaken);
+  }
   return fits(recent_.cost());
 }
 
@@ -266,7 +270,8 @@ void ChunkFetcher::Land(Flight& flight, absl::StatusOr<Bytes> bytes) {
   const absl::StatusOr<StoredChunk>& result = flight.result = check();
   {
     const absl::MutexLock lock(&mutex_);
-    if (result.ok()) recent_.Put(flight.key, {*result}, CostOf(flight.ref));
+    if (result.ok())
+      recent_.Put(flight.key, {*result, flight.ref}, CostOf(flight.ref));
     recent_.Trim(limits_.landed_bytes);
     flying_cost_ -= CostOf(flight.ref);
     flights_.erase(flight.key);

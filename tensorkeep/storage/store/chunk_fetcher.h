@@ -63,6 +63,7 @@ class ChunkFetcher {
 
   struct Landed {
     StoredChunk chunk;
+    ChunkRef ref;
     Stopwatch age;
   };
 

@@ -171,7 +171,7 @@ absl::Status S3Bucket::Put(std::string_view key, HttpRequest request,
   const bool with_checksum = sends_checksums_;
   if (with_checksum && request.file != nullptr &&
       checks_checksums_ == Checking::kUnknown)
-    TestChecking(request.url);
+    TestChecking();
   const auto put = [&](bool with) {
     return PutOnce(request, with ? std::optional(crc32) : std::nullopt);
   };
@@ -200,9 +200,10 @@ absl::Status S3Bucket::PutOnce(HttpRequest request,
   return Retry(request, ToHex(hash)).status();
 }
 
-// Some stores echo a checksum that they have not checked, so the first pack is
-// tried with a wrong one.
-void S3Bucket::TestChecking(const std::string& url) {
+// Some stores echo a checksum that they have not checked, so a wrong one is
+// tried. It has a key of its own, since a request may land late.
+void S3Bucket::TestChecking() {
+  const std::string url = fmt::format("{}/{}checksum-test", base_url_, prefix_);
   const absl::StatusOr<AwsKeys> keys = credentials_.Get();
   if (!keys.ok()) return;
   const absl::StatusOr<HttpResponse> answer =
@@ -217,6 +218,10 @@ void S3Bucket::TestChecking(const std::string& url) {
   ++counters_->s3_puts;
   if (!settled) ++counters_->s3_failures;
   if (settled) checks_checksums_ = refused ? Checking::kYes : Checking::kNo;
+  if (settled && !refused) {
+    Attempt({.method = HttpRequest::Method::kDelete, .url = url}, NoPayload())
+        .IgnoreError();
+  }
 }
 
 // It pages by key, not by continuation token. A token may hold a '+', which

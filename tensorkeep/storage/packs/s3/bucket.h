@@ -32,8 +32,6 @@ class S3Bucket {
   absl::StatusOr<HttpResponse> Send(std::string_view key, HttpRequest request);
 
   // Stores the body of `request`, and has S3 check that it came whole.
-  //  If the
-  // body is a file, nothing may rely on the object until this has succeeded.
   absl::Status Put(std::string_view key, HttpRequest request, uint32_t crc32);
 
   // The size of each object directly in `folder`, by its name there. `folder`
@@ -50,7 +48,7 @@ class S3Bucket {
         credentials_(http_, options.use_instance_metadata) {}
 
   absl::Status PutOnce(HttpRequest request, std::optional<uint32_t> crc32);
-  void TestChecking(const std::string& url);
+  void TestChecking();
   // `payload` is what the signature says of the body.
   absl::StatusOr<HttpResponse> Retry(const HttpRequest& request,
                                      const std::string& payload);
