@@ -41,23 +41,10 @@ bool IsTrainingState(const InputFile& file) {
 // Whether a loader would take a safetensors file among `paths` instead of
 // `file`. If so, damage to `file` does not spoil the model.
 bool IsPassedOver(const InputFile& file, std::span<const std::string> paths) {
-  const std::optional<WeightsName> name = WeightsName::Parse(file.path);
-  if (!name || !file.format.empty()) return false;
-  const auto is_preferred = [&](const std::string& path) {
-    const std::optional<WeightsName> other = WeightsName::Parse(path);
-    return other && name->YieldsTo(*other) &&
-           std::ranges::binary_search(paths, path);
-  };
-  return is_preferred(name->ModelKey() + ".safetensors") ||
-         is_preferred(name->ModelKey() + ".safetensors.index.json");
-}
-
-// Whether IsPassedOver could be true of `file`. Plan cannot see the other files
-// of a push, so it leaves the decision to Decode.
-bool MayBePassedOver(const InputFile& file) {
-  const std::optional<WeightsName> name = WeightsName::Parse(file.path);
-  return name && !name->ModelKey().empty() &&
-         (name->extension != ".safetensors" || !name->variant.empty());
+  return std::ranges::any_of(Registry::PreferredTo(file),
+                             [&](const std::string& path) {
+                               return std::ranges::binary_search(paths, path);
+                             });
 }
 
 DecodedFile KeptBeside(const InputFile& file, std::string_view cause) {
@@ -257,6 +244,18 @@ absl::StatusOr<Registry::Claim> Registry::Identify(
   return claim;
 }
 
+std::vector<std::string> Registry::PreferredTo(const InputFile& file) {
+  const std::optional<WeightsName> name = WeightsName::Parse(file.path);
+  std::vector<std::string> paths;
+  if (!name || !file.format.empty()) return paths;
+  for (const char* ending : {".safetensors", ".safetensors.index.json"}) {
+    std::string path = name->ModelKey() + ending;
+    const std::optional<WeightsName> other = WeightsName::Parse(path);
+    if (other && name->YieldsTo(*other)) paths.push_back(std::move(path));
+  }
+  return paths;
+}
+
 absl::StatusOr<FilePlan> Registry::Plan(const InputFile& file,
                                         std::string_view head,
                                         DecodeSink& sink) const {
@@ -267,7 +266,8 @@ absl::StatusOr<FilePlan> Registry::Plan(const InputFile& file,
   if (head.size() < probe_bytes) {
     return FilePlan{.head_bytes_needed = probe_bytes};
   }
-  if (IsLfsPointer(head, file.size) && MayBePassedOver(file)) return plain;
+  if (IsLfsPointer(head, file.size) && IsPassedOver(file, sink.Paths()))
+    return plain;
   TK_ASSIGN_OR_RETURN(const Claim claim,
                       Identify(file, head.substr(0, probe_bytes)));
   if (claim.formats.size() != 1) return plain;
@@ -275,7 +275,9 @@ absl::StatusOr<FilePlan> Registry::Plan(const InputFile& file,
   absl::StatusOr<FilePlan> plan =
       claim.formats.front()->serializer->Plan(file, head, sink);
   if (plan.ok()) return plan;
-  if (claim.Forgives(plan.status())) return plain;
+  if (claim.Forgives(plan.status()) ||
+      (BlamesFile(plan.status()) && IsPassedOver(file, sink.Paths())))
+    return plain;
   return Refusal(file, plan.status());
 }
 

@@ -63,8 +63,13 @@ class Registry {
   // and that a file of weights is not empty.
   absl::Status CheckDeclaration(const InputFile& file) const;
 
+  // The paths that a loader would take instead of `file`, in order. Damage to
+  // it is forgiven if one of them is pushed too.
+  static std::vector<std::string> PreferredTo(const InputFile& file);
+
   // Where the file's chunks will be cut, judging by its first bytes. Fails as
-  // Decode would, where the head already shows it. `sink` only reserves memory.
+  // Decode would, where the head already shows it. `sink` only reserves memory,
+  // and need list no paths but those of PreferredTo.
   absl::StatusOr<FilePlan> Plan(const InputFile& file, std::string_view head,
                                 DecodeSink& sink) const;
 

@@ -75,7 +75,7 @@ class DecodeSink {
   virtual void Notify(std::string notice) = 0;
 
   // The paths of all the files that were pushed with this one, and its own, in
-  // order. There are none during Plan.
+  // order. During Plan, some may be left out.
   virtual std::span<const std::string> Paths() const = 0;
 
   // One of Paths(); null for any other path. It must not outlive the sink.

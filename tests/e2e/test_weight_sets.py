@@ -89,6 +89,19 @@ def test_a_shard_that_the_index_does_not_name_is_not_merged(push):
     assert f"'{stray}': no index names it" in notices
 
 
+@pytest.mark.parametrize(
+    "copy", ["model-00001-of-00002.safetensors", "model.fp16.safetensors"]
+)
+@pytest.mark.parametrize("count", [9, 2**20])
+def test_a_truncated_copy_that_no_loader_takes_is_kept(push, copy, count):
+    cut = safetensors_file({"old": floats(count)})[:-4]
+    notices, tensors = push(
+        {"model.safetensors": safetensors_file(weights()), copy: cut}
+    )
+    assert_same(tensors, weights())
+    assert f"'{copy}' is kept, but not decoded" in notices
+
+
 def test_of_a_name_in_two_shards_the_later_counts(push, server, model, tmp_path):
     first, second = floats(2, seed=1), floats(2, seed=2)
     shard_of = {"t": "1.safetensors", "u": "2.safetensors"}

@@ -38,10 +38,11 @@ inline absl::Status CheckedError(const absl::Status& status) {
 // Sends no more of the head than the registry asks for.
 inline absl::StatusOr<CutPlan> PlanOf(const InputFile& file,
                                       std::string_view bytes,
-                                      uint64_t budget = UINT64_MAX) {
+                                      const Collected& like) {
   for (size_t sent = 0;;) {
     Collected sink;
-    sink.budget = budget;
+    sink.budget = like.budget;
+    sink.paths = like.paths;
     TK_ASSIGN_OR_RETURN(
         const FilePlan plan,
         Registry::Default().Plan(file, bytes.substr(0, sent), sink));
@@ -126,11 +127,12 @@ inline absl::Status DecodeChecked(InputFile file, const Folder& folder,
                                   Collected& sink) {
   const std::string& bytes = folder.at(file.path);
   file.size = bytes.size();
-  const absl::StatusOr<CutPlan> plan = PlanOf(file, bytes, sink.budget);
+  for (const auto& [path, content] : folder) sink.paths.push_back(path);
+  const absl::StatusOr<CutPlan> plan = PlanOf(file, bytes, sink);
   TK_RETURN_IF_ERROR(CheckSurvey(file, bytes, sink.budget));
   sink.file = bytes;
   sink.folder = &folder;
-  for (const auto& [path, content] : folder) sink.paths.push_back(path);
+
   PiecewiseSource source(bytes);
   const absl::StatusOr<DecodedFile> result =
       Registry::Default().Decode(file, source, sink);

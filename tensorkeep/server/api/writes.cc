@@ -46,8 +46,11 @@ absl::StatusOr<std::unique_ptr<UploadWriter>> OpenWriter(
     const std::string& upload_id) {
   return UploadWriter::Open(
       store, upload_id,
-      [&decoder](const v1::FileSpec& file, std::string_view head) {
-        return decoder.Plan(file, head);
+      [&store, &decoder, upload_id](const v1::FileSpec& file,
+                                    std::string_view head) {
+        return decoder.Plan(file, head, [&](const std::string& path) {
+          return DeclaresFile(store, upload_id, path);
+        });
       },
       [&memory](uint64_t bytes) {
         auto reservation = std::make_shared<DecodeMemory::Reservation>(memory);

@@ -26,7 +26,9 @@ InputFile InputOf(const v1::FileSpec& file) {
 // Receives the blobs of one file. Without a builder, it only reserves memory.
 class FileSink final : public DecodeSink {
  public:
-  explicit FileSink(DecodeMemory& memory) : scratch_(memory) {}
+  explicit FileSink(DecodeMemory& memory,
+                    std::span<const std::string> paths = {})
+      : scratch_(memory), paths_(paths) {}
 
   // `kept` grows by the memory that the blobs take until the commit.
   FileSink(DecodeMemory& memory, VersionBuilder& builder,
@@ -72,7 +74,7 @@ class FileSink final : public DecodeSink {
 
   std::unique_ptr<Source> OpenOther(std::string_view path) override {
     const std::optional<size_t> file = Find(path);
-    return file ? builder_->OpenFile(*file) : nullptr;
+    return file && builder_ != nullptr ? builder_->OpenFile(*file) : nullptr;
   }
 
   absl::Status Reserve(uint64_t bytes) override { return scratch_.Grow(bytes); }
@@ -124,10 +126,17 @@ uint64_t Decoder::GuessPrimaryBytes(
   return registry_.GuessPrimaryBytes(inputs);
 }
 
-absl::StatusOr<HeadPlan> Decoder::Plan(const v1::FileSpec& file,
-                                       std::string_view head) {
-  FileSink sink(memory_);
-  TK_ASSIGN_OR_RETURN(FilePlan plan, registry_.Plan(InputOf(file), head, sink));
+absl::StatusOr<HeadPlan> Decoder::Plan(
+    const v1::FileSpec& file, std::string_view head,
+    absl::FunctionRef<absl::StatusOr<bool>(const std::string&)> is_declared) {
+  const InputFile input = InputOf(file);
+  std::vector<std::string> preferred;
+  for (const std::string& path : Registry::PreferredTo(input)) {
+    TK_ASSIGN_OR_RETURN(const bool declared, is_declared(path));
+    if (declared) preferred.push_back(path);
+  }
+  FileSink sink(memory_, preferred);
+  TK_ASSIGN_OR_RETURN(FilePlan plan, registry_.Plan(input, head, sink));
   return HeadPlan{plan.head_bytes_needed, std::move(plan.cuts)};
 }
 

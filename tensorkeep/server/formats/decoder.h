@@ -9,6 +9,7 @@
 #include <vector>
 
 #include <optional>
+#include "absl/functional/function_ref.h"
 #include "tensorkeep/serializers/registry.h"
 #include "tensorkeep/server/core/metrics.h"
 #include "tensorkeep/server/formats/decode_memory.h"
@@ -30,8 +31,9 @@ class Decoder {
       const google::protobuf::RepeatedPtrField<v1::FileSpec>& files) const;
 
   // Finds from a file's first bytes where to cut it into chunks.
-  absl::StatusOr<HeadPlan> Plan(const v1::FileSpec& file,
-                                std::string_view head);
+  absl::StatusOr<HeadPlan> Plan(
+      const v1::FileSpec& file, std::string_view head,
+      absl::FunctionRef<absl::StatusOr<bool>(const std::string&)> is_declared);
 
   // Takes one round of the survey in `head`. Nullopt if the file needs none.
   std::optional<Survey> Advance(const v1::FileSpec& file,

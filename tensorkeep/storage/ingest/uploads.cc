@@ -52,16 +52,14 @@ uint64_t DurableSize(Transaction& txn, const UploadRow& upload) {
   return upload.result ? upload.size : CoveredSize(txn, upload.id);
 }
 
-v1::Upload ToProto(const UploadRow& upload, uint64_t durable_size) {
+v1::Upload ProtoOfUpload(const UploadRow& upload, uint64_t durable_size) {
   v1::Upload out;
   out.set_id(upload.token);
   out.set_ref(upload.ref);
   out.set_state(upload.result ? v1::UPLOAD_STATE_COMMITTED
                               : v1::UPLOAD_STATE_OPEN);
-  tensorkeep::ToProto(absl::FromUnixMicros(upload.created),
-                      out.mutable_create_time());
-  tensorkeep::ToProto(absl::FromUnixMicros(upload.expires),
-                      out.mutable_expire_time());
+  ToProto(absl::FromUnixMicros(upload.created), out.mutable_create_time());
+  ToProto(absl::FromUnixMicros(upload.expires), out.mutable_expire_time());
   out.set_size(upload.size);
   out.set_durable_size(durable_size);
   return out;
@@ -206,6 +204,20 @@ absl::StatusOr<FoundChunks> HoldForUpload(Store& store, const UploadRow& upload,
   return store.catalog().Update(Lock::Of(upload.space()), hold, sync);
 }
 
+absl::StatusOr<bool> DeclaresFile(Store& store, const std::string& upload_id,
+                                  std::string_view path) {
+  const std::string key = FileKey(path);
+  bool declared = false;
+  TK_RETURN_IF_ERROR(
+      store.catalog().Read([&](Transaction& txn) -> absl::Status {
+        TK_ASSIGN_OR_RETURN(const UploadRow upload, FindUpload(txn, upload_id));
+        return ForEachPartFrom(
+            txn, upload.id, key, /*more=*/0,
+            [&](const Part& part) { declared = part.Key() == key; });
+      }));
+  return declared;
+}
+
 absl::StatusOr<v1::GetUploadResponse> GetUpload(
     Store& store, const v1::GetUploadRequest& request) {
   v1::GetUploadResponse out;
@@ -217,7 +229,7 @@ absl::StatusOr<v1::GetUploadResponse> GetUpload(
                         request.page_token().empty()
                             ? Cursor{.durable_size = DurableSize(txn, upload)}
                             : Cursor::Parse(request.page_token()));
-    *out.mutable_upload() = ToProto(upload, cursor.durable_size);
+    *out.mutable_upload() = ProtoOfUpload(upload, cursor.durable_size);
     return upload.result ? absl::OkStatus()
                          : ListMissing(txn, upload, cursor, out);
   }));
@@ -242,7 +254,7 @@ absl::StatusOr<v1::ListUploadsResponse> ListUploads(
     }
     v1::ListUploadsResponse out;
     for (const UploadRow& upload : uploads) {
-      *out.add_uploads() = ToProto(upload, DurableSize(txn, upload));
+      *out.add_uploads() = ProtoOfUpload(upload, DurableSize(txn, upload));
     }
     out.set_next_page_token(
         EndPage(*out.mutable_uploads(), limit,

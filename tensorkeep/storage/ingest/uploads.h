@@ -27,6 +27,9 @@ absl::Status ExtendUpload(Store& store, const v1::ExtendUploadRequest& request);
 absl::StatusOr<UploadRow> LookUpUpload(Store& store,
                                        const std::string& upload_id);
 
+absl::StatusOr<bool> DeclaresFile(Store& store, const std::string& upload_id,
+                                  std::string_view path);
+
 // As LookUpUpload, for one that is about to be used: it renews a lease that has
 // run down. kUploadClosed if it is committed.
 absl::StatusOr<UploadRow> UseUpload(Store& store, const std::string& upload_id);
