@@ -162,6 +162,7 @@ class ScatteredRead {
                                         : ranges.back().end()));
 
     std::vector<iovec> vectors;
+    vectors.reserve(buffers_.size());
     for (const auto& [offset, buffer] : buffers_)
       vectors.push_back({buffer.data(), buffer.size()});
     SetDirect(file, direct_);
