@@ -42,6 +42,7 @@ void RunLanes(const Sha256Kernel& kernel,
 
   std::array<Sha256Lane, kMaxSha256Lanes> lanes;
   for (size_t lane = 0; lane < runs.size(); ++lane)
+    // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): read by count.
     lanes[lane] = {results[order[lane]].state, runs[order[lane]].data()};
   size_t done = 0;
   for (size_t busy = runs.size(); busy > 0; --busy) {

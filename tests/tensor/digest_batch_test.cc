@@ -18,7 +18,7 @@ class DigestBatchTest : public testing::TestWithParam<std::string_view> {
     if (found == all.end()) GTEST_SKIP() << "this CPU lacks " << GetParam();
     kernel_ = *found;
     kernel_.lanes_to_pay = 0;
-    for (char& byte : noise_) byte = static_cast<char>(random());
+    for (char& byte : noise_) byte = static_cast<char>(random_());
   }
 
   // Each message begins at a random place, so at any alignment.
@@ -26,7 +26,7 @@ class DigestBatchTest : public testing::TestWithParam<std::string_view> {
     std::vector<std::string_view> messages;
     std::vector<Digest> expected;
     for (const size_t size : sizes) {
-      messages.emplace_back(&noise_[random() % kKiB], size);
+      messages.emplace_back(&noise_[random_() % kKiB], size);
       expected.push_back(Digest::Of(messages.back()));
     }
     EXPECT_EQ(DigestsOf(messages, {&kernel_, 1}), expected)
@@ -34,7 +34,7 @@ class DigestBatchTest : public testing::TestWithParam<std::string_view> {
     EXPECT_EQ(DigestsOf(messages), expected) << testing::PrintToString(sizes);
   }
 
-  std::mt19937 random{1};
+  std::mt19937 random_{1};
 
  private:
   Sha256Kernel kernel_;
@@ -58,7 +58,7 @@ TEST_P(DigestBatchTest, EveryLengthAroundAChunk) {
 TEST_P(DigestBatchTest, AnyNumberOfUnequalMessages) {
   for (size_t count = 0; count <= 3 * kMaxSha256Lanes; ++count) {
     std::vector<size_t> sizes(count);
-    for (size_t& size : sizes) size = random() % (size_t{1} << random() % 14);
+    for (size_t& size : sizes) size = random_() % (size_t{1} << random_() % 14);
     ExpectRight(sizes);
   }
 }
