@@ -123,7 +123,6 @@ def test_kills(make_server, full, seed, report):
     report("calls cut off", dict(traffic.cut))
     report("kills that left", dict(left))
     report("changes in doubt", dict(doubts))
-    report("versions made", sum(writer.state.last for writer in traffic.writers))
     report("calls answered", dict(traffic.counts))
     assert traffic.cut
     if full:
