@@ -266,8 +266,8 @@ absl::StatusOr<FilePlan> Registry::Plan(const InputFile& file,
   if (head.size() < probe_bytes) {
     return FilePlan{.head_bytes_needed = probe_bytes};
   }
-  if (IsLfsPointer(head, file.size) && IsPassedOver(file, sink.Paths()))
-    return plain;
+  // What a loader prefers may be declared later, so that is left to Decode.
+  if (IsLfsPointer(head, file.size) && !PreferredTo(file).empty()) return plain;
   TK_ASSIGN_OR_RETURN(const Claim claim,
                       Identify(file, head.substr(0, probe_bytes)));
   if (claim.formats.size() != 1) return plain;
