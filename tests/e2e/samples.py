@@ -76,11 +76,12 @@ def sharded_files(arrays):
     return files | {"model.safetensors.index.json": index.encode()}
 
 
-def torch_file(arrays):
+def torch_file(arrays, *, zipped=True):
     import torch
 
     out = io.BytesIO()
-    torch.save({name: torch.from_numpy(array) for name, array in arrays.items()}, out)
+    state = {name: torch.from_numpy(array) for name, array in arrays.items()}
+    torch.save(state, out, _use_new_zipfile_serialization=zipped)
     return out.getvalue()
 
 

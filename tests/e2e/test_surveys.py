@@ -30,7 +30,8 @@ def tensors(server, ref):
 
 
 @pytest.mark.parametrize(
-    "kind", ["pytorch", "npz", "onnx", "caffe2.minidb", "caffe2.tensors"]
+    "kind",
+    ["pytorch", "older pytorch", "npz", "onnx", "caffe2.minidb", "caffe2.tensors"],
 )
 def test_a_file_is_written_once_and_known_chunks_are_not_sent(
     start_server, tmp_path, kind
@@ -38,9 +39,9 @@ def test_a_file_is_written_once_and_known_chunks_are_not_sent(
     server = start_server()
     calls.upload(server.stub, "a/m", {"model.safetensors": safetensors_file(ARRAYS)})
     folder = tmp_path / "files"
-    if kind == "pytorch":
+    if kind.endswith("pytorch"):
         folder.mkdir()
-        (folder / "model.pt").write_bytes(torch_file(ARRAYS))
+        (folder / "model.pt").write_bytes(torch_file(ARRAYS, zipped=kind == "pytorch"))
     else:
         server.cli("pull", "a/m", folder, "--format", kind)
     slack = SPLIT.get(kind, 0) + MIB // 4

@@ -143,6 +143,21 @@ TEST(RegistryTest, RefusesLfsPointersWhateverTheirName) {
             "");
 }
 
+TEST(RegistryTest, AnLfsPointerIsKeptOnlyBesideWhatLoadersPrefer) {
+  const std::string pointer =
+      "version https://git-lfs.github.com/spec/v1\noid sha256:" +
+      std::string(64, 'a') + "\nsize 12345\n";
+  const InputFile file{"pytorch_model.bin", pointer.size()};
+  // The safetensors file may yet be declared.
+  Collected nothing_else;
+  EXPECT_THAT(Registry::Default().Plan(file, pointer, nothing_else), IsOk());
+  EXPECT_THAT(DecodeFile(file, pointer),
+              Fails(Reason::kLfsPointer, "git lfs pull"));
+  EXPECT_THAT(
+      DecodeFile(file, pointer, {{"model.safetensors", SafetensorsFile("{}")}}),
+      IsOk());
+}
+
 TEST(RegistryTest, ChecksDeclarations) {
   const auto check = [](const char* format, Metadata options) {
     return Registry::Default().CheckDeclaration(

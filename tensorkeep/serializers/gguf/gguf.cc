@@ -21,26 +21,6 @@ namespace {
 // the minimum that this implies.
 constexpr uint64_t kHeadGrowth = 4;
 
-// A file of which only the head has arrived.
-class HeadSource final : public Source {
- public:
-  HeadSource(std::string_view head, uint64_t size) : head_(head), size_(size) {}
-
-  uint64_t size() const override { return size_; }
-  absl::StatusOr<Bytes> ReadAt(uint64_t offset) override {
-    if (offset < head_.size()) return Bytes(nullptr, head_.substr(offset));
-    ran_out_ = true;
-    return absl::OutOfRangeError("the head is too short");
-  }
-
-  bool ran_out() const { return ran_out_; }
-
- private:
-  std::string_view head_;
-  uint64_t size_;
-  bool ran_out_ = false;
-};
-
 class GgufSerializer final : public Serializer {
  public:
   FormatInfo Info() const override {
@@ -64,10 +44,11 @@ class GgufSerializer final : public Serializer {
 
   absl::StatusOr<FilePlan> Plan(const InputFile& file, std::string_view head,
                                 DecodeSink& sink) const override {
-    HeadSource source(head, file.size);
+    Excerpts source(file.size);
+    source.Add(0, {nullptr, head});
     Reader in(source);
     const absl::StatusOr<Header> header = ReadHeader(in, sink);
-    if (source.ran_out()) {
+    if (source.TakeMiss()) {
       return FilePlan{.head_bytes_needed =
                           std::min(file.size, kHeadGrowth * in.horizon())};
     }

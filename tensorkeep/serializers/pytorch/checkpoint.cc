@@ -3,6 +3,7 @@
 #include <utility>
 #include <vector>
 
+#include <algorithm>
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/serializers/cursor.h"
 #include "tensorkeep/serializers/file_names.h"
@@ -101,17 +102,23 @@ absl::Status ReadZipForm(Source& file, Heap& heap, DecodeSink& sink,
   return CheckGlobals(checkpoint.pickle);
 }
 
+struct OlderStorage {
+  StorageRef ref;
+  FileRange data;
+};
+
 // Each storage is a count and then that many elements, little-endian on any
-// machine. Only the pickle tells how wide the elements are.
-absl::Status ReadOlderStorages(Cursor& in, const Value& keys, Heap& heap,
-                               Checkpoint& checkpoint) {
+// machine. Only the pickle tells how wide the elements are. This reads nothing.
+absl::StatusOr<std::vector<OlderStorage>> SkipOlderStorages(
+    Cursor& in, const Pickle& pickle, const Value& keys, Heap& heap) {
   std::map<std::string_view, StorageRef> refs;
-  for (const Value& value : checkpoint.pickle.values) {
+  for (const Value& value : pickle.values) {
     if (value.kind != Value::Kind::kPersistent) continue;
     TK_RETURN_IF_ERROR(heap.Take(kMemoryPerStorage));
     TK_ASSIGN_OR_RETURN(const StorageRef ref, ReadStorageRef(value));
     refs.emplace(ref.key, ref);
   }
+  std::vector<OlderStorage> storages;
   for (const Value* key : keys.items) {
     const auto found = refs.find(key->text);
     if (found == refs.end()) {
@@ -119,24 +126,20 @@ absl::Status ReadOlderStorages(Cursor& in, const Value& keys, Heap& heap,
                    Quote(key->text));
     }
     const StorageRef& ref = found->second;
-    if (const auto count = in.Fixed<uint64_t>(); count != ref.count) {
-      in.Fail(Error(Reason::kDamagedFile,
-                    "it has {} elements, but should have {}", count,
-                    ref.count));
-    }
+    TK_RETURN_IF_ERROR(heap.Take(2 * sizeof(OlderStorage)));
+    in.Skip(sizeof(uint64_t));
     in.Need(ref.count);  // So that the product cannot overflow.
-    const FileRange data = in.Skip(ref.count * InfoOf(ref.dtype).block_bytes);
+    storages.push_back(
+        {ref, in.Skip(ref.count * InfoOf(ref.dtype).block_bytes)});
     TK_RETURN_IF_ERROR(About("storage", ref.key, in.status()));
-    TK_RETURN_IF_ERROR(
-        AddStorage(ref.key, {key->text, data, data.size}, heap, checkpoint));
   }
-  return absl::OkStatus();
+  return storages;
 }
 
-// Five pickles in a row, and then the storages.
-absl::Status ReadOlderForm(Source& file, Heap& heap, DecodeSink& sink,
-                           Checkpoint& checkpoint) {
-  Cursor in(file);
+// Five pickles in a row, of which the fourth is the saved value.
+absl::StatusOr<std::vector<OlderStorage>> ReadOlderPickles(Cursor& in,
+                                                           Heap& heap,
+                                                           Pickle& saved) {
   Pickle magic;
   Pickle version;
   Pickle machine;
@@ -148,10 +151,33 @@ absl::Status ReadOlderForm(Source& file, Heap& heap, DecodeSink& sink,
                  kOlderVersion);
   }
   TK_RETURN_IF_ERROR(ReadPickle(in, heap, machine));
-  TK_RETURN_IF_ERROR(ReadPickle(in, heap, checkpoint.pickle));
-  TK_RETURN_IF_ERROR(CheckGlobals(checkpoint.pickle));
+  TK_RETURN_IF_ERROR(ReadPickle(in, heap, saved));
+  TK_RETURN_IF_ERROR(CheckGlobals(saved));
   TK_RETURN_IF_ERROR(ReadPickle(in, heap, keys));
-  TK_RETURN_IF_ERROR(ReadOlderStorages(in, *keys.root, heap, checkpoint));
+  return SkipOlderStorages(in, saved, *keys.root, heap);
+}
+
+absl::Status CheckOlderCount(Source& file, const OlderStorage& storage) {
+  Cursor in(file, {storage.data.offset - sizeof(uint64_t), sizeof(uint64_t)});
+  if (const auto count = in.Fixed<uint64_t>(); count != storage.ref.count) {
+    in.Fail(Error(Reason::kDamagedFile,
+                  "it has {} elements, but should have {}", count,
+                  storage.ref.count));
+  }
+  return About("storage", storage.ref.key, in.status());
+}
+
+absl::Status ReadOlderForm(Source& file, Heap& heap, DecodeSink& sink,
+                           Checkpoint& checkpoint) {
+  Cursor in(file);
+  TK_ASSIGN_OR_RETURN(const std::vector<OlderStorage> storages,
+                      ReadOlderPickles(in, heap, checkpoint.pickle));
+  for (const OlderStorage& storage : storages) {
+    TK_RETURN_IF_ERROR(CheckOlderCount(file, storage));
+    const auto& [ref, data] = storage;
+    TK_RETURN_IF_ERROR(AddStorage(
+        ref.key, {std::string(ref.key), data, data.size}, heap, checkpoint));
+  }
   if (in.left() > 0) {
     sink.Notify(fmt::format("the {} bytes after the checkpoint are not decoded",
                             in.left()));
@@ -196,6 +222,32 @@ Match RecognizeCheckpoint(std::string_view path, std::string_view probe) {
                                                        : Match::kNo;
   }
   return named && IsTar(probe) ? Match::kLikely : Match::kNo;
+}
+
+absl::StatusOr<FilePlan> PlanCheckpoint(uint64_t size, std::string_view head,
+                                        DecodeSink& sink) {
+  constexpr uint64_t kHeadGrowth = 8;
+  if (!IsOlderForm(head.substr(0, kProbeBytes)))
+    return FilePlan{.cuts = CutPlan(size)};
+  Excerpts file(size);
+  file.Add(0, {nullptr, head});
+  Cursor in(file);
+  Heap heap(sink);
+  Pickle saved;
+  const auto storages = ReadOlderPickles(in, heap, saved);
+  if (file.TakeMiss()) {
+    return FilePlan{.head_bytes_needed =
+                        std::min(size, kHeadGrowth * head.size())};
+  }
+  if (BlamesFile(storages.status())) return FilePlan{.cuts = CutPlan(size)};
+  TK_RETURN_IF_ERROR(storages.status());
+  FilePlan plan;
+  for (const OlderStorage& storage : *storages) {
+    plan.cuts.ExtendTo(storage.data.offset);
+    plan.cuts.ExtendTo(storage.data.end());
+  }
+  plan.cuts.ExtendTo(size);
+  return plan;
 }
 
 absl::Status ReadCheckpoint(Source& file, Heap& heap, DecodeSink& sink,

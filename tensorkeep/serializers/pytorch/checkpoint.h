@@ -40,6 +40,11 @@ absl::StatusOr<StorageRef> ReadStorageRef(const Value& value);
 // Judges the first bytes of a file, and its name.
 Match RecognizeCheckpoint(std::string_view path, std::string_view probe);
 
+// Implements Serializer::Plan. Only the older form tells at its start where its
+// storages lie. What is wrong with a file is left for ReadCheckpoint to find.
+absl::StatusOr<FilePlan> PlanCheckpoint(uint64_t size, std::string_view head,
+                                        DecodeSink& sink);
+
 // Fills an empty `checkpoint`. Fails as Serializer::Decode does.
 absl::Status ReadCheckpoint(Source& file, Heap& heap, DecodeSink& sink,
                             Checkpoint& checkpoint);

@@ -51,6 +51,11 @@ class PytorchSerializer final : public Serializer {
     return RecognizeCheckpoint(file.path, probe);
   }
 
+  absl::StatusOr<FilePlan> Plan(const InputFile& file, std::string_view head,
+                                DecodeSink& sink) const override {
+    return PlanCheckpoint(file.size, head, sink);
+  }
+
   // Most tensors are the whole of their storage.
   bool Advance(Survey& survey, Excerpts& file,
                DecodeSink& sink) const override {

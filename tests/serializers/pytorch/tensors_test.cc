@@ -213,7 +213,7 @@ TEST(PytorchTest, TheOlderForm) {
 
   EXPECT_THAT(Must(DecodeFile({.path = "any"}, file + "xy")).result.notice,
               HasSubstr("the 2 bytes after"));
-  EXPECT_THAT(DecodeFile({.path = "any"}, OlderCheckpoint(state, 2, "abcd")),
+  EXPECT_THAT(DecodeFile({.path = "any"}, OlderCheckpoint(state, 2, "abcdef")),
               Fails(Reason::kDamagedFile,
                     "storage '0': it has 2 elements, but should have 3"));
   for (size_t size = 15; size < file.size(); ++size) {
