@@ -14,6 +14,7 @@ import tensorkeep
 from programs import GIB, MIB, OVER_TCP, Server, Setup, cost, figures
 from report import Row, Trial, interleave, number
 
+WARM_UP_BYTES = 64 * MIB
 SIZES = 10 * MIB, 128 * MIB, 8 * GIB
 FILE_LOADERS = {"mapped": states.load_by_mapping, "read": states.load_by_reading}
 
@@ -27,6 +28,10 @@ class Way:
     name: str = "shared"
     flags: tuple[str, ...] = ()
     ca_file: Path | None = None
+
+    @property
+    def cli_flags(self) -> tuple[str | Path, ...]:
+        return ("--ca-file", self.ca_file) if self.ca_file else ()
 
 
 @dataclass
@@ -80,8 +85,7 @@ class Contest:
             yield server, client
 
     def cli(self, server: Server, way: Way, *args: str) -> None:
-        trust = ("--ca-file", way.ca_file) if way.ca_file else ()
-        cost(self.setup.cli(server, *trust, *args))
+        cost(self.setup.cli(server, *way.cli_flags, *args))
 
     def ours(self, way: Way, later: states.State | None = None) -> dict[str, float]:
         """`later` is saved too, and ends up as deltas."""
@@ -104,6 +108,15 @@ class Contest:
                     load = partial(client.load_into, "m@2")
                     got |= self.timed_load(f"{way.name} deltas", load, server, later)
         return got
+
+    def later_save(self) -> dict[str, float]:
+        """Of new data, once the client and the server have touched their memory."""
+        with self.setup.scratch() as folder, self.connected(folder, Way()) as both:
+            server, client = both
+            for space in range(WARM_UP_BYTES // self.size + 1):
+                client.save(f"earlier{space}/m", self.saved)
+            save = partial(client.save, "m", self.saved)
+            return self.timed("later save", save, server)
 
     def file(self) -> dict[str, float]:
         with self.setup.scratch() as folder:
@@ -145,7 +158,9 @@ def row(
 
 def rows_beside_file(setup: Setup, size: int) -> list[Row]:
     contest = Contest(setup, size)
-    got = interleave(setup.runs, [partial(contest.ours, Way()), contest.file])
+    trials: list[Trial] = [partial(contest.ours, Way()), contest.file]
+    small = size < GIB
+    got = interleave(setup.runs, trials + [contest.later_save] * small)
     of = f"{size // MIB} MiB"
 
     def load(measure: str, kind: str, least: float) -> list[Row]:
@@ -163,6 +178,11 @@ def rows_beside_file(setup: Setup, size: int) -> list[Row]:
 
     return [
         row(got, f"Durable save, {of}", "shared save", "File", "file save", 1.0),
+        *(
+            [row(got, f"A later save, {of}", "later save", "File", "file save", 1.0)]
+            if small
+            else []
+        ),
         *load("Cold load, compressed", "cold", 0.8),
         *load("Warm load", "warm", 0.9),
         row(
@@ -185,23 +205,22 @@ def sizes(setup: Setup) -> list[Row]:
     return [r for size in SIZES for r in rows_beside_file(setup, setup.size(size))]
 
 
-def self_signed(folder: Path) -> tuple[Path, Path]:
+def network_ways(folder: Path) -> list[Way]:
+    """TCP, and TLS with a certificate that it puts in `folder`."""
     cert, key = folder / "cert.pem", folder / "key.pem"
     command: list[str | Path] = ["openssl", "req", "-x509", "-newkey", "rsa:2048"]
     command += ["-nodes", "-subj", "/CN=bench", "-out", cert, "-keyout", key]
     command += ["-addext", "subjectAltName=IP:127.0.0.1"]
     subprocess.run(command, check=True, capture_output=True)
-    return cert, key
+    tls_flags = "--tls-cert", str(cert), "--tls-key", str(key)
+    return [Way("TCP", OVER_TCP), Way("TLS", OVER_TCP + tls_flags, cert)]
 
 
 def socket(setup: Setup) -> list[Row]:
     contest = Contest(setup, setup.size(GIB))
     later = states.nudged(contest.saved)
     with setup.scratch() as folder:
-        cert, key = self_signed(folder)
-        plain = Way("TCP", OVER_TCP)
-        tls_flags = "--tls-cert", str(cert), "--tls-key", str(key)
-        ways = plain, Way("TLS", plain.flags + tls_flags, cert)
+        ways = network_ways(folder)
         trials: list[Trial] = [partial(contest.ours, way, later) for way in ways]
         got = interleave(setup.runs, [*trials, contest.sha256()])
     rows = []

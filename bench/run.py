@@ -48,6 +48,7 @@ BENCHMARKS: dict[str, Callable[[Setup], list[Row]]] = {
     "file": partial(in_process, "beside_file", "same_host"),
     "sizes": partial(in_process, "beside_file", "sizes"),
     "socket": partial(in_process, "beside_file", "socket"),
+    "cli": partial(in_process, "through_cli", "measure"),
     "checks": partial(in_process, "beside_file", "checks"),
     "bucket": partial(in_process, "beside_s3", "measure"),
 }
