@@ -59,6 +59,45 @@ def test_the_disk_cache_survives_a_kill(cluster):
     assert metric(server, "disk_cache_hits_total") == 6
 
 
+def test_purged_data_leaves_every_disk_cache(cluster):
+    asked = cluster.add("--grace", "0s")
+    unasked = cluster.add("--grace", "0s", "--collect-interval", "20ms")
+    secret, kept = noise(2 * MIB, 1), noise(2 * MIB, 2)
+    for ref, data in ("a/secret", secret), ("gone/secret", secret), ("a/kept", kept):
+        calls.upload(asked.stub, ref, {"f": data})
+        for replica in asked, unasked:
+            calls.read_files(replica.stub, ref)
+
+    def copies(replica, data):
+        return (replica.data_dir / "chunk-cache").read_bytes().count(data[-100:])
+
+    for replica in asked, unasked:
+        wait_until(
+            lambda r=replica: (copies(r, secret), copies(r, kept)) == (2, 1),
+            "they are cached",
+        )
+    for ref in "a/secret", "gone/secret":
+        asked.cli("rm", "--all", "--purge", ref)
+    asked.cli("gc")
+    assert (copies(asked, secret), copies(asked, kept)) == (0, 1)
+    wait_until(lambda: copies(unasked, secret) == 0, "the other one sweeps")
+    assert copies(unasked, kept) == 1
+
+
+def test_the_disk_cache_keeps_chunks_compressed(cluster):
+    (server,) = cluster.start(1, "--cache-size", "0", "--grace", "0s")
+    arrays = {"w": coarse(8 * MIB)}
+    calls.upload(server.stub, "m", arrays=arrays)
+    server.cli("gc")
+    other = cluster.add("--cache-size", "0")
+    assert_same(calls.read_arrays(other.stub, "m"), arrays)
+    other.stop()
+    assert (other.data_dir / "chunk-cache").stat().st_size < 4 * MIB
+    other.start()
+    assert_same(calls.read_arrays(other.stub, "m"), arrays)
+    assert metric(other, "disk_cache_hits_total") == 8
+
+
 def test_one_makes_deltas_and_another_fetches_only_those(cluster):
     a, b = cluster.start(2, "--grace", "0s")
     arrays = [coarse(6 * MIB)]

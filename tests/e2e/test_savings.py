@@ -159,6 +159,52 @@ def test_a_stub_gets_coded_pieces_only_if_it_asks(stub, model):
     assert calls.commit(stub, upload).digest == calls.resolve(stub, f"{model}@1").digest
 
 
+@pytest.fixture
+def compressed(start_server):
+    """A new server, with a compressed version that is too large to cache at once."""
+    server = start_server("--cache-size", "16MiB", "--grace", "0s")
+    arrays = {"odd": coarse(MIB + 1000, 1), "large": coarse(9 * MIB, 2)}
+    files = model_files(arrays | {"noise": np.frombuffer(noise(MIB), "u1")})
+    calls.upload(server.stub, "m", files)
+    server.cli("gc")
+    server.crash_and_restart()
+    return server, files
+
+
+def test_a_cold_read_carries_the_stored_frames(compressed, tmp_path):
+    server, files = compressed
+    assert moved(server, "pull", "m", tmp_path / "cold") < 7 * MIB
+    # The second read is plain, since it fills the cache.
+    assert moved(server, "pull", "m", tmp_path / "again") > 11 * MIB
+    for name in "cold", "again":
+        assert folder_hashes(tmp_path / name) == hashes(files)
+
+
+def test_stored_frames_go_only_to_who_asks_for_whole_chunks(compressed):
+    server, _ = compressed
+
+    def codings(offset, **transfer):
+        server.crash_and_restart()  # An earlier read may have decoded ahead.
+        blob = pb.BlobSelector(name="large", offset=offset, size=2 * MIB)
+        request = pb.ReadBlobsRequest(ref="m", blobs=[blob], transfer=transfer)
+        return [p.coding for r in server.stub.ReadBlobs(request) for p in r.pieces]
+
+    plain, frame = pb.CODING_UNSPECIFIED, pb.CODING_COMPRESSED
+    assert codings(0) == [plain, plain]
+    assert codings(2 * MIB, as_stored=True) == [frame, frame]
+    assert codings(4 * MIB + 5, as_stored=True) == [plain, frame, plain]
+
+
+def test_a_damaged_frame_is_reported_and_not_passed_on(compressed, tmp_path):
+    server, _ = compressed
+    for pack in server.packs():
+        data = bytearray(pack.read_bytes())
+        data[len(data) // 2] ^= 1
+        pack.write_bytes(data)
+    assert "is damaged" in server.cli_error("pull", "m", tmp_path / "out")
+    assert calls.stats(server.stub).store.damaged_chunk_count > 0
+
+
 def test_a_push_sends_only_what_the_namespace_lacks(server, namespace, tmp_path):
     arrays = {name: np.frombuffer(noise(4 * MIB, ord(name)), "u1") for name in "abc"}
     folder = write_folder(tmp_path, model_files(arrays))

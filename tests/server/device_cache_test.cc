@@ -132,8 +132,11 @@ TEST_F(DeviceCacheTest, ChunksAndImagesAgeTogether) {
 TEST_F(DeviceCacheTest, AScanIsKeptOnlyIfItComesAgainAndFits) {
   const Bytes chunk(std::string(600 * kKiB, 'x'));
   const auto scan = [&](std::string_view names) {
-    for (const char& name : names)
-      cache_.OfferChunk("space", Digest::Of({&name, 1}), chunk);
+    for (const char& name : names) {
+      const ChunkRef ref{Digest::Of({&name, 1}), 600 * kKiB};
+      if (cache_.OfferChunk("space", ref))
+        cache_.AddChunk("space", ref.hash, chunk);
+    }
   };
   cache_.AddChunk("space", Digest::Of("in use"), chunk);
   const uint64_t before = cache_.Stats().used_size();

@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include <fcntl.h>
 #include "tensorkeep/storage/packs/disk_pack_store.h"
 #include "tensorkeep/storage/store/chunk_fetcher.h"
 #include "tensorkeep/tensor/device.h"
@@ -42,7 +43,8 @@ TEST(RingCacheTest, KeepsTheNewestWithinItsSizeAcrossRestarts) {
       }
       const auto got =
           cache->Get(CacheKeyOf(chunks[j]), ChunkRef::Of(chunks[j]));
-      ASSERT_TRUE(got.has_value() && got->view() == chunks[j]) << i << " " << j;
+      ASSERT_TRUE(got.has_value() && got->bytes.view() == chunks[j])
+          << i << " " << j;
       held += chunks[j].size();
     }
     ASSERT_LE(held, capacity);
@@ -87,10 +89,48 @@ TEST(RingCacheTest, TakesWhatFitsItsBacklogAndServesThatAtOnce) {
     cache->Put(CacheKeyOf(bytes), buffer.bytes());
     for (const char* when : {"at once", "from the disk"}) {
       const auto got = cache->Get(CacheKeyOf(bytes), ChunkRef::Of(bytes));
-      EXPECT_EQ(got && got->view() == bytes, size <= kMiB / 2) << size << when;
+      EXPECT_EQ(got && got->bytes.view() == bytes, size <= kMiB / 2)
+          << size << when;
       cache->Flush();
     }
   }
+}
+
+std::string ContentsOf(const std::string& path) {
+  return Must(Must(File::Open(path, O_RDONLY)).ReadAll(kGiB));
+}
+
+TEST(RingCacheTest, ErasingLeavesNothingButWhatIsKept) {
+  const TempFolder folder;
+  auto cache = Must(DiskCache::Open(folder.path(), 100'000));
+  std::vector<std::string> chunks;
+  // The ring comes round, so that parts of evicted chunks lie about too.
+  for (int i = 0; i < 20; ++i) {
+    const std::string& bytes =
+        chunks.emplace_back(20'000 - 701 * i, static_cast<char>('A' + i));
+    cache->Put(CacheKeyOf(bytes), Bytes(bytes));
+    cache->Flush();
+  }
+  const std::string& kept = chunks[18];
+  std::vector<DiskCache::Name> others = cache->List();
+  ASSERT_EQ(std::erase(others, DiskCache::Name(DiskCache::TagOf("space"),
+                                               Digest::Of(kept))),
+            1);
+  ASSERT_OK(cache->Erase(others));
+
+  std::string left = ContentsOf(folder / "chunk-cache");
+  std::erase(left, '\0');
+  EXPECT_TRUE(left == kept);
+  EXPECT_EQ(ContentsOf(folder / "chunk-cache.index")
+                .find(Digest::Of(chunks[19]).bytes()),
+            std::string::npos);
+  cache->Put(CacheKeyOf("later"), Bytes(std::string("later")));
+  cache->Flush();
+  cache.reset();
+  cache = Must(DiskCache::Open(folder.path(), 100'000));
+  EXPECT_EQ(cache->List().size(), 2);
+  for (const std::string& bytes : {kept, std::string("later")})
+    EXPECT_TRUE(cache->Get(CacheKeyOf(bytes), ChunkRef::Of(bytes)));
 }
 
 class FetcherTest : public StoreTest {

@@ -27,6 +27,22 @@ TEST(WriteBehindTest, ReturnsWhileAStepRunsAndKeepsTheOrder) {
   EXPECT_THAT(ran, testing::ElementsAre(0, 1, 2));
 }
 
+TEST(WriteBehindTest, AnIdleQueueThatFillsTheLimitStopsNoOther) {
+  WriteBehind idle;
+  EXPECT_TRUE(idle.Charge(uint64_t{64} << 20));
+  WriteBehind busy;
+  int done = 0;
+  for (int i = 0; i < 20; ++i) {
+    EXPECT_FALSE(busy.Charge(1 << 20));
+    ASSERT_OK(busy.Add([&] {
+      ++done;
+      return absl::OkStatus();
+    }));
+  }
+  ASSERT_OK(busy.Drain());
+  EXPECT_EQ(done, 20);
+}
+
 TEST(WriteBehindTest, WaitsOnceTheLimitIsReached) {
   int done = 0;
   WriteBehind behind;

@@ -54,6 +54,8 @@ class JobFetch {
         const absl::Status status = Request(lane);
         if (status.ok()) break;
         tray_.reset();
+        // If the fault is in a stored frame, only the server can tell.
+        if (ReasonOf(status) == Reason::kChecksumMismatch) mismatched_ = true;
         TK_RETURN_IF_ERROR(retries_.Wait(status));
       }
       if (!rest_.empty()) return BadAnswer("ended a read early");
@@ -67,6 +69,7 @@ class JobFetch {
     v1::Transfer transfer;
     transfer.set_compress(tray_ == nullptr && gauge_.is_bottleneck());
     if (tray_ != nullptr) transfer.set_tray(tray_->name);
+    transfer.set_as_stored(tray_ == nullptr && !mismatched_);
     if (local_copy_ != nullptr) transfer.set_held_ref(local_copy_->ref());
     selector_ = 0;
     // From the first message on, which leaves out the wait for a connection.
@@ -194,6 +197,7 @@ class JobFetch {
   uint32_t selector_ = 0;  // Of rest_.front(), in the current request.
   Retries retries_{operation_};
   std::unique_ptr<Tray> tray_;  // May be null.
+  bool mismatched_ = false;
   std::string frame_;
   std::string base_;
   std::string plain_;

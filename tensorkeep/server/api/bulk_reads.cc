@@ -42,6 +42,7 @@ struct Delivery {
     const v1::Transfer& transfer = request.transfer();
     Delivery delivery{.timed = request.has_transfer(),
                       .compress = transfer.compress(),
+                      .as_stored = transfer.as_stored(),
                       .unchanged = !transfer.held_ref().empty(),
                       .tray = trays.Find(transfer.tray())};
     if (transfer.held_ref().empty()) return delivery;
@@ -56,6 +57,7 @@ struct Delivery {
 
   bool timed = false;
   bool compress = false;
+  bool as_stored = false;
   bool unchanged = false;  // The local copy may be the wanted version itself.
   std::shared_ptr<const ClientTray> tray;
   std::unique_ptr<VersionReader> local;
@@ -104,6 +106,7 @@ class PieceProducer : public Producer {
     TK_ASSIGN_OR_RETURN(Served wanted, Open(index_, *reader_, first));
     coder_.emplace(std::move(wanted), delivery_.compress);
     if (delivery_.unchanged) coder_->AssumeUnchanged();
+    if (delivery_.as_stored) coder_->PassOnFrames(*reader_);
     if (delivery_.local != nullptr) {
       absl::StatusOr<Served> local = OpenLocal(index_, *delivery_.local);
       if (local.ok()) coder_->AssumeLocalCopy(*std::move(local));

@@ -19,49 +19,67 @@ void SetCoding(v1::Coding coding, size_t plain_size, uint64_t local_offset,
 
 }  // namespace
 
-const ChunkRef* ChunkAt(const BlobEntry& blob, uint64_t offset) {
+CitedChunk ChunkAt(const BlobEntry& blob, uint64_t offset) {
   const uint32_t chunk_bytes = ChunkBytes(blob.spec.dtype);
   if (blob.tiles.size() != 1 || offset % chunk_bytes != 0 ||
-      offset >= blob.spec.bytes) {
-    return nullptr;
-  }
-  return &blob.tiles.front().chunks[offset / chunk_bytes];
+      offset >= blob.spec.bytes)
+    return {};
+  return {&blob.tiles.front().chunks[offset / chunk_bytes], &blob};
 }
 
-std::function<const ChunkRef*(uint64_t)> ChunksOf(const Manifest& manifest,
-                                                  const FileEntry& file) {
+std::function<CitedChunk(uint64_t)> ChunksOf(const Manifest& manifest,
+                                             const FileEntry& file) {
   // Offsets only increase, so the search resumes where the last one ended.
   return [&, index = size_t{0},
-          start = uint64_t{0}](uint64_t offset) mutable -> const ChunkRef* {
+          start = uint64_t{0}](uint64_t offset) mutable -> CitedChunk {
     for (; index < file.extents.size(); start += file.extents[index++].size) {
       const Extent& extent = file.extents[index];
       if (offset >= start + extent.size) continue;
-      if (!extent.blob) return offset == start ? &extent.literal : nullptr;
-      const ChunkRef* chunk = ChunkAt(manifest.blobs[*extent.blob],
-                                      extent.blob_offset + offset - start);
-      const bool within =
-          chunk != nullptr && offset + chunk->size <= start + extent.size;
-      return within ? chunk : nullptr;
+      if (!extent.blob) return {offset == start ? &extent.literal : nullptr};
+      const CitedChunk chunk = ChunkAt(manifest.blobs[*extent.blob],
+                                       extent.blob_offset + offset - start);
+      const bool within = chunk.ref != nullptr &&
+                          offset + chunk.ref->size <= start + extent.size;
+      return within ? chunk : CitedChunk();
     }
-    return nullptr;
+    return {};
   };
 }
 
 absl::StatusOr<size_t> PieceCoder::Fill(uint64_t offset, size_t most,
                                         OutPiece& piece) {
-  // A chunk with the same hash in both manifests need not be read at all.
-  if (const ChunkRef* chunk =
-          unchanged_ || local_ ? wanted_.chunk_at(offset) : nullptr;
-      chunk != nullptr && chunk->size <= most) {
-    const ChunkRef* local =
-        local_ ? local_->chunk_at(LocalOffset(offset)) : chunk;
-    if (local != nullptr && local->hash == chunk->hash) {
-      piece.header.set_xxh3(chunk->checksum);
-      SetCoding(v1::CODING_HELD, chunk->size, LocalOffset(offset), piece);
-      return chunk->size;
-    }
+  const bool patching = unchanged_ || local_;
+  const auto [chunk, blob] =
+      patching || frames_ != nullptr ? wanted_.chunk_at(offset) : CitedChunk();
+  const bool whole = chunk != nullptr && chunk->size <= most;
+  if (whole && patching && IsHeld(*chunk, offset)) {
+    piece.header.set_xxh3(chunk->checksum);
+    SetCoding(v1::CODING_HELD, chunk->size, LocalOffset(offset), piece);
+    return chunk->size;
   }
-  TK_ASSIGN_OR_RETURN(const Bytes bytes, wanted_.source->ReadAt(offset));
+  if (!whole || patching || blob == nullptr) {
+    TK_ASSIGN_OR_RETURN(const Bytes bytes, wanted_.source->ReadAt(offset));
+    return FillFromPlain(bytes, offset, most, piece);
+  }
+  TK_ASSIGN_OR_RETURN(const StoredChunk stored,
+                      frames_->ReadToPassOn(*blob, *chunk));
+  if (stored.codec == kPlainCodec)
+    return FillFromPlain(stored.bytes, offset, most, piece);
+  piece.data = stored.bytes.Sub(0, stored.frame().size());
+  piece.header.set_xxh3(chunk->checksum);
+  SetCoding(v1::CODING_COMPRESSED, chunk->size, 0, piece);
+  return chunk->size;
+}
+
+// A chunk with the same hash in both manifests need not be read at all.
+bool PieceCoder::IsHeld(const ChunkRef& chunk, uint64_t offset) const {
+  if (!local_) return unchanged_;
+  const ChunkRef* local = local_->chunk_at(LocalOffset(offset)).ref;
+  return local != nullptr && local->hash == chunk.hash;
+}
+
+size_t PieceCoder::FillFromPlain(const Bytes& bytes, uint64_t offset,
+                                 size_t most, OutPiece& piece) {
   Bytes plain = bytes.Sub(0, most);
   // Copy a small piece, so that it does not keep a large buffer alive.
   if (plain.size() < bytes.size() / 4) plain = Bytes(std::string(plain.view()));

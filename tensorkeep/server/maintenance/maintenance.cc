@@ -8,6 +8,7 @@
 #include "tensorkeep/server/auth/audit.h"
 #include "tensorkeep/server/core/logging.h"
 #include "tensorkeep/server/core/method.h"
+#include "tensorkeep/storage/maintenance/cache_sweep.h"
 #include "tensorkeep/storage/maintenance/retention.h"
 
 namespace tensorkeep {
@@ -17,6 +18,10 @@ namespace {
 constexpr int kBackgroundDeadPercent = 30;
 // And the journal is rewritten for what was purged only after this long.
 constexpr absl::Duration kBackgroundStaleness = absl::Hours(24);
+
+// A replica is not told what the others collect, so it looks through its cache
+// on disk once in this many intervals of collection.
+constexpr int kIntervalsPerSweep = 60;
 
 void Report(const absl::Status& status, absl::Status& last) {
   if (IsNewFailure(status, last)) {
@@ -69,9 +74,13 @@ void Maintenance::Stop() {
 
 absl::StatusOr<v1::CollectResponse> Maintenance::Collect(
     const v1::CollectRequest& request, const CancelCheck& cancel_check) {
-  return Run({.dry_run = request.dry_run(),
-              .confirm_catalog = request.confirm_catalog(),
-              .cancel_check = cancel_check});
+  TK_ASSIGN_OR_RETURN(v1::CollectResponse report,
+                      Run({.dry_run = request.dry_run(),
+                           .confirm_catalog = request.confirm_catalog(),
+                           .cancel_check = cancel_check}));
+  if (!request.dry_run())
+    TK_RETURN_IF_ERROR(SweepDiskCache(store_, cancel_check));
+  return report;
 }
 
 absl::StatusOr<v1::SetRetentionResponse> Maintenance::SetRetention(
@@ -92,9 +101,21 @@ void Maintenance::ReportSuspension() {
 }
 
 void Maintenance::CollectInBackground() {
-  const absl::Status status =
-      RunIfOurTurn([this] { return CheckRunning(collector_.stopping()); });
+  const CancelCheck running = [this] {
+    return CheckRunning(collector_.stopping());
+  };
+  const absl::Status status = RunIfOurTurn(running);
   if (!collector_.stopping()) Report(status, last_collection_);
+  SweepIfDue(running);
+}
+
+void Maintenance::SweepIfDue(const CancelCheck& cancel_check) {
+  if (swept_ &&
+      swept_->elapsed() < kIntervalsPerSweep * options_.collect_interval)
+    return;
+  const absl::Status status = SweepDiskCache(store_, cancel_check);
+  if (status.ok()) swept_.emplace();
+  if (!collector_.stopping()) Report(status, last_sweep_);
 }
 
 absl::Status Maintenance::RunIfOurTurn(const CancelCheck& cancel_check) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/synchronization/mutex.h"
+#include "tensorkeep/base/backoff.h"
 #include "tensorkeep/base/executor.h"
 #include "tensorkeep/server/core/metrics.h"
 #include "tensorkeep/server/core/options.h"
@@ -48,6 +49,7 @@ class Maintenance {
  private:
   void ReportSuspension();
   void CollectInBackground();
+  void SweepIfDue(const CancelCheck& cancel_check);
   absl::Status RunIfOurTurn(const CancelCheck& cancel_check);
   absl::StatusOr<v1::CollectResponse> Run(const CollectOptions& options);
   absl::StatusOr<v1::CollectResponse> RetainAndCollect(
@@ -62,7 +64,10 @@ class Maintenance {
   std::optional<Scrubber> scrubber_;
   absl::Mutex collecting_;
   std::vector<std::string> notices_ ABSL_GUARDED_BY(collecting_);
-  absl::Status last_collection_;  // Only the background thread uses it.
+  // Only the background thread uses these three.
+  absl::Status last_collection_;
+  absl::Status last_sweep_;
+  std::optional<Stopwatch> swept_;
   Periodic collector_;
 };
 

@@ -19,8 +19,8 @@ constexpr uint64_t kMinOfferCost = 32 * kKiB;
 
 // What a chunk really occupies: its entry and, if it is large, the partial
 // pages at its ends.
-uint64_t CostOf(const Bytes& chunk) {
-  return chunk.size() + (chunk.size() >= kPageAlignedBytes ? 8 * kKiB : 384);
+uint64_t CostOf(size_t chunk_bytes) {
+  return chunk_bytes + (chunk_bytes >= kPageAlignedBytes ? 8 * kKiB : 384);
 }
 
 }  // namespace
@@ -123,22 +123,27 @@ void DeviceCache::AddChunk(std::string_view space, const Digest& hash,
   // could empty the cache to make room that is about to be free anyway.
   const uint64_t leaving = *leaving_bytes_;
   if (leaving > 0 &&
-      unevictable_bytes_ + idle_.cost() + leaving + CostOf(bytes) > budget_)
+      unevictable_bytes_ + idle_.cost() + leaving + CostOf(bytes.size()) >
+          budget_)
     return;
-  idle_.Put(Key(space, hash), bytes, CostOf(bytes));
+  idle_.Put(Key(space, hash), bytes, CostOf(bytes.size()));
   Trim(budget_ - unevictable_bytes_, dropped);
 }
 
-void DeviceCache::OfferChunk(std::string_view space, const Digest& hash,
-                             const Bytes& bytes) {
-  const Key key(space, hash);
-  if (const absl::MutexLock lock(&mutex_); !offered_.Contains(key)) {
-    ++misses_;
-    offered_.Put(key, {}, std::max(CostOf(bytes), kMinOfferCost));
-    offered_.Trim(budget_ - unevictable_bytes_);
-    return;
-  }
-  AddChunk(space, hash, bytes);
+bool DeviceCache::OfferChunk(std::string_view space, const ChunkRef& ref) {
+  const Key key(space, ref.hash);
+  const absl::MutexLock lock(&mutex_);
+  if (offered_.Contains(key)) return true;
+  ++misses_;
+  offered_.Put(key, {}, std::max(CostOf(ref.size), kMinOfferCost));
+  offered_.Trim(budget_ - unevictable_bytes_);
+  return false;
+}
+
+bool DeviceCache::WouldTake(std::string_view space, const ChunkRef& ref) {
+  const Key key(space, ref.hash);
+  const absl::MutexLock lock(&mutex_);
+  return offered_.Contains(key);
 }
 
 v1::CacheStats DeviceCache::Stats() {

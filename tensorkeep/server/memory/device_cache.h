@@ -93,12 +93,13 @@ class DeviceCache {
   bool HasChunk(std::string_view space, const Digest& hash);  // Counts no hit.
   void AddChunk(std::string_view space, const Digest& hash, const Bytes& bytes);
 
-  // Adds a chunk only if it was offered before, so lately that it would still
-  // be here had all offers been taken. So one
-  // scan costs no memory, and no number of scans of more than the budget evicts
-  // anything.
-  void OfferChunk(std::string_view space, const Digest& hash,
-                  const Bytes& bytes);
+  // Notes that a chunk was missed, and says whether to add it: only if it was
+  // missed before, so lately that it would still be here had all been added. So
+  // one scan costs no memory, and no number of scans of more than the budget
+  // evicts anything.
+  bool OfferChunk(std::string_view space, const ChunkRef& ref);
+  bool WouldTake(std::string_view space,
+                 const ChunkRef& ref);  // Notes nothing.
 
   // Counts a chunk that was served from an image.
   void CountHit() { ++hits_; }

@@ -39,25 +39,51 @@ ResidentChunks::ResidentChunks(DeviceCache& host, int64_t version)
 
 absl::StatusOr<Bytes> ResidentChunks::Read(std::string_view space,
                                            const ChunkRef& ref) {
+  if (std::optional<Bytes> bytes = FindInMemory(space, ref))
+    return *std::move(bytes);
+  if (store_ == nullptr) return NotInMemory();
+  return ShouldKeep(space, ref) ? ReadAndKeep(space, ref)
+                                : store_->Read(space, ref);
+}
+
+absl::StatusOr<StoredChunk> ResidentChunks::ReadToPassOn(std::string_view space,
+                                                         const ChunkRef& ref) {
+  if (std::optional<Bytes> bytes = FindInMemory(space, ref))
+    return StoredChunk{.bytes = *std::move(bytes)};
+  if (store_ == nullptr) return NotInMemory();
+  if (!ShouldKeep(space, ref)) return store_->ReadToPassOn(space, ref);
+  TK_ASSIGN_OR_RETURN(Bytes plain, ReadAndKeep(space, ref));
+  return StoredChunk{.bytes = std::move(plain)};
+}
+
+std::optional<Bytes> ResidentChunks::FindInMemory(std::string_view space,
+                                                  const ChunkRef& ref) {
   for (const Place& place : places_) {
     if (std::optional<Bytes> bytes = ReadFrom(place, ref)) {
       place.cache->CountHit();
       bytes->set_checksum(ref.checksum);
-      return *std::move(bytes);
+      return bytes;
     }
   }
-  if (std::optional<Bytes> bytes = host_.FindChunk(space, ref.hash))
-    return *std::move(bytes);
-  if (store_ == nullptr) return NotInMemory();
+  std::optional<Bytes> bytes = host_.FindChunk(space, ref.hash);
+  if (!bytes) missed_ = true;
+  return bytes;
+}
+
+bool ResidentChunks::ShouldKeep(std::string_view space, const ChunkRef& ref) {
+  return keep_ == Keep::kYes ||
+         (keep_ == Keep::kIfReadAgain && host_.OfferChunk(space, ref));
+}
+
+absl::StatusOr<Bytes> ResidentChunks::ReadAndKeep(std::string_view space,
+                                                  const ChunkRef& ref) {
   TK_ASSIGN_OR_RETURN(Bytes bytes, store_->Read(space, ref));
-  missed_ = true;
-  if (keep_ == Keep::kYes) host_.AddChunk(space, ref.hash, bytes);
-  if (keep_ == Keep::kIfReadAgain) host_.OfferChunk(space, ref.hash, bytes);
+  host_.AddChunk(space, ref.hash, bytes);
   return bytes;
 }
 
 void ResidentChunks::Expect(std::string_view space,
-                            std::span<const ChunkRef> refs) {
+                            std::span<const ChunkRef> refs, ChunkForm form) {
   std::vector<ChunkRef> absent;
   for (const ChunkRef& ref : refs) {
     const auto has_it = [&](const Place& place) {
@@ -69,7 +95,11 @@ void ResidentChunks::Expect(std::string_view space,
       absent.push_back(ref);
     }
   }
-  if (store_ != nullptr) store_->Expect(space, absent);
+  if (store_ == nullptr || absent.empty()) return;
+  // The cache has plain chunks. A wrong guess here only costs some time.
+  const bool kept =
+      keep_ == Keep::kYes || host_.WouldTake(space, absent.back());
+  store_->Expect(space, absent, kept ? ChunkForm::kPlain : form);
 }
 
 std::optional<Bytes> ResidentChunks::ReadFrom(const Place& place,

@@ -35,14 +35,18 @@ class ResidentChunks final : public ChunkSource {
 
   absl::StatusOr<Bytes> Read(std::string_view space,
                              const ChunkRef& ref) override;
+  // A chunk that the cache has, or takes, comes plain.
+  absl::StatusOr<StoredChunk> ReadToPassOn(std::string_view space,
+                                           const ChunkRef& ref) override;
   bool is_remote() const override {
     return store_ != nullptr && store_->is_remote();
   }
   // A read that memory serves is spared the work of looking ahead.
   uint64_t reach() const override {
-    return missed_ || is_remote() ? store_->reach() : 0;
+    return store_ != nullptr && (missed_ || is_remote()) ? store_->reach() : 0;
   }
-  void Expect(std::string_view space, std::span<const ChunkRef> refs) override;
+  void Expect(std::string_view space, std::span<const ChunkRef> refs,
+              ChunkForm form) override;
 
  private:
   struct Place {
@@ -50,6 +54,11 @@ class ResidentChunks final : public ChunkSource {
     std::weak_ptr<const Image> image;
   };
 
+  std::optional<Bytes> FindInMemory(std::string_view space,
+                                    const ChunkRef& ref);
+  bool ShouldKeep(std::string_view space, const ChunkRef& ref);
+  absl::StatusOr<Bytes> ReadAndKeep(std::string_view space,
+                                    const ChunkRef& ref);
   std::optional<Bytes> ReadFrom(const Place& place, const ChunkRef& ref) const;
 
   DeviceCache& host_;

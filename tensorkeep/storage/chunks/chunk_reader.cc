@@ -73,11 +73,24 @@ absl::StatusOr<Bytes> DecodeCopy(const StoredChunk& stored,
 
 absl::StatusOr<Bytes> ChunkReader::Read(std::string_view space,
                                         const ChunkRef& ref) {
+  TK_ASSIGN_OR_RETURN(StoredChunk plain, ReadAs(space, ref, ChunkForm::kPlain));
+  return std::move(plain.bytes);
+}
+
+absl::StatusOr<StoredChunk> ChunkReader::ReadToPassOn(std::string_view space,
+                                                      const ChunkRef& ref) {
+  return ReadAs(space, ref, ChunkForm::kPlainOrCompressed);
+}
+
+absl::StatusOr<StoredChunk> ChunkReader::ReadAs(std::string_view space,
+                                                const ChunkRef& ref,
+                                                ChunkForm form) {
   if (store_.fetcher() != nullptr) {
-    absl::StatusOr<Bytes> bytes = store_.fetcher()->Get(space, ref);
-    if (ReasonOf(bytes.status()) != Reason::kDamagedData) return bytes;
+    absl::StatusOr<StoredChunk> chunk = store_.fetcher()->Get(space, ref, form);
+    if (ReasonOf(chunk.status()) != Reason::kDamagedData) return chunk;
   }
-  return LoadPlain(space, ref, Purpose::kRead);
+  TK_ASSIGN_OR_RETURN(Bytes plain, LoadPlain(space, ref, Purpose::kRead));
+  return StoredChunk{.bytes = std::move(plain)};
 }
 
 absl::StatusOr<StoredChunk> ChunkReader::ReadStored(std::string_view space,
@@ -91,9 +104,10 @@ uint64_t ChunkReader::reach() const {
   return store_.catalog().shared() ? kLocatedBytes : 0;
 }
 
-void ChunkReader::Expect(std::string_view space,
-                         std::span<const ChunkRef> refs) {
-  if (store_.fetcher() != nullptr) return store_.fetcher()->Expect(space, refs);
+void ChunkReader::Expect(std::string_view space, std::span<const ChunkRef> refs,
+                         ChunkForm form) {
+  if (store_.fetcher() != nullptr)
+    return store_.fetcher()->Expect(space, refs, form);
   LocateAhead(space, refs);
 }
 

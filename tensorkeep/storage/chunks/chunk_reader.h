@@ -7,9 +7,11 @@
 #include <span>
 #include <string_view>
 
+#include <utility>
 #include <vector>
 #include "absl/synchronization/mutex.h"
 #include "tensorkeep/base/cancel_check.h"
+#include "tensorkeep/base/error.h"
 #include "tensorkeep/base/lru.h"
 #include "tensorkeep/storage/catalog/tables/chunk_table.h"
 #include "tensorkeep/storage/store/disk_cache.h"
@@ -35,12 +37,20 @@ class ChunkSource {
   virtual absl::StatusOr<Bytes> Read(std::string_view space,
                                      const ChunkRef& ref) = 0;
 
+  // The same, but a chunk that is stored compressed may come so, once it is
+  // found sound. It is never a delta.
+  virtual absl::StatusOr<StoredChunk> ReadToPassOn(std::string_view space,
+                                                   const ChunkRef& ref) {
+    TK_ASSIGN_OR_RETURN(Bytes plain, Read(space, ref));
+    return StoredChunk{.bytes = std::move(plain)};
+  }
+
   // Whether a read may take a round trip.
   virtual bool is_remote() const { return false; }
   // How many bytes ahead it pays to say which chunks will be read.
   virtual uint64_t reach() const { return 0; }
   virtual void Expect(std::string_view /*space*/,
-                      std::span<const ChunkRef> /*refs*/) {}
+                      std::span<const ChunkRef> /*refs*/, ChunkForm /*form*/) {}
 };
 
 // Reads from the store, and marks the chunks that it finds damaged.
@@ -50,11 +60,14 @@ class ChunkReader final : public ChunkSource {
 
   absl::StatusOr<Bytes> Read(std::string_view space,
                              const ChunkRef& ref) override;
+  absl::StatusOr<StoredChunk> ReadToPassOn(std::string_view space,
+                                           const ChunkRef& ref) override;
   bool is_remote() const override {
     return store_.has_remote_packs() || store_.catalog().shared();
   }
   uint64_t reach() const override;
-  void Expect(std::string_view space, std::span<const ChunkRef> refs) override;
+  void Expect(std::string_view space, std::span<const ChunkRef> refs,
+              ChunkForm form) override;
 
   // Checks a stored chunk before a write relies on it, by reading it back past
   // our caches. It fails as Read does, and gives kDamagedData only after
@@ -90,6 +103,9 @@ class ChunkReader final : public ChunkSource {
     Bytes plain;
     bool marked = false;  // As damaged.
   };
+
+  absl::StatusOr<StoredChunk> ReadAs(std::string_view space,
+                                     const ChunkRef& ref, ChunkForm form);
 
   // Looks these chunks up together, where each would take a round trip of its
   // own. A failure is left for their reads to meet.

@@ -30,7 +30,8 @@ bool ReadAhead::Window::Add(const ChunkRef& ref) {
 }
 
 void ReadAhead::Before(ChunkSource& chunks, std::string_view space,
-                       const ChunkRef& next, const void* whole, Lister list) {
+                       const ChunkRef& next, const void* whole, Lister list,
+                       ChunkForm form) {
   const bool foreseen = window_.hashes_.contains(next.hash);
   if (std::exchange(whole_, whole) != whole && !foreseen) {
     // Reading on past a window that ended with its blob still counts as
@@ -51,7 +52,7 @@ void ReadAhead::Before(ChunkSource& chunks, std::string_view space,
   list(window_);
   due_ = run_bytes_ +
          std::max(window_.bytes_, next.size + uint64_t{1}) / kReachFactor;
-  chunks.Expect(space, window_.refs_);
+  chunks.Expect(space, window_.refs_, form);
 }
 
 }  // namespace tensorkeep

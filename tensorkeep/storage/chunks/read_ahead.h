@@ -45,7 +45,8 @@ class ReadAhead {
   // Call it before reading `next`, which is a part of `whole`. Now and then it
   // calls `list`; never, if `chunks` gains nothing by it.
   void Before(ChunkSource& chunks, std::string_view space, const ChunkRef& next,
-              const void* whole, Lister list);
+              const void* whole, Lister list,
+              ChunkForm form = ChunkForm::kPlain);
 
  private:
   Window window_;

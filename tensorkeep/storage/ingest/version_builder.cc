@@ -112,7 +112,8 @@ Source& VersionBuilder::BeginFile() {
       if (!next->pieces.empty()) starts.push_back(next->pieces.front().chunk);
     }
     // A lone start comes with the rest of its file, in one request.
-    if (starts.size() > 1) chunks_.Expect(upload_.space(), starts);
+    if (starts.size() > 1)
+      chunks_.Expect(upload_.space(), starts, ChunkForm::kPlain);
   }
   current_ = OpenFile(file);
   return *current_;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <limits>
-#include <tuple>
 #include <utility>
 
 #include "absl/time/clock.h"
@@ -10,6 +9,7 @@
 #include "tensorkeep/storage/catalog/tables/variable_table.h"
 #include "tensorkeep/storage/catalog/tables/version_flags.h"
 #include "tensorkeep/storage/disk/disk.h"
+#include "tensorkeep/storage/model/batches.h"
 
 namespace tensorkeep {
 namespace {
@@ -175,8 +175,7 @@ absl::Status Recoder::RecodePage(const std::string& space,
     hashes.push_back(item.hash);
     earlier_hashes.push_back(item.earlier.value_or(Digest()));
   }
-  std::vector<std::tuple<const Recoding*, ChunkRow, std::optional<ChunkRow>>>
-      due;
+  std::vector<DueChunk> due;
   TK_RETURN_IF_ERROR(store_.catalog().Inspect([&](Transaction& txn) {
     const Pending<FoundChunks> rows = AskForChunks(txn, space, hashes);
     const Pending<FoundChunks> earlier =
@@ -188,38 +187,48 @@ absl::Status Recoder::RecodePage(const std::string& space,
       if (!row || row->codec != kPlainCodec || row->place.pack == 0 ||
           row->damaged)
         continue;
-      due.emplace_back(&page[i], *row, (*earlier)[i]);
+      due.push_back({*row, page[i].element, (*earlier)[i]});
       ids.push_back(row->id);
     }
     const auto deltas = AskForADeltaOf(txn, ids);
     for (size_t i = 0; i < due.size(); ++i) {
-      std::optional<ChunkRow>& against = std::get<2>(due[i]);
+      std::optional<ChunkRow>& against = due[i].earlier;
       if ((*deltas)[i] || (against && against->damaged)) against.reset();
     }
   }));
   std::vector<ChunkRef> reads;
-  for (const auto& [item, row, earlier] : due) {
-    reads.push_back(row.ref);
-    if (earlier) reads.push_back(earlier->ref);
+  for (const DueChunk& chunk : due) {
+    reads.push_back(chunk.row.ref);
+    if (chunk.earlier) reads.push_back(chunk.earlier->ref);
   }
-  reader_.Expect(space, reads);
-  for (auto& [item, row, earlier] : due) {
+  reader_.Expect(space, reads, ChunkForm::kPlain);
+  for (const std::span<DueChunk> some :
+       BatchesOf(std::span(due), in_background() ? 1 : kChunksPerPage)) {
     TK_RETURN_IF_ERROR(cancel_check_());
-    if (earlier && store_.has_remote_packs()) {
-      // A cache may still have what the bucket has lost.
-      const absl::Status there = reader_.Confirm(space, *earlier);
-      if (!IsLost(there)) TK_RETURN_IF_ERROR(there);
-      if (!there.ok()) earlier.reset();
+    TK_RETURN_IF_ERROR(store_.workers().ForEach(
+        some.size(), [&](size_t i) { return EncodeDue(space, some[i]); }));
+    for (DueChunk& chunk : some) {
+      const StoredChunk copy = std::exchange(chunk.copy, {});
+      if (copy.codec == kPlainCodec) continue;
+      TK_RETURN_IF_ERROR(Move(space, chunk.row, copy));
+      ++saved_.count;
+      saved_.size += chunk.row.stored_size - copy.bytes.size();
     }
-    const absl::StatusOr<StoredChunk> copy =
-        Encode(space, row.ref, item->element, earlier);
-    if (IsLost(copy.status())) continue;
-    TK_RETURN_IF_ERROR(copy.status());
-    if (copy->codec == kPlainCodec) continue;
-    TK_RETURN_IF_ERROR(Move(space, row, *copy));
-    ++saved_.count;
-    saved_.size += row.stored_size - copy->bytes.size();
   }
+  return absl::OkStatus();
+}
+
+absl::Status Recoder::EncodeDue(const std::string& space, DueChunk& chunk) {
+  if (chunk.earlier && store_.has_remote_packs()) {
+    // A cache may still have what the bucket has lost.
+    const absl::Status there = reader_.Confirm(space, *chunk.earlier);
+    if (!IsLost(there)) TK_RETURN_IF_ERROR(there);
+    if (!there.ok()) chunk.earlier.reset();
+  }
+  absl::StatusOr<StoredChunk> copy =
+      Encode(space, chunk.row.ref, chunk.element, chunk.earlier);
+  if (IsLost(copy.status())) return absl::OkStatus();
+  TK_ASSIGN_OR_RETURN(chunk.copy, std::move(copy));
   return absl::OkStatus();
 }
 

@@ -46,6 +46,15 @@ class Recoder {
     std::vector<ChunkRow> deltas;
   };
 
+  struct DueChunk {
+    ChunkRow row;
+    std::optional<codec::Element> element;
+    std::optional<ChunkRow> earlier;
+    StoredChunk copy;  // Its new form, unless that is plain.
+  };
+
+  // Such a run keeps to one core, and any other takes them all.
+  bool in_background() const { return deadline_ != absl::InfiniteFuture(); }
   bool MayGoOn() const;
   absl::Status Rebase(std::span<const DeltaFamily> families);
   absl::Status RecodeDelta(const std::string& space, const ChunkRow& row,
@@ -56,6 +65,8 @@ class Recoder {
   absl::Status RecodePage(const std::string& space,
                           std::span<const Recoding> page);
 
+  // These two are thread-safe.
+  absl::Status EncodeDue(const std::string& space, DueChunk& chunk);
   // The smallest form that is worth having; plain if there is none.
   absl::StatusOr<StoredChunk> Encode(const std::string& space,
                                      const ChunkRef& ref,

@@ -22,6 +22,12 @@ inline bool IsKnownCodec(int64_t codec) {
   return codec >= kPlainCodec && codec <= kDeltaCodec;
 }
 
+// How a reader can take a chunk.
+enum class ChunkForm : uint8_t {
+  kPlain,
+  kPlainOrCompressed,  // Whichever is at hand. It passes the chunk on.
+};
+
 struct StoredChunk {
   // Around a frame of the chunk `ref`.
   static StoredChunk Wrap(const ChunkRef& ref, std::string frame,

@@ -60,31 +60,45 @@ ChunkFetcher::ChunkFetcher(Catalog& catalog, PackStore& packs,
       requests_(limits_.requests),
       planners_(kMaxPlanners) {}
 
-absl::StatusOr<Bytes> ChunkFetcher::Get(std::string_view space,
-                                        const ChunkRef& ref) {
+absl::StatusOr<StoredChunk> ChunkFetcher::Get(std::string_view space,
+                                              const ChunkRef& ref,
+                                              ChunkForm form) {
   const ChunkKey key(space, ref.hash);
-  TK_ASSIGN_OR_RETURN(const StoredChunk chunk, Await(key, ref));
-  if (!chunk.base) return chunk.bytes;
-
-  TK_ASSIGN_OR_RETURN(const StoredChunk base, [&] {
-    auto fetched = Await({key.first, chunk.base->hash}, *chunk.base);
-    // Without its base the delta is of no use, and the chunk has a new form.
-    return ReasonOf(fetched.status()) == Reason::kDamagedData
-               ? StoredChunk()
-               : std::move(fetched);
-  }());
-  absl::StatusOr<Bytes> plain = chunk.Unwrap(ref, base.bytes.view());
-  if (!is_remote()) return plain;
-  if (plain.ok()) disk_->Put(key, *plain);
+  TK_ASSIGN_OR_RETURN(StoredChunk chunk, Await(key, ref, form));
+  if (chunk.codec == kPlainCodec ||
+      (chunk.codec == kCompressedCodec && form != ChunkForm::kPlain))
+    return chunk;
+  absl::StatusOr<Bytes> plain =
+      chunk.base ? ApplyDelta(key, ref, chunk) : chunk.Unwrap(ref);
+  if (plain.ok()) return StoredChunk{.bytes = *std::move(plain)};
+  // The chunk may have a new form by the next read.
   const absl::MutexLock lock(&mutex_);
   recent_.Erase(key);
-  if (plain.ok()) recent_.Put(key, {{.bytes = *plain}, ref}, CostOf(ref));
+  return plain.status();
+}
+
+absl::StatusOr<Bytes> ChunkFetcher::ApplyDelta(const ChunkKey& key,
+                                               const ChunkRef& ref,
+                                               const StoredChunk& delta) {
+  const ChunkRef base_ref = delta.base.value_or(ChunkRef());
+  TK_ASSIGN_OR_RETURN(StoredChunk base, Await({key.first, base_ref.hash},
+                                              base_ref, ChunkForm::kPlain));
+  if (base.codec != kPlainCodec) {
+    // This fails for a base that has become a delta itself.
+    TK_ASSIGN_OR_RETURN(base.bytes, base.Unwrap(base_ref));
+  }
+  TK_ASSIGN_OR_RETURN(const Bytes plain, delta.Unwrap(ref, base.bytes.view()));
+  if (!is_remote()) return plain;
+  disk_->Put(key, plain);
+  const absl::MutexLock lock(&mutex_);
+  recent_.Put(key, {{.bytes = plain}, ref}, CostOf(ref));
   recent_.Trim(limits_.landed_bytes);
   return plain;
 }
 
 absl::StatusOr<StoredChunk> ChunkFetcher::Await(const ChunkKey& key,
-                                                const ChunkRef& ref) {
+                                                const ChunkRef& ref,
+                                                ChunkForm form) {
   std::shared_ptr<Flight> flight;
   bool ours = false;
   while (flight == nullptr) {
@@ -100,12 +114,12 @@ absl::StatusOr<StoredChunk> ChunkFetcher::Await(const ChunkKey& key,
         break;
       }
       ours = !is_remote() || !disk_->Contains(key);
-      if (ours) flight = Launch(key, ref);
+      if (ours) flight = Launch(key, ref, form);
     }
-    if (std::optional<Bytes> bytes =
+    if (std::optional<StoredChunk> chunk =
             ours ? std::nullopt : disk_->Get(key, ref)) {
       ++counters_.disk_cache_hits;
-      return StoredChunk{.bytes = *std::move(bytes)};
+      return *std::move(chunk);
     }
   }
   if (ours) {
@@ -127,7 +141,7 @@ void ChunkFetcher::NoteTaken(const ChunkKey& key, const ChunkRef& ref) {
 }
 
 void ChunkFetcher::Expect(std::string_view space,
-                          std::span<const ChunkRef> refs) {
+                          std::span<const ChunkRef> refs, ChunkForm form) {
   // Another thread would read a lone local chunk no sooner.
   if (!is_remote() && refs.size() < 2) return;
   Flights flights;
@@ -135,7 +149,7 @@ void ChunkFetcher::Expect(std::string_view space,
     const absl::MutexLock lock(&mutex_);
     for (const ChunkRef& ref : refs) {
       if (!MakeRoom(ref)) break;
-      if (auto flight = LaunchIfAbsent(ChunkKey(space, ref.hash), ref)) {
+      if (auto flight = LaunchIfAbsent(ChunkKey(space, ref.hash), ref, form)) {
         flights.push_back(std::move(flight));
       }
     }
@@ -148,11 +162,13 @@ void ChunkFetcher::Expect(std::string_view space,
   });
 }
 
-std::shared_ptr<ChunkFetcher::Flight> ChunkFetcher::Launch(
-    const ChunkKey& key, const ChunkRef& ref) {
+std::shared_ptr<ChunkFetcher::Flight> ChunkFetcher::Launch(const ChunkKey& key,
+                                                           const ChunkRef& ref,
+                                                           ChunkForm form) {
   auto flight = std::make_shared<Flight>();
   flight->key = key;
   flight->ref = ref;
+  flight->wanted = form;
   flying_cost_ += CostOf(ref);
   return flights_[key] = std::move(flight);
 }
@@ -175,12 +191,12 @@ bool ChunkFetcher::MakeRoom(const ChunkRef& ref) {
 }
 
 std::shared_ptr<ChunkFetcher::Flight> ChunkFetcher::LaunchIfAbsent(
-    const ChunkKey& key, const ChunkRef& ref) {
+    const ChunkKey& key, const ChunkRef& ref, ChunkForm form) {
   if (!MakeRoom(ref) || flights_.contains(key) || recent_.Contains(key) ||
       taken_.Contains(key) || (is_remote() && disk_->Contains(key))) {
     return nullptr;
   }
-  return Launch(key, ref);
+  return Launch(key, ref, form);
 }
 
 std::vector<Location> ChunkFetcher::Locate(const Flights& flights) {
@@ -205,7 +221,8 @@ std::vector<ChunkFetcher::Request> ChunkFetcher::Plan(Flights flights) {
     if (!places[i].ok() || !places[i]->row.base) continue;
     const ChunkRef& base = *places[i]->row.base;
     const absl::MutexLock lock(&mutex_);
-    if (auto flight = LaunchIfAbsent({flights[i]->key.first, base.hash}, base))
+    if (auto flight = LaunchIfAbsent({flights[i]->key.first, base.hash}, base,
+                                     ChunkForm::kPlain))
       bases.push_back(std::move(flight));
   }
   std::ranges::move(Locate(bases), std::back_inserter(places));
@@ -220,12 +237,14 @@ std::vector<ChunkFetcher::Request> ChunkFetcher::Plan(Flights flights) {
       continue;
     }
     auto& [row, pack_name, inline_bytes] = *places[i];
-    flight.form = {row.codec, {}, row.base};
+    flight.stored = {row.codec, {}, row.base};
     if (row.place.pack == 0) {
       Land(flight, Bytes(std::move(inline_bytes)));
       continue;
     }
-    const PackRange range = row.range();
+    PackRange range = row.range();
+    // A slow client can keep a frame that is passed on for as long as it likes.
+    if (flight.wanted != ChunkForm::kPlain && !row.base) range.brief = false;
     const auto continues = [&](const Request& request) {
       const uint64_t end = request.ranges.back().end();
       return range.offset >= end && range.offset - end <= kMaxGapBytes &&
@@ -260,11 +279,16 @@ void ChunkFetcher::Fetch(const Request& request) {
 
 void ChunkFetcher::Land(Flight& flight, absl::StatusOr<Bytes> bytes) {
   const auto check = [&]() -> absl::StatusOr<StoredChunk> {
-    StoredChunk chunk = flight.form;
+    StoredChunk chunk = flight.stored;
     TK_ASSIGN_OR_RETURN(chunk.bytes, std::move(bytes));
     if (chunk.base) return chunk;
+    if (chunk.codec == kCompressedCodec && flight.wanted != ChunkForm::kPlain) {
+      if (!chunk.IsSound(flight.ref)) return LookCloser();
+      if (is_remote()) disk_->Put(flight.key, chunk.bytes);
+      return chunk;
+    }
     TK_ASSIGN_OR_RETURN(Bytes plain, chunk.Unwrap(flight.ref));
-    if (is_remote()) disk_->Put(flight.key, plain);
+    if (is_remote()) disk_->Put(flight.key, chunk.bytes);
     return StoredChunk{.bytes = std::move(plain)};
   };
   const absl::StatusOr<StoredChunk>& result = flight.result = check();

@@ -38,14 +38,17 @@ class ChunkFetcher {
                std::unique_ptr<DiskCache> disk);
   ~ChunkFetcher() { stopping_ = true; }
 
-  // Returns bytes that match the checksum. kDamagedData only means that the
-  // caller should read the chunk the slow way, since it may just have moved or
-  // gone.
-  absl::StatusOr<Bytes> Get(std::string_view space, const ChunkRef& ref);
+  // Returns a sound chunk in that form. kDamagedData only means that the caller
+  // should read the chunk the slow way, since it may just have moved or gone.
+  absl::StatusOr<StoredChunk> Get(std::string_view space, const ChunkRef& ref,
+                                  ChunkForm form);
 
   // Starts to fetch those that are not at hand, in order, while there is room.
-  void Expect(std::string_view space, std::span<const ChunkRef> refs);
+  void Expect(std::string_view space, std::span<const ChunkRef> refs,
+              ChunkForm form);
 
+  // Null for local packs.
+  DiskCache* disk_cache() const { return disk_.get(); }
   bool is_remote() const { return disk_ != nullptr; }
   // How far ahead of one reader it pays to fetch.
   uint64_t reach() const { return limits_.reach; }
@@ -67,12 +70,13 @@ class ChunkFetcher {
     Stopwatch age;
   };
 
-  // A fetch in progress, whose readers wait for `landed`. A delta arrives in
-  // its stored form, and a reader decodes it; any other chunk arrives decoded.
+  // A fetch in progress, whose readers wait for `landed`. A delta arrives as it
+  // is stored, and a reader decodes it; any other chunk arrives as `wanted`.
   struct Flight {
     ChunkKey key;
     ChunkRef ref;
-    StoredChunk form;  // Without its bytes.
+    ChunkForm wanted = ChunkForm::kPlain;
+    StoredChunk stored;  // Without its bytes.
     absl::Notification landed;
     absl::StatusOr<StoredChunk> result;
   };
@@ -85,17 +89,22 @@ class ChunkFetcher {
     Flights flights;
   };
 
-  std::shared_ptr<Flight> Launch(const ChunkKey& key, const ChunkRef& ref)
+  std::shared_ptr<Flight> Launch(const ChunkKey& key, const ChunkRef& ref,
+                                 ChunkForm form)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   bool MakeRoom(const ChunkRef& ref) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   // Null if the chunk is at hand or on its way, or if there is no room.
   std::shared_ptr<Flight> LaunchIfAbsent(const ChunkKey& key,
-                                         const ChunkRef& ref)
+                                         const ChunkRef& ref, ChunkForm form)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  absl::StatusOr<StoredChunk> Await(const ChunkKey& key, const ChunkRef& ref);
+  // Another reader may have asked for it first, in another form.
+  absl::StatusOr<StoredChunk> Await(const ChunkKey& key, const ChunkRef& ref,
+                                    ChunkForm form);
+  absl::StatusOr<Bytes> ApplyDelta(const ChunkKey& key, const ChunkRef& ref,
+                                   const StoredChunk& delta);
 
   void NoteTaken(const ChunkKey& key, const ChunkRef& ref)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

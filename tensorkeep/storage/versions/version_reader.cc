@@ -14,6 +14,22 @@ namespace {
 // Runs at least this long are served in place; shorter ones are gathered.
 constexpr uint64_t kMinRunBytesInPlace = 256 * kKiB;
 
+// A reader of one whole blob usually goes on to the next ones, in order.
+void ListLaterBlobs(const Manifest& manifest, const BlobEntry& blob,
+                    ReadAhead::Window& next) {
+  if (!next.may_guess()) return;
+  const std::span blobs(manifest.blobs);
+  for (auto later = std::ranges::upper_bound(
+           blobs, &blob, {}, [](const BlobEntry& each) { return &each; });
+       later != blobs.end(); ++later) {
+    for (const Tile& tile : later->tiles) {
+      for (const ChunkRef& chunk : tile.chunks) {
+        if (!next.Add(chunk)) return;
+      }
+    }
+  }
+}
+
 class BoxSource final : public Source {
  public:
   // What one tile gives to the box.
@@ -82,22 +98,8 @@ class BoxSource final : public Source {
     for (const Share& share : shares_) {
       if (!ListShare(share, next)) return;
     }
-    // A reader of one whole blob usually goes on to the next ones, in order.
-    if (size_ != blob_.spec.bytes || !next.may_guess() ||
-        position_ + next.reach() < size_) {
-      return;
-    }
-    const std::span blobs(reader_.indexed().manifest().blobs);
-    const auto self = std::ranges::lower_bound(
-        blobs, &blob_, {}, [](const BlobEntry& blob) { return &blob; });
-    for (auto later = self; later != blobs.end(); ++later) {
-      if (&*later == &blob_) continue;
-      for (const Tile& tile : later->tiles) {
-        for (const ChunkRef& chunk : tile.chunks) {
-          if (!next.Add(chunk)) return;
-        }
-      }
-    }
+    if (size_ == blob_.spec.bytes && position_ + next.reach() >= size_)
+      ListLaterBlobs(reader_.indexed().manifest(), blob_, next);
   }
 
   // Adds the chunks of one tile that the box needs within the window's reach.
@@ -218,19 +220,43 @@ absl::StatusOr<Bytes> VersionReader::ReadChunk(const ChunkRef& ref,
 absl::StatusOr<Bytes> VersionReader::ReadChunk(const ChunkRef& ref) {
   if (!last_chunk_.empty() && ref.hash == last_hash_) return last_chunk_;
   absl::StatusOr<Bytes> chunk = chunks_->Read(indexed_->space(), ref);
-  if (ReasonOf(chunk.status()) == Reason::kChunkNotFound) {
-    TK_ASSIGN_OR_RETURN(const bool retained,
-                        IsRetained(store_, indexed_->version()));
-    if (retained) {
-      return MakeError(Reason::kDamagedData, MessageOf(chunk.status()));
-    }
-    return Error(Reason::kVersionNotFound,
-                 "{} was purged while it was being read",
-                 Quote(indexed_->version().ref()));
-  }
-  TK_ASSIGN_OR_RETURN(last_chunk_, std::move(chunk));
+  if (!chunk.ok()) return ExplainFailure(chunk.status());
   last_hash_ = ref.hash;
-  return last_chunk_;
+  return last_chunk_ = *std::move(chunk);
+}
+
+absl::StatusOr<StoredChunk> VersionReader::ReadToPassOn(const BlobEntry& blob,
+                                                        const ChunkRef& ref) {
+  if (!last_chunk_.empty() && ref.hash == last_hash_)
+    return StoredChunk{.bytes = last_chunk_};
+  const auto list = [&](ReadAhead::Window& next) {
+    const std::span<const ChunkRef> rest(&ref,
+                                         &blob.tiles.front().chunks.back() + 1);
+    if (std::ranges::all_of(
+            rest, [&](const ChunkRef& chunk) { return next.Add(chunk); }))
+      ListLaterBlobs(indexed_->manifest(), blob, next);
+  };
+  ahead_.Before(*chunks_, indexed_->space(), ref, &blob, list,
+                ChunkForm::kPlainOrCompressed);
+  absl::StatusOr<StoredChunk> chunk =
+      chunks_->ReadToPassOn(indexed_->space(), ref);
+  if (!chunk.ok())
+    return About("blob", blob.spec.name, ExplainFailure(chunk.status()));
+  if (chunk->codec == kPlainCodec) {
+    last_hash_ = ref.hash;
+    last_chunk_ = chunk->bytes;
+  }
+  return chunk;
+}
+
+absl::Status VersionReader::ExplainFailure(const absl::Status& status) {
+  if (ReasonOf(status) != Reason::kChunkNotFound) return status;
+  TK_ASSIGN_OR_RETURN(const bool retained,
+                      IsRetained(store_, indexed_->version()));
+  if (retained) return MakeError(Reason::kDamagedData, MessageOf(status));
+  return Error(Reason::kVersionNotFound,
+               "{} was purged while it was being read",
+               Quote(indexed_->version().ref()));
 }
 
 }  // namespace tensorkeep

@@ -48,7 +48,14 @@ class VersionReader {
   absl::StatusOr<Bytes> ReadChunk(const ChunkRef& ref, const void* whole,
                                   ReadAhead::Lister list);
 
+  // Reads `ref`, which is an element of the chunks of the blob's one tile, as
+  // ChunkSource::ReadToPassOn does.
+  absl::StatusOr<StoredChunk> ReadToPassOn(const BlobEntry& blob,
+                                           const ChunkRef& ref);
+
  private:
+  absl::Status ExplainFailure(const absl::Status& status);
+
   Store& store_;
   std::shared_ptr<ChunkSource> chunks_;
   std::shared_ptr<const ManifestIndex> indexed_;
