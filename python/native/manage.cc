@@ -81,6 +81,7 @@ void BindManagement(nb::class_<ClientHandle>& type) {
   type.def("resolve", Forward<&Client::Resolve, string>())
       .def("manifest", Method(GetManifest))
       .def("blob_stats", Method(GetBlobStats))
+      .def("pickles", Forward<&Client::ListPickles, string>())
       .def("check_finite", Forward<&Client::CheckFinite, string>())
       .def("diff", Method(Diff))
       .def("watch", Forward<&Client::Watch, string, string>())

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from ._arguments import Ref, Seconds, optional_text, ref_text, text
 from ._call import call_args
 from ._connection import Connection
-from ._types import BlobStats, Changes, Difference
+from ._types import BlobStats, Changes, Difference, PickledFile
 
 
 class Inspection(Connection):
@@ -21,6 +21,13 @@ class Inspection(Connection):
             ref_text(ref), optional_text(set, "set"), self._begin(timeout, ref).args()
         )
         return {stats.name: stats for stats in listed}
+
+    def pickles(
+        self, ref: Ref, *, timeout: Seconds | None = None
+    ) -> dict[str, PickledFile]:
+        """What `torch.load` would import and may call, for each file with pickles."""
+        listed = self._client().pickles(ref_text(ref), self._begin(timeout, ref).args())
+        return {file.path: file for file in listed}
 
     def diff(
         self,

@@ -128,7 +128,7 @@ class ThroughModule:
 
         modules = modules_under(whole, self.prefix)
         own_set = next(s for s in self.manifest.sets if s.name == self.manifest.set)
-        if own_set.format == "pytorch":
+        if own_set.format in ("pytorch", "pytorch.dcp"):
             self._regroup(state, own_set.metadata)
             # A PyTorch file's `_metadata` is not decoded. If the keys match exactly,
             # assume that its layers have the same versions as the module's.

@@ -142,6 +142,23 @@ class Changes:
 
 
 @dataclass(frozen=True, slots=True)
+class PickleGlobal:
+    """What Python imports, and may call, as it loads a pickle."""
+
+    name: str
+    harmless: bool  # Whether it is on a short list of those that only make data.
+
+
+@dataclass(frozen=True, slots=True)
+class PickledFile:
+    """A file with pickles in it."""
+
+    path: str
+    globals: tuple[PickleGlobal, ...]  # The harmless ones last.
+    notice: str | None  # Why it may name others too.
+
+
+@dataclass(frozen=True, slots=True)
 class BlobStats:
     """A tensor's statistics. min, max and mean cover finite values, or are None."""
 

@@ -205,6 +205,10 @@ class Client {
   absl::StatusOr<std::vector<BlobStats>> GetBlobStats(
       std::string_view ref, const ReadOptions& options = {}) const;
 
+  // What torch.load, or pickle.load, would run for each file that has pickles.
+  absl::StatusOr<std::vector<PickledFile>> ListPickles(
+      std::string_view ref, const CallOptions& call = {}) const;
+
   // kInvalidTensor if a tensor in any weight set has a NaN or an infinity, or
   // if some weights cannot be checked. Tag the version that it returns, and not
   // `ref`, which may have moved.

@@ -85,6 +85,17 @@ TK_RESULT(BlobStats) {
   TK_FIELD(inf_count, inf_count, "inf");
 }
 
+TK_RESULT(PickleGlobal) {
+  TK_FIELD(name, name, "name");
+  TK_FIELD(harmless, harmless, "harmless");
+}
+
+TK_RESULT(PickledFile) {
+  TK_FIELD(path, path, "path");
+  TK_FIELD(globals, globals, "globals");
+  TK_FIELD(notice, notice, "notice", .if_empty = IfEmpty::kOmit);
+}
+
 TK_RESULT(FileDiff) {
   TK_FIELD(path, path, "path");
   TK_FIELD(change, change, "change");

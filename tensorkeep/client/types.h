@@ -165,6 +165,18 @@ struct BlobStats {
   double mean = 0;
 };
 
+// What Python imports, and may call, as it loads a pickle.
+struct PickleGlobal {
+  std::string name;       // "module.name".
+  bool harmless = false;  // It is on a short list of those that only make data.
+};
+
+struct PickledFile {
+  std::string path;
+  std::vector<PickleGlobal> globals;  // The harmless ones last.
+  std::string notice;                 // If not empty, why there may be others.
+};
+
 enum class Change : uint8_t { kAdded, kRemoved, kReshaped, kChanged };
 
 // "added", "removed", "reshaped" or "changed".

@@ -28,6 +28,9 @@ std::vector<std::unique_ptr<Serializer>> AllSerializers() {
   all.push_back(MakeFcpTensorSerializer());
   all.push_back(MakeNpzSerializer());
   all.push_back(MakeNpySerializer());
+  all.push_back(MakePytorchDcpSerializer());
+  all.push_back(MakeFlaxSerializer());
+  all.push_back(MakeKerasSerializer());
   all.push_back(MakeRawSerializer());
   all.push_back(MakeBytesSerializer());
   return all;

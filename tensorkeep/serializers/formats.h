@@ -15,6 +15,15 @@ std::unique_ptr<Serializer> MakeSafetensorsSerializer();
 // The checkpoints of torch.save, read without running anything in them.
 std::unique_ptr<Serializer> MakePytorchSerializer();
 
+// The folders of torch.distributed.checkpoint.
+std::unique_ptr<Serializer> MakePytorchDcpSerializer();
+
+// Flax's trees of arrays, in msgpack.
+std::unique_ptr<Serializer> MakeFlaxSerializer();
+
+// Keras's weights and models: HDF5 files, alone or in a .keras archive.
+std::unique_ptr<Serializer> MakeKerasSerializer();
+
 // GGUF, the format of ggml and llama.cpp: typed metadata, and tensors that may
 // be quantized in blocks.
 std::unique_ptr<Serializer> MakeGgufSerializer();

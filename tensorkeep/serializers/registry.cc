@@ -82,6 +82,11 @@ class WatchedSink final : public DecodeSink {
     TK_RETURN_IF_ERROR(Use());
     return sink_.AddFromOther(std::move(spec), path, offset);
   }
+  absl::Status AddTiles(BlobSpec spec,
+                        std::span<const TileSource> tiles) override {
+    TK_RETURN_IF_ERROR(Use());
+    return sink_.AddTiles(std::move(spec), tiles);
+  }
   absl::Status AddConverted(BlobSpec spec, Source& bytes) override {
     TK_RETURN_IF_ERROR(Use());
     return sink_.AddConverted(std::move(spec), bytes);
@@ -334,7 +339,8 @@ absl::StatusOr<DecodedFile> Registry::Decode(const InputFile& file,
       return Refusal(file, status);
     return KeptBeside(file, MessageOf(status));
   }
-  if (claim.match == Match::kMaybe) return DecodedFile{};
+  if (claim.match == Match::kMaybe || status == NoTensors())
+    return DecodedFile{};
   return DecodedFile{
       .notice =
           fmt::format("file {} is kept, but not decoded as {}: {}",

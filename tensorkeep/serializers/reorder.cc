@@ -261,14 +261,19 @@ absl::Status StridedSource::Fill(uint64_t offset) {
   return absl::OkStatus();
 }
 
+ReorderedSource::ReorderedSource(Source& elements, DType dtype,
+                                 const StridedView& view, bool big_endian)
+    : as_is_(elements, 0, view.Size()),
+      gathered_(elements, view, view.WindowBytes()),
+      ordered_(view.IsRowMajor() ? static_cast<Source&>(as_is_) : gathered_),
+      swapped_(ordered_, dtype),
+      result_(big_endian ? swapped_ : ordered_) {}
+
 absl::Status AddReordered(BlobSpec spec, Source& elements,
                           const StridedView& view, bool big_endian,
                           DecodeSink& sink) {
-  RangeSource as_is(elements, 0, spec.bytes);
-  StridedSource gathered(elements, view, view.WindowBytes());
-  Source& ordered = view.IsRowMajor() ? static_cast<Source&>(as_is) : gathered;
-  SwappedSource swapped(ordered, spec.dtype);
-  return sink.AddConverted(std::move(spec), big_endian ? swapped : ordered);
+  ReorderedSource reordered(elements, spec.dtype, view, big_endian);
+  return sink.AddConverted(std::move(spec), reordered);
 }
 
 }  // namespace tensorkeep

@@ -85,8 +85,27 @@ class StridedSource final : public Source {
   uint64_t window_end_ = 0;
 };
 
-// Gives `sink` a tensor of the elements of `view`. The caller has reserved
+// The elements of a view, row-major and little-endian. The caller has reserved
 // view.WindowBytes().
+class ReorderedSource final : public Source {
+ public:
+  ReorderedSource(Source& elements, DType dtype, const StridedView& view,
+                  bool big_endian);
+
+  uint64_t size() const override { return result_.size(); }
+  absl::StatusOr<Bytes> ReadAt(uint64_t offset) override {
+    return result_.ReadAt(offset);
+  }
+
+ private:
+  RangeSource as_is_;
+  StridedSource gathered_;
+  Source& ordered_;
+  SwappedSource swapped_;
+  Source& result_;
+};
+
+// Gives `sink` a tensor of such a source.
 absl::Status AddReordered(BlobSpec spec, Source& elements,
                           const StridedView& view, bool big_endian,
                           DecodeSink& sink);

@@ -71,6 +71,10 @@ bool BlamesFile(const absl::Status& status) {
          reason == Reason::kUnsupportedContent;
 }
 
+absl::Status NoTensors() {
+  return Error(Reason::kUnsupportedContent, "it holds no tensors");
+}
+
 absl::StatusOr<uint64_t> OrDamaged(absl::StatusOr<uint64_t> number) {
   if (number.ok()) return number;
   return MakeError(Reason::kDamagedFile, MessageOf(number.status()));

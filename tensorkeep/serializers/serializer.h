@@ -33,6 +33,8 @@ struct FormatInfo {
   bool can_patch = false;
   // Those of its files that Hugging Face's libraries write in shards.
   std::vector<std::string> shard_extensions;
+  // Whether the index of such shards calls tensors by the names of their blobs.
+  bool index_names_blobs = true;
   // Whether a file holds one array, and so is seldom the model of a folder.
   bool holds_one_array = false;
 };
@@ -46,11 +48,37 @@ struct InputFile {
   bool no_decode = false;
 };
 
+// What a reader of one file can draw on.
+class DecodeContext {
+ public:
+  virtual ~DecodeContext() = default;
+
+  // A file that was pushed with this one; null if there is none. It must not
+  // outlive this.
+  virtual std::unique_ptr<Source> OpenOther(std::string_view path) = 0;
+
+  // Call it before holding more than a few chunks of memory. The reservation
+  // lasts until the file is decoded.
+  virtual absl::Status Reserve(uint64_t bytes) = 0;
+};
+
+// Where the row-major bytes of one box of a tensor come from.
+struct TileSource {
+  Box box;
+  std::string path;  // A file that OpenOther has found.
+  // They lie unchanged in it from `offset`, unless `convert` is set. That gives
+  // them, to be read forwards.
+  uint64_t offset = 0;
+  std::function<std::unique_ptr<Source>()> convert;
+};
+
 // Receives the blobs of one file from its decoder. Specs must be valid, and
 // their names distinct. A decoder returns a sink's error unchanged.
-class DecodeSink {
+class DecodeSink : public DecodeContext {
  public:
-  virtual ~DecodeSink() = default;
+  // The paths of all the files that were pushed with this one, and its own, in
+  // order. During Plan, some may be left out.
+  virtual std::span<const std::string> Paths() const = 0;
 
   // A blob whose bytes lie unchanged in the file, from `offset`.
   virtual absl::Status AddInPlace(BlobSpec spec, uint64_t offset) = 0;
@@ -65,6 +93,11 @@ class DecodeSink {
   virtual absl::Status AddFromOther(BlobSpec spec, std::string_view path,
                                     uint64_t offset) = 0;
 
+  // A tensor of numbers in up to kMaxTilesPerBlob tiles, which cover it
+  // exactly. Their files join this one's weight set, as for AddFromOther.
+  virtual absl::Status AddTiles(BlobSpec spec,
+                                std::span<const TileSource> tiles) = 0;
+
   // Any other blob. `bytes` is read forwards, before this returns.
   virtual absl::Status AddConverted(BlobSpec spec, Source& bytes) = 0;
 
@@ -73,17 +106,6 @@ class DecodeSink {
   // Tells the sender what was left out of a file that decoded all the same. If
   // that may be weights, it must say "not decoded": see DecodedFile.
   virtual void Notify(std::string notice) = 0;
-
-  // The paths of all the files that were pushed with this one, and its own, in
-  // order. During Plan, some may be left out.
-  virtual std::span<const std::string> Paths() const = 0;
-
-  // One of Paths(); null for any other path. It must not outlive the sink.
-  virtual std::unique_ptr<Source> OpenOther(std::string_view path) = 0;
-
-  // Call it before holding more than a few chunks of memory. The reservation
-  // lasts until the file is decoded.
-  virtual absl::Status Reserve(uint64_t bytes) = 0;
 };
 
 struct EncodedFile {
@@ -239,6 +261,10 @@ absl::StatusOr<std::string> ReadHead(Source& file, uint64_t count);
 // Whether `status` is kDamagedFile or kUnsupportedContent: the fault of a file,
 // and not of the server.
 bool BlamesFile(const absl::Status& status);
+
+// What a decoder returns for a sound file that simply has no tensors. Such a
+// file is kept in silence, unless its sender named the format.
+absl::Status NoTensors();
 
 // For a size or count that follows from what a file states: if there is none,
 // such as on overflow, the error becomes kDamagedFile.

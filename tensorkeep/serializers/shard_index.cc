@@ -25,7 +25,11 @@ absl::Status ReadWeightMap(
           event.kind == JsonEvent::Kind::kObject && event.key == "weight_map";
       has_map = has_map || in_map;
     }
-    if (event.depth != 2 || !in_map) return absl::OkStatus();
+    // Keras gives each layer a list of shards.
+    const bool is_list =
+        event.depth == 2 && (event.kind == JsonEvent::Kind::kArray ||
+                             event.kind == JsonEvent::Kind::kEnd);
+    if (event.depth < 2 || !in_map || is_list) return absl::OkStatus();
     if (event.kind != JsonEvent::Kind::kString || event.text.empty()) {
       return Error(Reason::kDamagedFile,
                    "the shard of tensor {} is not a file name",

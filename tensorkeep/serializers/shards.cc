@@ -122,6 +122,7 @@ class Finder {
       // transformers reads whole shards, in order of path, whatever the index
       // says of each tensor.
       const std::string repeat = FindRepeatedName(added.shards, entries_);
+      if (!format_.index_names_blobs) index.misplaced.clear();
       added.remark = repeat.empty() ? std::move(index.misplaced)
                                     : repeat + "; the later one counts";
     }

@@ -61,6 +61,7 @@ constexpr auto kDTypes = [] {
       {DType::kMxfp4, "mxfp4", 32, 17, kBlock},
       {DType::kNvfp4, "nvfp4", 64, 36, kBlock},
       {DType::kQ1_0, "q1_0", 128, 18, kBlock},
+      {DType::kQ2_0, "q2_0", 64, 18, kBlock},
   });
 }();
 

@@ -65,6 +65,7 @@ enum class DType : uint8_t {
   kMxfp4,
   kNvfp4,
   kQ1_0,
+  kQ2_0,
 };
 
 // python/tensorkeep/_dtypes.py relies on the order.

@@ -119,6 +119,15 @@ bool Box::FitsIn(const Shape& tensor) const {
   return true;
 }
 
+bool Overlap(const Box& a, const Box& b) {
+  for (size_t d = 0; d < a.start.size(); ++d) {
+    if (a.start[d] >= b.start[d] + b.shape[d] ||
+        b.start[d] >= a.start[d] + a.shape[d])
+      return false;
+  }
+  return true;
+}
+
 std::optional<Box> Intersect(const Box& a, const Box& b) {
   Box shared;
   for (size_t d = 0; d < a.start.size(); ++d) {

@@ -42,6 +42,9 @@ struct Box {
   bool operator==(const Box&) const = default;
 };
 
+// Whether the boxes, which have one rank and are not empty, share an element.
+bool Overlap(const Box& a, const Box& b);
+
 // nullopt if the boxes, which have one rank, share no element.
 std::optional<Box> Intersect(const Box& a, const Box& b);
 

@@ -31,6 +31,8 @@ TEST(FieldsTest, ListsEveryFieldOfTheMessages) {
   EXPECT_EQ(FieldCount<Manifest>(), FieldsOf<v1::GetManifestResponse>());
   EXPECT_EQ(FieldCount<Commit>(), FieldsOf<v1::CommitUploadResponse>());
   EXPECT_EQ(FieldCount<BlobStats>(), FieldsOf<v1::BlobStats>());
+  EXPECT_EQ(FieldCount<PickleGlobal>(), FieldsOf<v1::PickleGlobal>());
+  EXPECT_EQ(FieldCount<PickledFile>(), FieldsOf<v1::PickledFile>());
   EXPECT_EQ(FieldCount<FileDiff>(), FieldsOf<v1::FileDiff>());
   EXPECT_EQ(FieldCount<Difference>(), FieldsOf<v1::DiffResponse>());
   EXPECT_EQ(FieldCount<Pinned>(), FieldsOf<v1::PinResponse>());

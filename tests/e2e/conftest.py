@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-pytest.register_assert_rewrite("calls", "harness", "samples")
+pytest.register_assert_rewrite("calls", "checkpoints", "harness", "samples")
 
 # Keeps loopback traffic away from any proxy that the environment names.
 os.environ["no_grpc_proxy"] = "127.0.0.1"  # noqa: SIM112

@@ -1,6 +1,5 @@
 """tag --require-finite vouches only for weights that were all checked."""
 
-import argparse
 import collections
 import io
 
@@ -18,7 +17,7 @@ def torch_file(value):
     return out.getvalue()
 
 
-UNDECODED = torch_file({"w": torch.tensor(np.nan), "args": argparse.Namespace()})
+UNDECODED = torch_file({"w": torch.tensor([np.nan]).to_sparse()})
 CHECKED = {"model.safetensors": safetensors_file({"w": floats(5)})}
 
 

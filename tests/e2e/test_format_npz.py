@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import calls
+from checkpoints import describe_all, stored
 from samples import (
     MIB,
     assert_same,
@@ -105,10 +106,16 @@ def test_text_becomes_string_tensors(server, model, push, save):
     assert got == {"u": ("string", True), "s": ("string", True)}
 
 
-def test_an_object_array_keeps_the_file(server, model, push):
+def test_an_object_array_is_skipped_alone(server, model, push):
     result = push({"a.npz": npz_file({"w": floats(2), "o": np.array([{}])})})
-    assert "member 'o.npy': an object array" in result.stderr
-    assert server.cli_json("show", model)["blobs"] == []
+    assert "'o.npy' (an object array" in result.stderr
+    assert_same(calls.read_arrays(server.stub, model), {"w": floats(2)})
+
+
+def test_bfloat16_as_jax_writes_it(server, model, push):
+    half = floats(2, 3).astype(pytest.importorskip("ml_dtypes").bfloat16)
+    push({"a.npz": npz_file({"half": half})})
+    assert stored(server, model) == describe_all({"half": half})
 
 
 @pytest.mark.parametrize("save", [np.savez, np.savez_compressed])

@@ -1,6 +1,5 @@
 """What the real torch.save writes, through the server."""
 
-import argparse
 import collections
 import io
 import json
@@ -10,6 +9,7 @@ import numpy as np
 import pytest
 
 import calls
+from checkpoints import describe_all, stored
 from samples import folder_hashes, hashes, only_safetensors, write_folder
 
 torch = pytest.importorskip("torch")
@@ -35,13 +35,6 @@ def noise(*shape):
     return torch.randn(shape, generator=torch.Generator().manual_seed(len(shape)))
 
 
-def described(tensor):
-    flat = torch.empty(tensor.numel(), dtype=tensor.dtype)
-    flat.view(tensor.shape).copy_(tensor.detach())
-    data = flat.view(torch.uint8).numpy().tobytes()
-    return str(tensor.dtype).removeprefix("torch."), list(tensor.shape), data
-
-
 @pytest.fixture
 def push(server, model, tmp_path):
     """Pushes files, checks that they pull back, and returns the notices."""
@@ -58,12 +51,7 @@ def push(server, model, tmp_path):
 @pytest.fixture
 def assert_holds(server, model):
     def check(tensors):
-        blobs = calls.read_blobs(server.stub, model)
-        got = {p.blob: (p.spec.dtype, list(p.spec.shape), data) for p, data in blobs}
-        assert sorted(got) == sorted(tensors)
-        for name, tensor in tensors.items():
-            same = got[name] == described(tensor)
-            assert same, name
+        assert stored(server, model) == describe_all(tensors)
 
     return check
 
@@ -178,35 +166,6 @@ def test_an_export_to_safetensors_is_what_its_library_would_write(
     ours = only_safetensors(tmp_path / "export").read_bytes()
     theirs = safetensors.torch.save(tensors)
     assert dict(safetensors.deserialize(ours)) == dict(safetensors.deserialize(theirs))
-
-
-def test_other_objects_keep_their_files(server, model, push):
-    cases = {
-        "training_args.bin": (saved(argparse.Namespace()), "'argparse.Namespace'"),
-        "module.pt": (saved(torch.nn.Linear(2, 2)), "torch.nn.modules.linear.Linear"),
-        "older.pt": (saved(torch.nn.ReLU(), zipped=False), "activation.ReLU"),
-        "numpy.pt": (saved({"w": noise(2), "a": np.ones(2)}), "'numpy.ndarray'"),
-        "sparse.pt": (saved(noise(2, 2).to_sparse()), "_rebuild_sparse_tensor"),
-        "conj.pt": (saved((noise(2) * 1j).conj()), "the flag 'conj'"),
-    }
-    files = {path: file for path, (file, _) in cases.items()}
-    notices = push(files | {"site.pth": b"./src\n", "table.bin": bytes(99)})
-    for path, (_, cause) in cases.items():
-        (line,) = (n for n in notices.splitlines() if f"'{path}' is kept" in n)
-        assert cause in line
-    assert notices.count("not decoded as") == len(cases)
-    assert server.cli_json("show", model)["blobs"] == []
-
-
-@pytest.mark.filterwarnings("ignore:.*single process")
-@pytest.mark.parametrize("size", [3, 300], ids=["equal", "unequal"])
-def test_a_distributed_checkpoint_is_kept(server, model, push, tmp_path, size):
-    checkpoint = pytest.importorskip("torch.distributed.checkpoint")
-    folder = tmp_path / "saved"
-    checkpoint.save({"a": noise(3), "b": noise(size)}, checkpoint_id=folder)
-    notices = push({path.name: path.read_bytes() for path in folder.iterdir()})
-    assert "several files in a row" in notices
-    assert server.cli_json("show", model)["blobs"] == []
 
 
 @each_form

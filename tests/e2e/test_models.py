@@ -1,6 +1,7 @@
 """Real models, pushed as the Hugging Face cache holds them."""
 
 import hashlib
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 import safetensors
 
 import calls
+from checkpoints import assert_gives, describe_all
 from samples import folder_hashes
 
 pytestmark = pytest.mark.models
@@ -67,3 +69,45 @@ def test_a_real_model_survives_a_kill(start_server, model, tmp_path, repository)
     server.start().cli("push", folder, model)
     server.stop()
     assert server.disk_bytes() - before < before / 100
+
+
+def loaded_by_their_libraries(path):
+    if path.suffix == ".bin":
+        return pytest.importorskip("torch").load(path)
+    arrays = {}
+    if path.suffix == ".h5":
+        with pytest.importorskip("h5py").File(path) as file:
+            file.visititems(
+                lambda name, item: arrays.update(
+                    {name: item[...]} if hasattr(item, "shape") else {}
+                )
+            )
+        return arrays
+    msgpack = pytest.importorskip("msgpack")
+
+    def gather(prefix, tree):
+        for key, value in tree.items():
+            if isinstance(value, dict):
+                gather(f"{prefix}{key}.", value)
+            else:
+                shape, dtype, data = msgpack.unpackb(value.data)
+                arrays[prefix + key] = np.frombuffer(data, dtype).reshape(shape)
+
+    gather("", msgpack.unpackb(path.read_bytes()))
+    return arrays
+
+
+@pytest.mark.parametrize(
+    "name", ["pytorch_model.bin", "flax_model.msgpack", "tf_model.h5"]
+)
+@pytest.mark.parametrize("repository", ["openai-community/gpt2", "microsoft/resnet-50"])
+def test_the_weights_of_other_frameworks(server, model, tmp_path, repository, name):
+    from huggingface_hub import errors, hf_hub_download
+
+    try:
+        path = Path(hf_hub_download(repository, name, local_dir=tmp_path / "in"))
+    except (errors.HfHubHTTPError, errors.LocalEntryNotFoundError) as error:
+        pytest.skip(f"it cannot be downloaded: {error}")
+    shutil.rmtree(tmp_path / "in/.cache")
+    expected = {name: describe_all(loaded_by_their_libraries(path))}
+    assert assert_gives(server, model, path.parent, expected, tmp_path) == []

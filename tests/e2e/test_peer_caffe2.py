@@ -1,5 +1,6 @@
 """Our files against Caffe2's own Save, Load and nets. scripts/peers runs this."""
 
+import json
 import os
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 
 import calls
+from checkpoints import assert_gives
 from harness import run
 from samples import assert_same, floats, safetensors_file
 
@@ -128,3 +130,13 @@ def test_they_run_a_derived_pair_of_nets(server, model, theirs, tmp_path):
     flags = ["--from", "predict_net.pb"]
     again = export(server, model, tmp_path / "again", "caffe2.net", *flags)
     assert again.read_bytes() == (theirs / "nets/predict_net.pb").read_bytes()
+
+
+def test_torchscript_from_the_torch_that_caffe2_came_with(server, model, tmp_path):
+    folder = tmp_path / "theirs"
+    folder.mkdir()
+    result = run([PYTHON, Path(__file__).parent / "peers/torchscript_files.py", folder])
+    assert result.returncode == 0, result.stderr
+    assert (
+        assert_gives(server, model, folder, json.loads(result.stdout), tmp_path) == []
+    )

@@ -31,7 +31,7 @@ LEAST = {
     "OpenTray",
     "reader": "Get BatchGet Resolve GetManifest ReadBlobs ListFiles ReadFiles "
     "ListVersions ListTags ListTagMoves Attach Verify ExportVersion ReadChunks "
-    "GetBlobStats Diff Watch",
+    "GetBlobStats ListPickles Diff Watch",
     "writer": "Put BatchPut BeginUpload ExtendUpload PlanFiles Write GetUpload "
     "CommitUpload AbortUpload Delete Restore SetTag DeleteTag UndoTag Pin Unpin "
     "FindChunks",

@@ -1,11 +1,12 @@
 """Files whose heads do not say where their tensors lie are planned from ranges."""
 
 import re
+from functools import partial
 
 import pytest
 
 import calls
-from samples import MIB, floats, noise, safetensors_file, torch_file
+from samples import MIB, floats, folder_hashes, noise, safetensors_file, torch_file
 from stubs import pb
 
 # No size is a whole number of chunks. Caffe2 cuts the last into three records.
@@ -29,9 +30,48 @@ def tensors(server, ref):
     return sorted(blob["digest"] for blob in blobs if blob["kind"] == "tensor")
 
 
+def write_pytorch(folder, *, zipped=True):
+    (folder / "model.pt").write_bytes(torch_file(ARRAYS, zipped=zipped))
+
+
+def write_dcp(folder):
+    torch = pytest.importorskip("torch")
+    tensors = {name: torch.from_numpy(array) for name, array in ARRAYS.items()}
+    pytest.importorskip("torch.distributed.checkpoint").save(
+        tensors, checkpoint_id=folder
+    )
+
+
+def write_flax(folder):
+    msgpack = pytest.importorskip("msgpack")
+
+    def packed(array):
+        return msgpack.ExtType(
+            1, msgpack.packb((array.shape, "float32", array.tobytes()))
+        )
+
+    (folder / "flax_model.msgpack").write_bytes(msgpack.packb(ARRAYS, default=packed))
+
+
+def write_keras(folder):
+    with pytest.importorskip("h5py").File(folder / "tf_model.h5", "w") as file:
+        file.update({f"net/{name}/vars/0": array for name, array in ARRAYS.items()})
+
+
+# The server exports the other formats.
+WRITERS = {
+    "pytorch": write_pytorch,
+    "older pytorch": partial(write_pytorch, zipped=False),
+    "pytorch.dcp": write_dcp,
+    "flax": write_flax,
+    "keras": write_keras,
+}
+
+
+@pytest.mark.filterwarnings("ignore:.*single process")
 @pytest.mark.parametrize(
     "kind",
-    ["pytorch", "older pytorch", "npz", "onnx", "caffe2.minidb", "caffe2.tensors"],
+    [*WRITERS, "npz", "onnx", "caffe2.minidb", "caffe2.tensors"],
 )
 def test_a_file_is_written_once_and_known_chunks_are_not_sent(
     start_server, tmp_path, kind
@@ -39,9 +79,9 @@ def test_a_file_is_written_once_and_known_chunks_are_not_sent(
     server = start_server()
     calls.upload(server.stub, "a/m", {"model.safetensors": safetensors_file(ARRAYS)})
     folder = tmp_path / "files"
-    if kind.endswith("pytorch"):
+    if kind in WRITERS:
         folder.mkdir()
-        (folder / "model.pt").write_bytes(torch_file(ARRAYS, zipped=kind == "pytorch"))
+        WRITERS[kind](folder)
     else:
         server.cli("pull", "a/m", folder, "--format", kind)
     slack = SPLIT.get(kind, 0) + MIB // 4
@@ -57,8 +97,7 @@ def test_a_file_is_written_once_and_known_chunks_are_not_sent(
     assert SIZE - MIB < written < SIZE + slack
     assert tensors(server, "b/m") == tensors(server, "a/m")
     server.cli("pull", "b/m", tmp_path / "back")
-    (path,) = (p for p in folder.iterdir() if not p.name.startswith("."))
-    assert (tmp_path / "back" / path.name).read_bytes() == path.read_bytes()
+    assert folder_hashes(tmp_path / "back") == folder_hashes(folder)
 
 
 @pytest.mark.parametrize("path", ["m.onnx", "m.npz", "m.minidb"])

@@ -74,8 +74,11 @@ def main(action, address, ref, meeting, rank, size):
         assert saving.result().storage_data == client.resolve(ref)
     else:
         state = {"model": sharded(whole, init_device_mesh("cpu", (2, 2))), "step": 70}
-        writer = StorageWriter if action == "save" else DyingWriter
-        dcp.save(state, storage_writer=writer(client, ref))
+        if action == "save-files":
+            writer = dcp.FileSystemWriter(f"{meeting}.out")
+        else:
+            writer = (StorageWriter if action == "save" else DyingWriter)(client, ref)
+        dcp.save(state, storage_writer=writer)
     dist.barrier()
     dist.destroy_process_group()
 

@@ -159,6 +159,7 @@ def held_up(client, ref):
 NAMING_CALLS = {
     "attach": (),
     "blob_stats": (),
+    "pickles": (),
     "delete": (),
     "diff": ("other/model",),
     "follow": ({"w": np.zeros(4, int)},),

@@ -9,10 +9,12 @@ import random
 import signal
 import subprocess
 import sys
+import warnings
 from datetime import timedelta
 
 import numpy as np
 import pytest
+import safetensors.torch
 import torch
 import torch.distributed.checkpoint as dcp
 from torch.distributed.checkpoint.api import CheckpointException
@@ -51,6 +53,31 @@ def test_four_ranks_save_and_two_load(server, client, ref, tmp_path):
     assert size < version.nbytes < size + 10_000
     for name, tensor in whole.items():
         assert torch.equal(client.get(ref, f"model.{name}"), tensor)
+
+
+def test_a_folder_of_four_ranks_is_one_weight_set(server, client, ref, tmp_path):
+    assert run_job("save-files", 4, server, ref, tmp_path) == [0] * 4
+    folder = tmp_path / "save-files.out"
+    with warnings.catch_warnings(action="error"):
+        client.push(folder, ref)
+    size = sum(path.stat().st_size for path in folder.iterdir())
+    (usage,) = (one for one in client.usage() if ref.startswith(f"{one.namespace}/"))
+    assert usage.stored_bytes < size + 100_000
+
+    expected = {f"model.{name}": t for name, t in ranks.whole_model().items()}
+    client.pull(ref, tmp_path / "export", format="safetensors")
+    for loaded in (
+        client.load(ref, framework="torch"),
+        safetensors.torch.load_file(tmp_path / "export/model.safetensors"),
+    ):
+        torch.testing.assert_close(dict(loaded), expected, rtol=0, atol=0)
+    client.pull(ref, tmp_path / "pulled")
+    for path in folder.iterdir():
+        assert (tmp_path / "pulled" / path.name).read_bytes() == path.read_bytes()
+    assert all(g.harmless for g in client.pickles(ref)[".metadata"].globals)
+    zeros = {name: torch.zeros_like(tensor) for name, tensor in expected.items()}
+    dcp.load(zeros, storage_reader=StorageReader(client, ref))
+    torch.testing.assert_close(zeros, expected, rtol=0, atol=0)
 
 
 def test_with_a_rank_killed_no_version_appears(server, client, ref, tmp_path):

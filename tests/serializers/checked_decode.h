@@ -87,7 +87,8 @@ inline bool PlanFits(const CutPlan& plan, const Collected& decoded) {
   }
   // One segment is the plan of a format that makes none.
   const std::vector<CutPlan::Segment>& segments = plan.segments();
-  if (segments.size() <= 1) return true;
+  // PyTorch plans by storages, of which a tensor may be any part.
+  if (segments.size() <= 1 || decoded.result.format == "pytorch") return true;
   uint64_t covered = 0;
   for (const auto& [offset, spec] : in_place) {
     // Of blobs that overlap, only one can have its way.

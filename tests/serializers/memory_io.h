@@ -15,6 +15,7 @@
 
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/serializers/registry.h"
+#include "tensorkeep/tensor/box_copy.h"
 #include "tensorkeep/tensor/strings.h"
 
 namespace tensorkeep {
@@ -65,6 +66,36 @@ struct Collected final : DecodeSink {
     TK_ASSIGN_OR_RETURN(std::string bytes, Cut(folder->at(std::string(path)),
                                                {offset, spec.bytes}));
     return Add(spec, std::move(bytes), std::nullopt);
+  }
+  absl::Status AddTiles(BlobSpec spec,
+                        std::span<const TileSource> tiles) override {
+    if (tiles.size() > kMaxTilesPerBlob)
+      return absl::InternalError("there are too many tiles");
+    TK_RETURN_IF_ERROR(Hold(spec.bytes));
+    std::string whole(spec.bytes, '\0');
+    uint64_t covered = 0;
+    for (const auto& [box, path, offset, convert] : tiles) {
+      if (!box.FitsIn(spec.shape))
+        return absl::InternalError("a tile does not fit");
+      data_files.emplace(path);
+      const uint64_t size = ByteSize(spec.dtype, box.shape).value_or(0);
+      const absl::StatusOr<std::string> bytes =
+          convert ? convert()->ReadString(0, size)
+                  : OpenOther(path)->ReadString(offset, size);
+      if (!bytes.ok())
+        return convert ? bytes.status()
+                       : absl::InternalError("a tile lies outside its file");
+      TK_ASSIGN_OR_RETURN(
+          const BoxCopy copy,
+          BoxCopy::Plan(spec.dtype, box, Box::Whole(spec.shape)));
+      for (uint64_t i = 0; i < copy.run_count(); ++i)
+        bytes->copy(&whole[copy.RunAt(i).to], copy.run_bytes(),
+                    copy.RunAt(i).from);
+      covered += size;
+    }
+    if (covered != spec.bytes)
+      return absl::InternalError("the tiles do not cover their blob");
+    return Add(spec, std::move(whole), std::nullopt);
   }
   absl::Status AddConverted(BlobSpec spec, Source& bytes) override {
     if (bytes.size() != spec.bytes)

@@ -31,7 +31,7 @@ TEST(RegistryTest, ListsItsFormatsInPrimaryOrder) {
   }
   EXPECT_EQ(names.front(), "safetensors");
   EXPECT_THAT(std::vector(names.end() - 3, names.end()),
-              ElementsAre("npy", "raw", "bytes"));
+              ElementsAre("keras", "raw", "bytes"));
 }
 
 TEST(RegistryTest, ContentOutranksTheExtension) {

@@ -20,6 +20,7 @@ namespace tensorkeep::cli {
 struct Shown {
   client::Manifest manifest;
   std::optional<std::map<std::string, client::BlobStats>> stats;  // By blob.
+  std::vector<client::PickledFile> pickles;
 };
 
 struct History {

@@ -58,6 +58,9 @@ std::string ToJson(const Shown& shown) {
   const client::Version& version = shown.manifest.version;
   Json json = Merged({{"version", version.number}, {"digest", version.digest}},
                      JsonOf(shown.manifest));
+  json["pickles"] = Json::array();
+  for (const client::PickledFile& file : shown.pickles)
+    json["pickles"].push_back(JsonOf(file));
   if (!shown.stats) return Dump(json);
   for (Json& blob : json["blobs"]) {
     const auto found = shown.stats->find(blob["name"].get<std::string>());

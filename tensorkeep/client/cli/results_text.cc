@@ -1,6 +1,7 @@
 #include <map>
 #include <string_view>
 
+#include <utility>
 #include "fmt/core.h"
 #include "tensorkeep/base/text.h"
 #include "tensorkeep/client/cli/results.h"
@@ -39,6 +40,23 @@ void AppendStats(const client::BlobStats& stats, Table::Row& row) {
 
 std::string At(uint64_t version) {
   return version == 0 ? "(none)" : "@" + to_string(version);
+}
+
+// One row for each global, with those first that need a look.
+Table GlobalsTable(const std::vector<client::PickledFile>& pickles) {
+  Table table({"PICKLE GLOBAL", "FILES"});
+  std::map<std::pair<bool, std::string>, std::vector<std::string>> paths;
+  for (const client::PickledFile& file : pickles) {
+    if (!file.notice.empty())
+      table.Add({"?", file.path, "NOT KNOWN: " + file.notice});
+    for (const auto& [name, harmless] : file.globals)
+      paths[{harmless, name}].push_back(file.path);
+  }
+  for (const auto& [global, files] : paths) {
+    table.Add({global.second, ShortList(files, 2),
+               global.first ? "" : "NOT KNOWN TO BE HARMLESS"});
+  }
+  return table;
 }
 
 }  // namespace
@@ -116,7 +134,8 @@ std::string ToText(const Shown& shown) {
     }
     blobs.Add(std::move(row));
   }
-  return Sections({&summary, &metadata, &files, &sets, &blobs});
+  const Table globals = GlobalsTable(shown.pickles);
+  return Sections({&summary, &metadata, &files, &globals, &sets, &blobs});
 }
 
 std::string ToText(const client::Changes& changes) {

@@ -91,6 +91,18 @@ absl::StatusOr<std::vector<BlobStats>> Client::GetBlobStats(
   return FetchBlobStats(operation, ref, options.set);
 }
 
+absl::StatusOr<std::vector<PickledFile>> Client::ListPickles(
+    std::string_view ref, const CallOptions& call) const {
+  Operation operation(*connection_, call);
+  TK_ASSIGN_OR_RETURN(
+      const auto response,
+      ReadMerged<v1::ListPicklesResponse>(
+          operation, "ListPickles", RequestFor<v1::ListPicklesRequest>(ref)));
+  std::vector<PickledFile> files;
+  ReadField(response.files(), files);
+  return files;
+}
+
 absl::StatusOr<Version> Client::CheckFinite(std::string_view ref,
                                             const CallOptions& call) const {
   Operation operation(*connection_, call);

@@ -20,6 +20,7 @@ constexpr auto kCodes = std::to_array<DTypeCode<uint32_t>>({
     {27, DType::kInt64},    {28, DType::kFloat64}, {29, DType::kIq1M},
     {30, DType::kBfloat16}, {34, DType::kTq1_0},   {35, DType::kTq2_0},
     {39, DType::kMxfp4},    {40, DType::kNvfp4},   {41, DType::kQ1_0},
+    {42, DType::kQ2_0},
 });
 
 // ggml's scratch type for dot products, which no quantizer saves.

@@ -66,33 +66,9 @@ absl::Status ReadDType(const Literal& descr, Header& header) {
     return Error(Reason::kUnsupportedContent,
                  "a structured array is not a tensor");
   }
-  if (descr.kind != Kind::kString) {
+  if (descr.kind != Kind::kString)
     return Error(Reason::kDamagedFile, "descr is not a dtype");
-  }
-  std::string_view code = descr.text;
-  if (code.find_first_of("<>|=") == 0) code.remove_prefix(1);
-  if (code.starts_with('O')) {
-    return Error(Reason::kUnsupportedContent,
-                 "an object array is a pickle, which is never loaded");
-  }
-  if (code.starts_with('S') || code.starts_with('U')) {
-    const uint64_t width = ParseUint(code.substr(1)).value_or(0);
-    if (width > 0 && width <= kMaxTextWidth) {
-      header.dtype = DType::kString;
-      header.text = {static_cast<uint32_t>(width), code.starts_with('U')};
-      header.big_endian = descr.text.starts_with(">U");
-      return absl::OkStatus();
-    }
-  }
-  const std::optional<DType> dtype = FindDType(kSpellings, code);
-  if (!dtype) {
-    return Error(Reason::kUnsupportedContent, "no tensor has NumPy's dtype {}",
-                 Quote(descr.text));
-  }
-  header.dtype = *dtype;
-  header.big_endian =
-      descr.text.starts_with('>') && InfoOf(header.dtype).block_bytes > 1;
-  return absl::OkStatus();
+  return ParseDescr(descr.text, header);
 }
 
 absl::StatusOr<Shape> ReadShape(const Literal& tuple) {
@@ -146,6 +122,45 @@ absl::StatusOr<Header> ReadDict(std::string_view text) {
 }
 
 }  // namespace
+
+std::optional<DType> DTypeOfName(std::string_view name) {
+  const absl::StatusOr<DType> dtype = ParseDType(name);
+  // NumPy gives a whole byte to a smaller float, and we pack those.
+  if (!dtype.ok() || InfoOf(*dtype).block_elements > 1 ||
+      *dtype == DType::kString)
+    return std::nullopt;
+  return *dtype;
+}
+
+absl::Status ParseDescr(std::string_view descr, Header& header) {
+  std::string_view code = descr;
+  if (code.find_first_of("<>|=") == 0) code.remove_prefix(1);
+  if (code.starts_with('O')) {
+    return Error(Reason::kUnsupportedContent,
+                 "an object array is a pickle, which is never loaded");
+  }
+  if (code.starts_with('S') || code.starts_with('U')) {
+    const uint64_t width = ParseUint(code.substr(1)).value_or(0);
+    if (width > 0 && width <= kMaxTextWidth) {
+      header.dtype = DType::kString;
+      header.text = {static_cast<uint32_t>(width), code.starts_with('U')};
+      header.big_endian = descr.starts_with(">U");
+      return absl::OkStatus();
+    }
+  }
+  std::optional<DType> dtype = FindDType(kSpellings, code);
+  if (!dtype) dtype = DTypeOfName(code);
+  // Raw bytes have no order, and are "|V2". With one, it is the only number of
+  // two bytes that NumPy lacks, as JAX and MLX write it.
+  if (descr == "<V2" || descr == ">V2") dtype = DType::kBfloat16;
+  if (!dtype)
+    return Error(Reason::kUnsupportedContent, "no tensor has NumPy's dtype {}",
+                 Quote(descr));
+  header.dtype = *dtype;
+  header.big_endian =
+      descr.starts_with('>') && InfoOf(header.dtype).block_bytes > 1;
+  return absl::OkStatus();
+}
 
 absl::StatusOr<uint64_t> DataOffset(std::string_view head, uint64_t file_size) {
   if (!kMagic.starts_with(head.substr(0, kMagic.size()))) {

@@ -37,6 +37,13 @@ struct Header {
   bool in_place() const { return !column_major && !big_endian && !text; }
 };
 
+// Of "float32" or "bfloat16", as NumPy and ml_dtypes name their dtypes.
+std::optional<DType> DTypeOfName(std::string_view name);
+
+// Sets the dtype, the type of text and the byte order, from a string such as
+// "<f4". kUnsupportedContent if no tensor has it.
+absl::Status ParseDescr(std::string_view descr, Header& header);
+
 // Where the data starts, from the first twelve bytes of a file, or all of a
 // shorter one. Fails as ReadHeader does.
 absl::StatusOr<uint64_t> DataOffset(std::string_view head, uint64_t file_size);

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "tensorkeep/base/error.h"
+#include "tensorkeep/serializers/findings.h"
 #include "tensorkeep/serializers/formats.h"
 #include "tensorkeep/serializers/npy/array.h"
 #include "tensorkeep/serializers/serializer.h"
@@ -17,9 +18,8 @@ namespace {
 
 constexpr const char* kCompressOption = "compress";
 
-// Memory for an array of any rank, besides its name.
-constexpr uint64_t kMemoryPerArray =
-    2 * sizeof(npy::Array) + 2 * kMaxRank * sizeof(uint64_t);
+// Memory for an array, besides its name and shape.
+constexpr uint64_t kMemoryPerArray = 2 * sizeof(npy::Array) + 128;
 
 absl::StatusOr<npy::Array> ReadMember(Source& archive,
                                       const zip::Entry& entry) {
@@ -37,33 +37,40 @@ absl::StatusOr<npy::Array> ReadMember(Source& archive,
   return npy::ReadArray(member, std::string(name));
 }
 
-// An array for each entry.
-absl::StatusOr<std::vector<npy::Array>> ReadArrays(
-    Source& archive, std::span<const zip::Entry> entries, DecodeSink& sink) {
-  uint64_t memory = 0;
-  for (const zip::Entry& entry : entries)
-    memory += kMemoryPerArray + entry.name.size();
-  TK_RETURN_IF_ERROR(sink.Reserve(memory));
-  std::vector<npy::Array> arrays;
-  arrays.reserve(entries.size());
-  std::set<std::string_view> names;
+struct Found {
+  const zip::Entry* entry;
+  npy::Array array;
+};
+
+absl::StatusOr<std::vector<Found>> ReadArrays(
+    Source& archive, std::span<const zip::Entry> entries, Findings& findings,
+    Heap& heap) {
+  std::vector<Found> all;
+  std::set<std::string> names;
   for (const zip::Entry& entry : entries) {
-    TK_ASSIGN_OR_RETURN(
-        arrays.emplace_back(),
-        About("member", entry.name, ReadMember(archive, entry)));
-    if (const std::string& name = arrays.back().spec.name;
-        !names.insert(name).second) {
-      return Error(Reason::kUnsupportedContent, "it holds two arrays named {}",
-                   Quote(name));
+    TK_RETURN_IF_ERROR(heap.Take(kMemoryPerArray + 2 * entry.name.size()));
+    absl::StatusOr<npy::Array> array = ReadMember(archive, entry);
+    if (!array.ok()) {
+      TK_RETURN_IF_ERROR(
+          About("member", entry.name,
+                findings.SkipIfUnsupported(entry.name, array.status())));
+      continue;
     }
+    if (!names.insert(array->spec.name).second) {
+      return Error(Reason::kUnsupportedContent, "it holds two arrays named {}",
+                   Quote(array->spec.name));
+    }
+    TK_RETURN_IF_ERROR(
+        heap.Take(4 * array->spec.shape.size() * sizeof(uint64_t)));
+    all.push_back({&entry, *std::move(array)});
   }
-  return arrays;
+  return all;
 }
 
 // Text, and arrays in Fortran order, are inflated several times over.
-absl::Status CheckWork(std::span<const npy::Array> arrays, uint64_t file_size) {
+absl::Status CheckWork(std::span<const Found> all, uint64_t file_size) {
   uint64_t work = 0;
-  for (const npy::Array& array : arrays) work += array.Work();
+  for (const Found& found : all) work += found.array.Work();
   if (work <= zip::MaxExpandedBytes(file_size)) return absl::OkStatus();
   return Error(Reason::kUnsupportedContent,
                "to convert its arrays is like reading {}; the limit for an "
@@ -72,16 +79,22 @@ absl::Status CheckWork(std::span<const npy::Array> arrays, uint64_t file_size) {
                FormatBytes(zip::MaxExpandedBytes(file_size)));
 }
 
-// Completes the specs, and reserves the one window that the arrays share.
-absl::Status Prepare(Source& archive, std::span<const zip::Entry> entries,
-                     std::span<npy::Array> arrays, DecodeSink& sink) {
+// Completes the specs, skips the text that turns out to be none, and reserves
+// the one window that the arrays share.
+absl::Status Prepare(Source& archive, std::vector<Found>& all,
+                     Findings& findings, DecodeSink& sink) {
   uint64_t window = 0;
-  for (size_t i = 0; i < arrays.size(); ++i) {
-    zip::Member member(archive, entries[i]);
-    TK_RETURN_IF_ERROR(
-        About("member", entries[i].name, npy::CompleteSpec(arrays[i], member)));
-    window = std::max(window, arrays[i].View().WindowBytes());
+  for (auto& [entry, array] : all) {
+    zip::Member member(archive, *entry);
+    const absl::Status status = npy::CompleteSpec(array, member);
+    if (ReasonOf(status) == Reason::kUnsupportedContent) {
+      findings.Skip(std::exchange(entry, nullptr)->name, MessageOf(status));
+      continue;
+    }
+    TK_RETURN_IF_ERROR(About("member", entry->name, status));
+    window = std::max(window, array.View().WindowBytes());
   }
+  std::erase_if(all, [](const Found& found) { return found.entry == nullptr; });
   return sink.Reserve(window);
 }
 
@@ -115,8 +128,9 @@ class NpzSerializer final : public Serializer {
 
   bool Advance(Survey& survey, Excerpts& file,
                DecodeSink& sink) const override {
+    Heap heap(sink);
     zip::SurveyMembers(
-        survey, file, sink,
+        survey, file, heap,
         [&](const zip::Entry& entry) -> std::optional<FileRange> {
           zip::Member member(file, entry);
           const absl::StatusOr<npy::Header> header =
@@ -130,16 +144,20 @@ class NpzSerializer final : public Serializer {
 
   absl::Status Decode(const InputFile& file, Source& bytes,
                       DecodeSink& sink) const override {
+    Heap heap(sink);
     TK_ASSIGN_OR_RETURN(const std::vector<zip::Entry> entries,
-                        zip::ReadDirectory(bytes, sink));
-    TK_ASSIGN_OR_RETURN(std::vector<npy::Array> arrays,
-                        ReadArrays(bytes, entries, sink));
-    TK_RETURN_IF_ERROR(CheckWork(arrays, file.size));
-    TK_RETURN_IF_ERROR(Prepare(bytes, entries, arrays, sink));
-    for (size_t i = 0; i < entries.size(); ++i) {
-      absl::Status status = AddMember(bytes, entries[i], arrays[i], sink);
+                        zip::ReadDirectory(bytes, heap));
+    if (entries.empty()) return absl::OkStatus();
+    Findings findings;
+    TK_ASSIGN_OR_RETURN(std::vector<Found> all,
+                        ReadArrays(bytes, entries, findings, heap));
+    TK_RETURN_IF_ERROR(CheckWork(all, file.size));
+    TK_RETURN_IF_ERROR(Prepare(bytes, all, findings, sink));
+    TK_RETURN_IF_ERROR(findings.Report(all.size(), sink));
+    for (const auto& [entry, array] : all) {
+      absl::Status status = AddMember(bytes, *entry, array, sink);
       if (ReasonOf(status) == Reason::kDamagedFile)
-        return About("member", entries[i].name, status);
+        return About("member", entry->name, status);
       if (!status.ok()) return status;
     }
     return absl::OkStatus();

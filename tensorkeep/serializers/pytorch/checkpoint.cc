@@ -24,6 +24,18 @@ constexpr std::string_view kPaddingField = "FB";
 
 constexpr uint64_t kMemoryPerStorage = 256;
 
+// Enough to tell the two forms apart, and too little to reach into a storage.
+constexpr uint64_t kFormProbeBytes = 32;
+
+constexpr std::string_view kPickleMember = "data.pkl";
+constexpr std::string_view kConstantsMember = "constants.pkl";
+
+// A member's name within the one folder that has them all. torch looks names up
+// in any case.
+std::string InnerNameOf(std::string_view name) {
+  return AsciiLower(name.substr(name.find('/') + 1));
+}
+
 bool IsOlderForm(std::string_view probe) {
   // The magic follows the protocol number, and from protocol 4 on also a frame
   // header.
@@ -62,44 +74,56 @@ absl::Status ReadPickleMember(Source& file, const zip::Entry& entry, Heap& heap,
   return member.Finish();
 }
 
-// Reads the zip form, whose members are all in one folder of any name.
-absl::Status ReadZipForm(Source& file, Heap& heap, DecodeSink& sink,
-                         Checkpoint& checkpoint) {
-  constexpr std::string_view kStorageFolder = "data/";
-  TK_ASSIGN_OR_RETURN(const std::vector<zip::Entry> entries,
-                      zip::ReadDirectory(file, sink));
-  std::string_view folder;
-  if (!entries.empty()) {
-    folder = entries.front().name;
-    folder = folder.substr(0, folder.find('/') + 1);
-  }
+// Reads `pickle_name` and the storages in `folder`.
+absl::Status ReadZipPart(Source& file, std::span<const zip::Entry> entries,
+                         std::string_view pickle_name, std::string_view folder,
+                         Heap& heap, Checkpoint& part) {
   const zip::Entry* pickle = nullptr;
   for (const zip::Entry& entry : entries) {
-    if (!entry.name.starts_with(folder)) continue;
-    const auto name = std::string_view(entry.name).substr(folder.size());
-    if (name == "constants.pkl") {
-      return Error(Reason::kUnsupportedContent,
-                   "it is a TorchScript program, which is never loaded");
-    }
-    if (name == "data.pkl" && std::exchange(pickle, &entry) != nullptr) {
+    const std::string name = InnerNameOf(entry.name);
+    if (name == pickle_name && std::exchange(pickle, &entry) != nullptr) {
       return Error(Reason::kDamagedFile, "it has {} twice", Quote(entry.name));
     }
     if (name == "byteorder")
-      TK_RETURN_IF_ERROR(ReadByteOrder(file, entry, checkpoint));
-    if (name.starts_with(kStorageFolder)) {
-      TK_RETURN_IF_ERROR(AddStorage(name.substr(kStorageFolder.size()), entry,
-                                    heap, checkpoint));
+      TK_RETURN_IF_ERROR(ReadByteOrder(file, entry, part));
+    if (name.starts_with(folder)) {
+      const std::string_view key =
+          std::string_view(entry.name)
+              .substr(entry.name.size() - name.size() + folder.size());
+      TK_RETURN_IF_ERROR(AddStorage(key, entry, heap, part));
     }
   }
   if (pickle == nullptr) {
     return Error(
         Reason::kUnsupportedContent,
-        "it is a zip archive with no data.pkl, so torch.save did not write it");
+        "it is a zip archive with no {}, so torch.save did not write it",
+        pickle_name);
   }
+  part.pickled = *pickle;
+  return About("member", pickle->name,
+               ReadPickleMember(file, *pickle, heap, part.pickle));
+}
+
+// Reads the zip form, whose members are all in one folder of any name.
+absl::Status ReadZipForm(Source& file, Heap& heap, Checkpoint& checkpoint) {
+  TK_ASSIGN_OR_RETURN(std::vector<zip::Entry> entries,
+                      zip::ReadDirectory(file, heap));
+  const std::string folder =
+      entries.empty()
+          ? ""
+          : entries.front().name.substr(0, entries.front().name.find('/') + 1);
+  std::erase_if(entries, [&](const zip::Entry& entry) {
+    return entry.name.substr(0, entry.name.find('/') + 1) != folder;
+  });
   TK_RETURN_IF_ERROR(
-      About("member", pickle->name,
-            ReadPickleMember(file, *pickle, heap, checkpoint.pickle)));
-  return CheckGlobals(checkpoint.pickle);
+      ReadZipPart(file, entries, kPickleMember, "data/", heap, checkpoint));
+  if (std::ranges::none_of(entries, [](const zip::Entry& entry) {
+        return InnerNameOf(entry.name) == kConstantsMember;
+      }))
+    return absl::OkStatus();
+  checkpoint.constants = std::make_unique<Checkpoint>();
+  return ReadZipPart(file, entries, kConstantsMember, "constants/", heap,
+                     *checkpoint.constants);
 }
 
 struct OlderStorage {
@@ -113,7 +137,8 @@ absl::StatusOr<std::vector<OlderStorage>> SkipOlderStorages(
     Cursor& in, const Pickle& pickle, const Value& keys, Heap& heap) {
   std::map<std::string_view, StorageRef> refs;
   for (const Value& value : pickle.values) {
-    if (value.kind != Value::Kind::kPersistent) continue;
+    if (value.kind != Value::Kind::kPersistent || !value.GlobalName().empty())
+      continue;
     TK_RETURN_IF_ERROR(heap.Take(kMemoryPerStorage));
     TK_ASSIGN_OR_RETURN(const StorageRef ref, ReadStorageRef(value));
     refs.emplace(ref.key, ref);
@@ -152,7 +177,7 @@ absl::StatusOr<std::vector<OlderStorage>> ReadOlderPickles(Cursor& in,
   }
   TK_RETURN_IF_ERROR(ReadPickle(in, heap, machine));
   TK_RETURN_IF_ERROR(ReadPickle(in, heap, saved));
-  TK_RETURN_IF_ERROR(CheckGlobals(saved));
+
   TK_RETURN_IF_ERROR(ReadPickle(in, heap, keys));
   return SkipOlderStorages(in, saved, *keys.root, heap);
 }
@@ -167,8 +192,7 @@ absl::Status CheckOlderCount(Source& file, const OlderStorage& storage) {
   return About("storage", storage.ref.key, in.status());
 }
 
-absl::Status ReadOlderForm(Source& file, Heap& heap, DecodeSink& sink,
-                           Checkpoint& checkpoint) {
+absl::Status ReadOlderForm(Source& file, Heap& heap, Checkpoint& checkpoint) {
   Cursor in(file);
   TK_ASSIGN_OR_RETURN(const std::vector<OlderStorage> storages,
                       ReadOlderPickles(in, heap, checkpoint.pickle));
@@ -178,10 +202,10 @@ absl::Status ReadOlderForm(Source& file, Heap& heap, DecodeSink& sink,
     TK_RETURN_IF_ERROR(AddStorage(
         ref.key, {std::string(ref.key), data, data.size}, heap, checkpoint));
   }
-  if (in.left() > 0) {
-    sink.Notify(fmt::format("the {} bytes after the checkpoint are not decoded",
-                            in.left()));
-  }
+  const uint64_t pickled_bytes =
+      storages.empty() ? in.offset() : storages.front().data.offset;
+  checkpoint.pickled = {"", {0, pickled_bytes}, pickled_bytes};
+  checkpoint.stray_bytes = in.left();
   return absl::OkStatus();
 }
 
@@ -193,10 +217,17 @@ absl::StatusOr<StorageRef> ReadStorageRef(const Value& value) {
   const auto malformed = [] {
     return Error(Reason::kDamagedFile, "a reference to a storage is malformed");
   };
+  if (value.kind == Value::Kind::kCall)
+    return Error(Reason::kUnsupportedContent,
+                 "its storage is a pickle of its own");
   if (value.kind != Value::Kind::kPersistent) return malformed();
   const std::vector<const Value*>& fields = value.argument->items;
   if (fields.size() < 5 || fields[0]->text != "storage") return malformed();
   const std::optional<DType> dtype = DTypeOfStorage(fields[1]->GlobalName());
+  if (!dtype && fields[1]->kind == Value::Kind::kGlobal) {
+    return Error(Reason::kUnsupportedContent, "no tensor has the dtype of {}",
+                 Quote(fields[1]->text));
+  }
   if (!dtype || fields[2]->kind != Value::Kind::kString ||
       fields[3]->kind != Value::Kind::kString || !fields[4]->is_count()) {
     return malformed();
@@ -212,6 +243,7 @@ absl::StatusOr<StorageRef> ReadStorageRef(const Value& value) {
 }
 
 Match RecognizeCheckpoint(std::string_view path, std::string_view probe) {
+  if (HasExtension(path, kRankExtension)) return Match::kNo;
   if (IsOlderForm(probe)) return Match::kCertain;
   const bool named = HasExtension(path, ".pt") || HasExtension(path, ".pth") ||
                      HasExtension(path, ".ckpt");
@@ -250,12 +282,12 @@ absl::StatusOr<FilePlan> PlanCheckpoint(uint64_t size, std::string_view head,
   return plan;
 }
 
-absl::Status ReadCheckpoint(Source& file, Heap& heap, DecodeSink& sink,
-                            Checkpoint& checkpoint) {
+absl::Status ReadCheckpoint(Source& file, Heap& heap, Checkpoint& checkpoint) {
+  TK_ASSIGN_OR_RETURN(const std::string start, ReadHead(file, kFormProbeBytes));
+  if (IsOlderForm(start)) return ReadOlderForm(file, heap, checkpoint);
+  if (start.starts_with(zip::kLocalHeader))
+    return ReadZipForm(file, heap, checkpoint);
   TK_ASSIGN_OR_RETURN(const std::string probe, ReadHead(file, kProbeBytes));
-  if (IsOlderForm(probe)) return ReadOlderForm(file, heap, sink, checkpoint);
-  if (probe.starts_with(zip::kLocalHeader))
-    return ReadZipForm(file, heap, sink, checkpoint);
   if (IsTar(probe)) {
     return Error(
         Reason::kUnsupportedContent,
@@ -263,6 +295,36 @@ absl::Status ReadCheckpoint(Source& file, Heap& heap, DecodeSink& sink,
   }
   return Error(Reason::kDamagedFile,
                "it does not start as a PyTorch checkpoint does");
+}
+
+absl::Status ForEachPickle(Source& file, Heap& heap,
+                           absl::FunctionRef<void(const Pickle&)> take) {
+  TK_ASSIGN_OR_RETURN(const std::string start, ReadHead(file, kFormProbeBytes));
+  if (!start.starts_with(zip::kLocalHeader)) {
+    Cursor in(file);
+    for (int left = IsOlderForm(start) ? 5 : 1; left > 0; --left) {
+      Pickle pickle;
+      TK_RETURN_IF_ERROR(ReadPickle(in, heap, pickle));
+      take(pickle);
+    }
+    // torch.load goes on to the next, if the first stands for the magic number.
+    if (IsOlderForm(start) || in.left() == 0) return absl::OkStatus();
+    return Error(Reason::kUnsupportedContent,
+                 "{} bytes follow its first pickle", in.left());
+  }
+  TK_ASSIGN_OR_RETURN(const std::vector<zip::Entry> entries,
+                      zip::FindMembers(file, heap, [](std::string_view name) {
+                        return HasExtension(name, ".pkl");
+                      }));
+  for (const zip::Entry& entry : entries) {
+    const std::string name = InnerNameOf(entry.name);
+    if (name != kPickleMember && name != kConstantsMember) continue;
+    Pickle pickle;
+    TK_RETURN_IF_ERROR(About("member", entry.name,
+                             ReadPickleMember(file, entry, heap, pickle)));
+    take(pickle);
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace tensorkeep::pytorch

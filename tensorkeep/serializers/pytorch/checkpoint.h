@@ -9,6 +9,8 @@
 #include <string>
 #include <string_view>
 
+#include <memory>
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "tensorkeep/serializers/pytorch/pickle.h"
 #include "tensorkeep/serializers/serializer.h"
@@ -16,13 +18,20 @@
 
 namespace tensorkeep::pytorch {
 
-struct Checkpoint {
-  Pickle pickle;  // It has passed CheckGlobals.
+// Of the files in which torch.distributed.checkpoint puts many in a row.
+inline constexpr std::string_view kRankExtension = ".distcp";
 
-  // By key. The older form is no zip, but its storages lie as stored members
-  // do.
+struct Checkpoint {
+  Pickle pickle;
+  zip::Entry pickled;  // What the ranges of its values count from.
+
+  // By key. The older form is no zip, but its parts lie as stored members do.
   std::map<std::string, zip::Entry, std::less<>> storages;
   bool big_endian = false;
+  uint64_t stray_bytes = 0;  // After the end of the older form.
+
+  // TorchScript keeps the tensors that its code names apart from its modules.
+  std::unique_ptr<Checkpoint> constants;
 };
 
 // How a pickle refers to a storage. Its views point into the pickle.
@@ -34,7 +43,7 @@ struct StorageRef {
   uint64_t first = 0;       // Before PyTorch 0.4, it could refer to a part.
 };
 
-// kDamagedFile unless `value` is such a reference.
+// Fails as Serializer::Decode does, unless `value` is such a reference.
 absl::StatusOr<StorageRef> ReadStorageRef(const Value& value);
 
 // Judges the first bytes of a file, and its name.
@@ -46,8 +55,12 @@ absl::StatusOr<FilePlan> PlanCheckpoint(uint64_t size, std::string_view head,
                                         DecodeSink& sink);
 
 // Fills an empty `checkpoint`. Fails as Serializer::Decode does.
-absl::Status ReadCheckpoint(Source& file, Heap& heap, DecodeSink& sink,
-                            Checkpoint& checkpoint);
+absl::Status ReadCheckpoint(Source& file, Heap& heap, Checkpoint& checkpoint);
+
+// Shows `take` each pickle that torch.load would run for the file, or the one
+// that the file is. Fails as Serializer::Decode does.
+absl::Status ForEachPickle(Source& file, Heap& heap,
+                           absl::FunctionRef<void(const Pickle&)> take);
 
 }  // namespace tensorkeep::pytorch
 

@@ -2,17 +2,10 @@
 
 #include <algorithm>
 #include <array>
-#include <set>
-#include <string>
 #include <utility>
-#include <vector>
-
-#include "tensorkeep/base/error.h"
 
 namespace tensorkeep::pytorch {
 namespace {
-
-constexpr size_t kMaxNamesListed = 6;
 
 template <typename T>
 using Named = std::pair<std::string_view, T>;
@@ -32,7 +25,22 @@ constexpr auto kMakers = std::to_array<Named<Maker>>({
     {"collections.OrderedDict", Maker::kMapping},
     {"collections.Counter", Maker::kMapping},
     {"collections.defaultdict", Maker::kMapping},
-    {"torch.Size", Maker::kSize},
+    {"torch._utils._rebuild_wrapper_subclass", Maker::kWrapper},
+    {"torch._utils._rebuild_sparse_tensor", Maker::kSparse},
+    {"torch._utils._rebuild_sparse_csr_tensor", Maker::kSparse},
+    {"torch._utils._rebuild_nested_tensor", Maker::kSparse},
+    {"torch._utils._rebuild_meta_tensor_no_storage", Maker::kMeta},
+    {"torch._utils._rebuild_device_tensor_from_numpy", Maker::kFirst},
+    {"torch.jit._pickle.restore_type_tag", Maker::kFirst},
+    {"torch.Size", Maker::kFirst},
+    {"numpy.core.multiarray._reconstruct", Maker::kNumpyArray},
+    {"numpy._core.multiarray._reconstruct", Maker::kNumpyArray},
+    {"numpy.core.numeric._frombuffer", Maker::kNumpyArray},
+    {"numpy._core.numeric._frombuffer", Maker::kNumpyArray},
+    {"jax._src.array._reconstruct_array", Maker::kNumpyArray},
+    {"numpy.core.multiarray.scalar", Maker::kNumpyScalar},
+    {"numpy._core.multiarray.scalar", Maker::kNumpyScalar},
+    {"numpy.dtype", Maker::kTrivia},
     {"torch.device", Maker::kTrivia},
     {"_codecs.encode", Maker::kTrivia},
     {"builtins.bytes", Maker::kTrivia},
@@ -40,16 +48,46 @@ constexpr auto kMakers = std::to_array<Named<Maker>>({
     {"builtins.complex", Maker::kTrivia},
     {"builtins.set", Maker::kTrivia},
     {"builtins.frozenset", Maker::kTrivia},
-    // These are only ever arguments: of a subclass, a quantizer or a
-    // defaultdict.
-    {"torch.Tensor", Maker::kOther},
-    {"torch.per_tensor_affine", Maker::kOther},
-    {"torch.per_channel_affine", Maker::kOther},
-    {"builtins.dict", Maker::kOther},
-    {"builtins.list", Maker::kOther},
-    {"builtins.int", Maker::kOther},
-    {"builtins.long", Maker::kOther},
-    {"builtins.float", Maker::kOther},
+});
+
+// Beside those, and torch's dtypes and storages.
+constexpr auto kOtherHarmless = std::to_array<std::string_view>({
+    "argparse.Namespace",
+    "builtins.bool",
+    "builtins.dict",
+    "builtins.float",
+    "builtins.int",
+    "builtins.list",
+    "builtins.long",
+    "builtins.range",
+    "builtins.slice",
+    "builtins.str",
+    "builtins.tuple",
+    "builtins.xrange",
+    "collections.deque",
+    "datetime.date",
+    "datetime.datetime",
+    "datetime.timedelta",
+    "numpy.ndarray",
+    "pathlib.PosixPath",
+    "pathlib.WindowsPath",
+    "pathlib._local.PosixPath",
+    "pathlib._local.WindowsPath",
+    "torch.Tensor",
+    "torch.per_channel_affine",
+    "torch.per_tensor_affine",
+    "torch.serialization._get_layout",
+    "types.SimpleNamespace",
+    "torch.distributed.checkpoint.filesystem._StorageInfo",
+    "torch.distributed.checkpoint.metadata.BytesStorageMetadata",
+    "torch.distributed.checkpoint.metadata.ChunkStorageMetadata",
+    "torch.distributed.checkpoint.metadata.Metadata",
+    "torch.distributed.checkpoint.metadata.MetadataIndex",
+    "torch.distributed.checkpoint.metadata.StorageMeta",
+    "torch.distributed.checkpoint.metadata.TensorProperties",
+    "torch.distributed.checkpoint.metadata.TensorStorageMetadata",
+    "torch.distributed.checkpoint.metadata._MEM_FORMAT_ENCODING",
+    "uuid.UUID",
 });
 
 constexpr auto kStorages = std::to_array<Named<DType>>({
@@ -107,24 +145,9 @@ std::optional<DType> DTypeNamed(std::string_view name) {
   return Lookup(kDTypeAliases, name);
 }
 
-absl::Status CheckGlobals(const Pickle& pickle) {
-  std::set<std::string_view> others;
-  std::vector<std::string> listed;
-  for (const Value& value : pickle.values) {
-    const std::string_view name = value.GlobalName();
-    if (name.empty() || Lookup(kMakers, name) || DTypeOfStorage(name) ||
-        DTypeNamed(name))
-      continue;
-    if (others.insert(name).second && listed.size() < kMaxNamesListed) {
-      listed.push_back(Quote(name));
-    }
-  }
-  if (others.empty()) return absl::OkStatus();
-  const size_t more = others.size() - listed.size();
-  return Error(Reason::kUnsupportedContent,
-               "it holds Python objects, which are never loaded: {}{}",
-               Join(listed, ", "),
-               more == 0 ? "" : fmt::format(" and {} more", more));
+bool IsHarmless(std::string_view name) {
+  return Lookup(kMakers, name) || DTypeOfStorage(name) || DTypeNamed(name) ||
+         std::ranges::count(kOtherHarmless, name) > 0;
 }
 
 }  // namespace tensorkeep::pytorch

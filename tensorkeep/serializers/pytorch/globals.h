@@ -1,5 +1,5 @@
-// The Python names that a checkpoint may mention, and what each stands for. All
-// functions are pure.
+// The Python names that checkpoints often mention, and what each stands for.
+// All functions are pure.
 
 #ifndef TENSORKEEP_SERIALIZERS_PYTORCH_GLOBALS_H_
 #define TENSORKEEP_SERIALIZERS_PYTORCH_GLOBALS_H_
@@ -8,25 +8,28 @@
 #include <optional>
 #include <string_view>
 
-#include "absl/status/status.h"
-#include "tensorkeep/serializers/pytorch/pickle.h"
 #include "tensorkeep/tensor/dtype.h"
 
 namespace tensorkeep::pytorch {
 
 // What calling a name gives.
 enum class Maker : uint8_t {
-  kOther,     // An object that is not read, or nothing that can be called.
+  kOther,     // An object of any class.
   kTrivia,    // A value that is neither a tensor nor metadata: a set, a device.
   kMapping,   // A dict.
-  kSize,      // Its argument, a tuple.
+  kFirst,     // Its first argument, as far as we care.
   kTensor,    // (storage, offset, shape, strides)
   kTensorV2,  // (..., requires_grad, hooks[, flags])
   kTensorV3,  // (..., requires_grad, hooks, dtype[, flags])
   kQuantized,     // (..., quantizer, requires_grad, hooks)
-  kParameter,     // (tensor, ...)
+  kParameter,     // (tensor, requires_grad, hooks[, attributes])
   kDeviceTensor,  // (tensor, dtype, device, requires_grad)
   kSubclass,      // (maker, type, the maker's arguments, attributes)
+  kWrapper,       // A tensor of a subclass that has only its attributes.
+  kSparse,
+  kMeta,
+  kNumpyArray,
+  kNumpyScalar,
 };
 
 Maker MakerNamed(std::string_view name);
@@ -36,8 +39,9 @@ Maker MakerNamed(std::string_view name);
 std::optional<DType> DTypeOfStorage(std::string_view name);
 std::optional<DType> DTypeNamed(std::string_view name);
 
-// kUnsupportedContent, listing them, if the pickle mentions any other names.
-absl::Status CheckGlobals(const Pickle& pickle);
+// Whether the name only stands for data, so that it does no harm for a pickle
+// to call it.
+bool IsHarmless(std::string_view name);
 
 }  // namespace tensorkeep::pytorch
 

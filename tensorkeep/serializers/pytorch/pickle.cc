@@ -12,6 +12,7 @@ namespace tensorkeep::pytorch {
 namespace {
 
 constexpr uint64_t kMaxStringBytes = 64 * kKiB;
+constexpr uint64_t kMaxScalarBytes = 16;
 constexpr size_t kMaxLineBytes = kKiB;
 
 // Memory for a value's slot on the stack and then in a container, both of which
@@ -198,9 +199,12 @@ class Unpickler {
       case Opcode::kObj:  // Its class comes first after the mark.
         Collect(Kind::kTuple, std::max<size_t>(PopMark(), 1) - 1);
         return MakeCall();
-      case Opcode::kBuild:
-        Pop();
+      case Opcode::kBuild: {
+        const Value* state = Pop();
+        if (Value* object = Top(); object->kind == Kind::kCall)
+          object->state = state;
         return;
+      }
       case Opcode::kBinPersId:
         return Make({.kind = Kind::kPersistent, .argument = Pop()});
       case Opcode::kExt1:
@@ -285,13 +289,16 @@ class Unpickler {
     if (size > kMaxStringBytes) {
       MakeOpaque(size);
     } else {
-      Make({.kind = Kind::kString, .text = in_.String(size)});
+      const FileRange range{in_.offset(), size};
+      Make({.kind = Kind::kString, .text = in_.String(size), .range = range});
     }
   }
 
   void MakeOpaque(uint64_t size) {
-    in_.Skip(size);
-    Make({.kind = Kind::kOpaque});
+    const FileRange range{in_.offset(), size};
+    std::string text = in_.String(size <= kMaxScalarBytes ? size : 0);
+    in_.Skip(size - text.size());
+    Make({.kind = Kind::kOpaque, .text = std::move(text), .range = range});
   }
 
   void MakeGlobal(const std::string& module, const std::string& name) {
@@ -318,6 +325,8 @@ class Unpickler {
     if (target.kind != kind && target.kind != Kind::kCall) {
       Malformed("items for a value that takes none");
     }
+    target.keyed =
+        kind == Kind::kDict && (target.keyed || target.items.empty());
     target.items.insert(target.items.end(), items.begin(), items.end());
   }
 
@@ -408,6 +417,26 @@ class Unpickler {
 };
 
 }  // namespace
+
+std::string_view Value::GlobalName() const {
+  if (kind == Kind::kGlobal) return text;
+  // The older form of torch.save refers to a module's class as ("module", the
+  // class, the path of its source, that source).
+  const bool is_class = kind == Kind::kPersistent &&
+                        argument->items.size() > 1 &&
+                        argument->items[0]->text == "module" &&
+                        argument->items[1]->kind == Kind::kGlobal;
+  return is_class ? std::string_view(argument->items[1]->text) : "";
+}
+
+const Value* Value::Find(std::string_view key) const {
+  if (!keyed) return nullptr;
+  for (size_t i = 0; i + 1 < items.size(); i += 2) {
+    if (items[i]->kind == Kind::kString && items[i]->text == key)
+      return items[i + 1];
+  }
+  return nullptr;
+}
 
 absl::Status ReadPickle(Cursor& in, Heap& heap, Pickle& pickle) {
   return Unpickler(in, heap, pickle).Run();

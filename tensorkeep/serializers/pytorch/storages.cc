@@ -14,12 +14,6 @@ namespace {
 // A storage up to this size is read once and held, however many views it has.
 constexpr uint64_t kMaxHeldBytes = 64 * kMiB;
 
-bool LiesInPlace(const TensorView& tensor) {
-  return tensor.spec.bytes == 0 ||
-         (!tensor.storage->deflated && !tensor.big_endian &&
-          tensor.view.IsRowMajor());
-}
-
 bool IsHeld(const zip::Entry& storage) { return storage.size <= kMaxHeldBytes; }
 
 // The bytes that making the tensor writes or reads, whichever are more.
@@ -86,15 +80,19 @@ absl::Status AddStorageViews(std::span<TensorView*> views, Source& file,
                           member.ReadString(0, storage.size));
       held.emplace(Bytes(std::move(bytes)));
     }
-    RangeSource elements(held ? static_cast<Source&>(*held) : member,
-                         tensor->span.offset, tensor->span.size);
-    TK_RETURN_IF_ERROR(AddReordered(std::move(tensor->spec), elements,
-                                    tensor->view, tensor->big_endian, sink));
+    TensorSource bytes(held ? static_cast<Source&>(*held) : member, *tensor);
+    TK_RETURN_IF_ERROR(sink.AddConverted(std::move(tensor->spec), bytes));
   }
   return member.Finish();
 }
 
 }  // namespace
+
+bool LiesInPlace(const TensorView& tensor) {
+  return tensor.spec.bytes == 0 ||
+         (!tensor.storage->deflated && !tensor.big_endian && !tensor.as_utf8 &&
+          tensor.view.IsRowMajor());
+}
 
 absl::Status AddTensors(std::vector<TensorView> tensors, Source& file,
                         DecodeSink& sink) {

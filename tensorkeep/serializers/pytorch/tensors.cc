@@ -6,8 +6,13 @@
 #include <string>
 #include <utility>
 
+#include <iterator>
+#include <set>
 #include "tensorkeep/base/error.h"
+#include "tensorkeep/serializers/npy/array.h"
 #include "tensorkeep/serializers/pytorch/globals.h"
+#include "tensorkeep/serializers/pytorch/numpy.h"
+#include "tensorkeep/serializers/pytorch/rebuild.h"
 #include "tensorkeep/serializers/serializer.h"
 #include "tensorkeep/serializers/zip/member.h"
 
@@ -16,52 +21,19 @@ namespace {
 
 using Arguments = std::span<const Value* const>;
 
-// The deepest usual case has three wrappers: a parameter, of a tensor subclass,
-// on another device.
-constexpr int kMaxWrappers = 4;
-
 absl::Status MalformedTensor(std::string_view what) {
   return Error(Reason::kDamagedFile, "its {} is malformed", what);
 }
 
-// The innermost call, and what the ones around it add.
-struct Rebuild {
-  Maker maker = Maker::kOther;
-  Arguments arguments;
-  std::optional<std::string_view> device;
-  std::optional<DType> device_dtype;
-};
-
 absl::StatusOr<Rebuild> Unwrap(const Value& outermost) {
-  Rebuild rebuild;
-  const auto enter = [&](const Value& call) {
-    rebuild.maker = MakerNamed(call.CalleeName());
-    if (rebuild.maker != Maker::kOther)
-      rebuild.arguments = call.argument->items;
-  };
-  enter(outermost);
-  for (int wrappers = 0; wrappers <= kMaxWrappers; ++wrappers) {
-    const Arguments arguments = rebuild.arguments;
-    if (rebuild.maker == Maker::kParameter && !arguments.empty()) {
-      enter(*arguments[0]);
-    } else if (rebuild.maker == Maker::kDeviceTensor && arguments.size() == 4) {
-      rebuild.device_dtype = DTypeNamed(arguments[1]->GlobalName());
-      rebuild.device = arguments[2]->text;
-      enter(*arguments[0]);
-    } else if (rebuild.maker == Maker::kSubclass && arguments.size() == 4) {
-      rebuild.maker = MakerNamed(arguments[0]->GlobalName());
-      rebuild.arguments = arguments[2]->items;
-    }
-  }
-  const size_t count = rebuild.arguments.size();
-  if ((rebuild.maker == Maker::kTensor && count == 4) ||
-      (rebuild.maker == Maker::kTensorV2 && (count == 6 || count == 7)) ||
-      (rebuild.maker == Maker::kTensorV3 && (count == 7 || count == 8)) ||
-      (rebuild.maker == Maker::kQuantized && count == 7)) {
-    return rebuild;
-  }
-  return Error(Reason::kUnsupportedContent,
-               "it is rebuilt in a way that is not known");
+  Rebuild rebuild = Rebuild::Of(outermost);
+  if (rebuild.is_view()) return rebuild;
+  const char* why = "it is rebuilt in a way that is not known";
+  if (rebuild.maker == Maker::kSparse) why = "it is sparse or nested";
+  if (rebuild.maker == Maker::kMeta)
+    why = "it is on the meta device, and has no values";
+  if (outermost.kind == Value::Kind::kPersistent) why = "it is a bare storage";
+  return MakeError(Reason::kUnsupportedContent, why);
 }
 
 // torch negates and conjugates lazily: it saves the original values with a
@@ -145,6 +117,8 @@ class Describer {
       : checkpoint_(checkpoint), file_(file), heap_(heap) {}
 
   absl::StatusOr<TensorView> Describe(const Value& call) {
+    if (MakerNamed(call.CalleeName()) == Maker::kNumpyArray)
+      return DescribeArray(call);
     TK_ASSIGN_OR_RETURN(const Rebuild rebuild, Unwrap(call));
     TK_ASSIGN_OR_RETURN(TensorView tensor, Locate(rebuild));
     if (rebuild.maker == Maker::kQuantized) {
@@ -155,6 +129,19 @@ class Describer {
   }
 
  private:
+  absl::StatusOr<TensorView> DescribeArray(const Value& call) const {
+    TK_ASSIGN_OR_RETURN(const PickledArray array, ReadPickledArray(call));
+    const npy::Header& header = array.header;
+    return TensorView{.spec = {.bytes = header.data_bytes,
+                               .dtype = header.dtype,
+                               .shape = header.shape},
+                      .storage = &checkpoint_.pickled,
+                      .span = array.data,
+                      .view = npy::Array{header}.View(),
+                      .big_endian = header.big_endian,
+                      .as_utf8 = array.as_utf8};
+  }
+
   absl::StatusOr<TensorView> Locate(const Rebuild& rebuild) {
     const Arguments arguments = rebuild.arguments;
     TK_RETURN_IF_ERROR(CheckFlags(rebuild));
@@ -168,6 +155,10 @@ class Describer {
         rebuild.maker == Maker::kTensorV3
             ? DTypeNamed(arguments[6]->GlobalName())
             : ref.dtype;
+    if (!dtype && arguments[6]->kind == Value::Kind::kGlobal) {
+      return Error(Reason::kUnsupportedContent, "no tensor has the dtype {}",
+                   Quote(arguments[6]->text));
+    }
     if (!dtype || (rebuild.device && rebuild.device_dtype != dtype))
       return MalformedTensor("dtype");
     if (!arguments[1]->is_count()) return MalformedTensor("offset");
@@ -249,23 +240,55 @@ class Describer {
   std::map<const zip::Entry*, std::string> held_;
 };
 
+// The walk misses a tensor that is a key of a dict, or a member of a set.
+void SkipUnusedStorages(const Checkpoint& checkpoint, const Flattened& state,
+                        std::span<const TensorView> tensors,
+                        Findings& findings) {
+  if (findings.has_skipped()) return;  // That most likely explains them.
+  std::set<const zip::Entry*> of_quantizers;
+  for (const TensorView& tensor : tensors)
+    of_quantizers.insert(tensor.quantizer_storages.begin(),
+                         tensor.quantizer_storages.end());
+  for (const auto& [key, storage] : checkpoint.storages) {
+    if (!state.storages.contains(key) && !of_quantizers.contains(&storage))
+      findings.Skip(key, "it is a storage that no named value uses");
+  }
+}
+
 }  // namespace
 
-absl::StatusOr<std::vector<TensorView>> DescribeTensors(
-    std::span<const NamedTensor> tensors, const Checkpoint& checkpoint,
-    Source& file, Heap& heap) {
-  TK_RETURN_IF_ERROR(heap.Take(tensors.size() * sizeof(TensorView)));
+absl::StatusOr<std::vector<TensorView>> FindTensors(
+    const Checkpoint& checkpoint, const Naming& naming, Source& file,
+    Findings& findings, Heap& heap) {
+  TK_ASSIGN_OR_RETURN(const Flattened state,
+                      Flatten(checkpoint.pickle, naming, findings, heap));
+  TK_RETURN_IF_ERROR(heap.Take(2 * state.tensors.size() * sizeof(TensorView)));
   std::vector<TensorView> views;
-  views.reserve(tensors.size());
   Describer describer(checkpoint, file, heap);
-  for (const auto& [name, call] : tensors) {
-    TK_ASSIGN_OR_RETURN(views.emplace_back(),
-                        About("tensor", name, describer.Describe(*call)));
-    BlobSpec& spec = views.back().spec;
-    spec.name = name;
-    TK_RETURN_IF_ERROR(CheckDecoded(spec));
-    TK_RETURN_IF_ERROR(heap.Take(name.size() + spec.origin->type.size() +
+  for (const NamedTensor& tensor : state.tensors) {
+    const auto add = [&]() -> absl::Status {
+      TK_ASSIGN_OR_RETURN(TensorView view, describer.Describe(*tensor.call));
+      TK_RETURN_IF_ERROR(CheckFoundName(tensor.name));
+      view.spec.name = tensor.name;
+      TK_RETURN_IF_ERROR(CheckDecoded(view.spec));
+      views.push_back(std::move(view));
+      return absl::OkStatus();
+    };
+    const size_t before = views.size();
+    TK_RETURN_IF_ERROR(About("tensor", tensor.name,
+                             findings.SkipIfUnsupported(tensor.name, add())));
+    if (views.size() == before) continue;
+    const BlobSpec& spec = views.back().spec;
+    TK_RETURN_IF_ERROR(heap.Take(3 * spec.name.size() +
+                                 (spec.origin ? spec.origin->type.size() : 0) +
                                  4 * spec.shape.size() * sizeof(uint64_t)));
+  }
+  SkipUnusedStorages(checkpoint, state, views, findings);
+  if (checkpoint.constants != nullptr) {
+    TK_ASSIGN_OR_RETURN(std::vector<TensorView> constants,
+                        FindTensors(*checkpoint.constants, {"CONSTANTS", true},
+                                    file, findings, heap));
+    std::ranges::move(constants, std::back_inserter(views));
   }
   return views;
 }

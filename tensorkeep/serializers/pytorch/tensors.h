@@ -3,7 +3,6 @@
 #ifndef TENSORKEEP_SERIALIZERS_PYTORCH_TENSORS_H_
 #define TENSORKEEP_SERIALIZERS_PYTORCH_TENSORS_H_
 
-#include <span>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -20,17 +19,18 @@ struct TensorView {
   FileRange span;  // Within the storage: from the first element to the last.
   StridedView view;
   bool big_endian = false;  // Only where that changes its bytes.
+  bool as_utf8 = false;     // As in PickledArray. `span` has that text.
 
   // Those of its scales and zero points, if it is quantized by channel.
   std::vector<const zip::Entry*> quantizer_storages;
 };
 
-// A view with a valid spec for each of `tensors`. It reads `file` only for the
-// scales of quantized ones. Fails as Serializer::Decode does, naming the
-// tensor.
-absl::StatusOr<std::vector<TensorView>> DescribeTensors(
-    std::span<const NamedTensor> tensors, const Checkpoint& checkpoint,
-    Source& file, Heap& heap);
+// The tensors of a checkpoint, the shallowest first, with valid specs. Their
+// names may repeat. All else that it holds goes to `findings`. It reads `file`
+// only for the scales of quantized ones. Fails as Serializer::Decode does.
+absl::StatusOr<std::vector<TensorView>> FindTensors(
+    const Checkpoint& checkpoint, const Naming& naming, Source& file,
+    Findings& findings, Heap& heap);
 
 }  // namespace tensorkeep::pytorch
 

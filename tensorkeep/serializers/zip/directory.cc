@@ -63,18 +63,26 @@ absl::Status CheckAlone(Source& file, uint64_t stated, uint64_t actual,
                  "within it, at offset {}",
                  start);
   }
-  return Error(Reason::kUnsupportedContent,
-               "it is several files in a row, as torch.distributed.checkpoint "
-               "writes: the last zip archive starts at offset {}",
-               start);
+  return Error(
+      Reason::kUnsupportedContent,
+      "it is several files in a row: the last zip archive starts at offset {}",
+      start);
+}
+
+absl::StatusOr<std::string> ReadTail(Source& file, uint64_t bytes) {
+  bytes = std::min(bytes, file.size());
+  return file.ReadString(file.size() - bytes, bytes);
 }
 
 absl::StatusOr<Directory> ReadEnd(Source& archive) {
-  const uint64_t tail_bytes = std::min<uint64_t>(
-      archive.size(), kLocator64Bytes + kEndBytes + kMaxCommentBytes);
-  const uint64_t tail_offset = archive.size() - tail_bytes;
-  TK_ASSIGN_OR_RETURN(const std::string tail,
-                      archive.ReadString(tail_offset, tail_bytes));
+  // Few archives have a comment, and a longer tail reaches into their data.
+  TK_ASSIGN_OR_RETURN(std::string tail,
+                      ReadTail(archive, kLocator64Bytes + kEndBytes));
+  if (tail.rfind(kEnd) != kLocator64Bytes) {
+    TK_ASSIGN_OR_RETURN(tail, ReadTail(archive, kLocator64Bytes + kEndBytes +
+                                                    kMaxCommentBytes));
+  }
+  const uint64_t tail_offset = archive.size() - tail.size();
   const size_t end = tail.size() < kEndBytes
                          ? std::string::npos
                          : tail.rfind(kEnd, tail.size() - kEndBytes);
@@ -206,13 +214,13 @@ absl::Status CheckExpansion(std::span<const Entry> entries,
 
 // In the order of their bytes, and not yet located.
 absl::StatusOr<std::vector<Entry>> ReadCentralHeaders(
-    Source& archive, const Directory& directory, DecodeSink& sink) {
+    Source& archive, const Directory& directory, Heap& heap) {
   Cursor in(archive, directory.range);
   TK_RETURN_IF_ERROR(in.status());
   // Some writers let a count above 65,535 wrap, so the size decides.
   const uint64_t most = directory.range.size / kCentralHeaderBytes;
   TK_RETURN_IF_ERROR(
-      sink.Reserve(2 * most * sizeof(Entry) + directory.range.size));
+      heap.Take(2 * most * sizeof(Entry) + directory.range.size));
   std::vector<Entry> entries;
   while (in.left() > 0) {
     TK_ASSIGN_OR_RETURN(entries.emplace_back(), ReadCentralHeader(in));
@@ -229,11 +237,43 @@ absl::StatusOr<std::vector<Entry>> ReadCentralHeaders(
 
 }  // namespace
 
-absl::StatusOr<std::vector<Entry>> ReadDirectory(Source& archive,
-                                                 DecodeSink& sink) {
+absl::StatusOr<std::vector<Entry>> ReadDirectory(Source& archive, Heap& heap) {
+  return FindMembers(archive, heap, [](std::string_view) { return true; });
+}
+
+absl::StatusOr<uint64_t> FindStartOfLast(Source& file) {
+  const uint64_t size = file.size();
+  TK_ASSIGN_OR_RETURN(const std::string tail,
+                      ReadTail(file, kLocator64Bytes + kEndBytes));
+  const auto none = [] {
+    return Error(Reason::kDamagedFile, "it does not end in a zip directory");
+  };
+  if (tail.size() < kLocator64Bytes + kEndBytes ||
+      !std::string_view(tail).substr(kLocator64Bytes).starts_with(kEnd))
+    return none();
+  Cursor in(tail);
+  uint64_t length = 0;
+  if (tail.starts_with(kLocator64)) {
+    in.Skip(8);  // The signature and a disk.
+    length = std::min(in.Fixed<uint64_t>(), size) + kEnd64Bytes + tail.size();
+  } else {
+    in.Skip(kLocator64Bytes + kEnd.size());
+    TK_ASSIGN_OR_RETURN(const Directory directory,
+                        (ReadEndFields<uint16_t, uint16_t, uint32_t>(in)));
+    length = directory.range.end() + kEndBytes;
+  }
+  if (length > size) return none();
+  return size - length;
+}
+
+absl::StatusOr<std::vector<Entry>> FindMembers(
+    Source& archive, Heap& heap,
+    absl::FunctionRef<bool(std::string_view name)> wanted) {
   TK_ASSIGN_OR_RETURN(const Directory directory, ReadEnd(archive));
   TK_ASSIGN_OR_RETURN(std::vector<Entry> entries,
-                      ReadCentralHeaders(archive, directory, sink));
+                      ReadCentralHeaders(archive, directory, heap));
+  std::erase_if(entries,
+                [&](const Entry& entry) { return !wanted(entry.name); });
   Cursor members(archive, {0, directory.range.offset});
   for (Entry& entry : entries) {
     TK_RETURN_IF_ERROR(About("member", entry.name, Locate(members, entry)));
@@ -246,7 +286,7 @@ absl::StatusOr<std::vector<Entry>> ReadDirectory(Source& archive,
 }
 
 void SurveyMembers(
-    Survey& survey, Excerpts& archive, DecodeSink& sink,
+    Survey& survey, Excerpts& archive, Heap& heap,
     absl::FunctionRef<std::optional<FileRange>(const Entry&)> tensor_in) {
   // Beside its name: the usual extra fields, and the start of its data.
   constexpr uint64_t kMemberHeadBytes = kLocalHeaderBytes + 128 + 256;
@@ -270,7 +310,7 @@ void SurveyMembers(
   if (round == kFindDirectory && directory->range.offset < tail) return;
 
   if (round < kCut) survey.bookmark = {kCut};
-  for (Entry& entry : ReadCentralHeaders(archive, *directory, sink)
+  for (Entry& entry : ReadCentralHeaders(archive, *directory, heap)
                           .value_or(std::vector<Entry>())) {
     if (entry.deflated) continue;
     if (round < kCut) {

@@ -11,6 +11,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "tensorkeep/serializers/heap.h"
 #include "tensorkeep/serializers/serializer.h"
 
 namespace tensorkeep::zip {
@@ -24,19 +25,27 @@ struct Entry {
 };
 
 // The members other than folders, in the order of their bytes, which lie within
-// the archive and do not overlap. `sink` reserves the memory for them.
+// the archive and do not overlap. Their memory is taken from `heap`.
 //
 // kDamagedFile for a broken archive, or one that would inflate past
 // MaxExpandedBytes; kUnsupportedContent for encryption, another method of
 // compression, an archive in several files, or several archives in one.
-absl::StatusOr<std::vector<Entry>> ReadDirectory(Source& archive,
-                                                 DecodeSink& sink);
+absl::StatusOr<std::vector<Entry>> ReadDirectory(Source& archive, Heap& heap);
+
+// As ReadDirectory, but it reads the headers of no others than those wanted.
+absl::StatusOr<std::vector<Entry>> FindMembers(
+    Source& archive, Heap& heap,
+    absl::FunctionRef<bool(std::string_view name)> wanted);
+
+// Where the archive starts that ends `file`, with no comment, by what its last
+// record says. kDamagedFile if there is none.
+absl::StatusOr<uint64_t> FindStartOfLast(Source& file);
 
 // One round of a survey, in which the archive's directory is asked for, and
 // then its members' headers. `tensor_in` says where a member that is not
 // deflated has its tensor. It may read the member's first 256 bytes.
 void SurveyMembers(
-    Survey& survey, Excerpts& archive, DecodeSink& sink,
+    Survey& survey, Excerpts& archive, Heap& heap,
     absl::FunctionRef<std::optional<FileRange>(const Entry&)> tensor_in);
 
 // The most that a file of this size may inflate to. It is not a plain ratio,

@@ -179,6 +179,7 @@ Methods BindApi(const Backends& backends, const Gate& gate,
   add("ListFiles", kStream, Produce<ListFiles>);
   add("ReadFiles", kStream, Produce<ReadFiles>);
   add("GetBlobStats", kStream, Produce<GetBlobStats>);
+  add("ListPickles", kStream, Produce<ListPickles>);
   add("Diff", kStream, Produce<Diff>);
   add("Watch", kWatch, Produce<&Watches::Open>);
 

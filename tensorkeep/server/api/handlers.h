@@ -44,6 +44,10 @@ ProducerOr GetBlobStats(VersionOpener& opener,
                         const v1::GetBlobStatsRequest& request);
 ProducerOr Diff(VersionOpener& opener, const v1::DiffRequest& request);
 
+// pickles.cc: each step reads one file.
+ProducerOr ListPickles(VersionOpener& opener, DecodeMemory& memory,
+                       const v1::ListPicklesRequest& request);
+
 // server_copy.cc: copying a version from one server to another.
 ProducerOr ExportVersion(VersionOpener& opener, DecodeMemory& memory,
                          const v1::ExportVersionRequest& request);

@@ -190,6 +190,7 @@ Rules ApiRules(bool trust_gpu_readers) {
       {"ListFiles", {OnRef<v1::ListFilesRequest, kRead>}},
       {"ReadFiles", {OnRefAndLocalCopy<v1::ReadFilesRequest>}},
       {"GetBlobStats", {OnRef<v1::GetBlobStatsRequest, kRead>}},
+      {"ListPickles", {OnRef<v1::ListPicklesRequest, kRead>}},
       {"Diff", {Typed<v1::DiffRequest, CheckDiff>}},
       {"Watch", {.check = OnRef<v1::WatchRequest, kRead>, .endless = true}},
 

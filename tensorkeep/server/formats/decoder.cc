@@ -52,12 +52,28 @@ class FileSink final : public DecodeSink {
 
   absl::Status AddFromOther(BlobSpec spec, std::string_view path,
                             uint64_t offset) override {
-    const std::optional<size_t> file = Find(path);
-    if (!file)
-      return Error(Reason::kMissingShard, "{} is missing", Quote(path));
-    data_files.insert(*file);
+    TK_ASSIGN_OR_RETURN(const size_t file, DrawOn(path));
     const FileRange range{offset, spec.bytes};
-    return Add(std::move(spec), *file, {&range, 1});
+    return Add(std::move(spec), file, {&range, 1});
+  }
+
+  absl::Status AddTiles(BlobSpec spec,
+                        std::span<const TileSource> sources) override {
+    if (sources.size() == 1 && !sources.front().convert) {
+      return AddFromOther(std::move(spec), sources.front().path,
+                          sources.front().offset);
+    }
+    TK_RETURN_IF_ERROR(
+        Admit(spec, sources.size() * (2 + spec.shape.size() / 8)));
+    std::vector<Tile> tiles;
+    for (const auto& [box, path, offset, convert] : sources) {
+      TK_ASSIGN_OR_RETURN(const size_t file, DrawOn(path));
+      TK_ASSIGN_OR_RETURN(
+          tiles.emplace_back(),
+          convert ? builder_->CopyTile(spec.dtype, box, *convert())
+                  : builder_->CutTile(spec.dtype, box, file, offset));
+    }
+    return builder_->AddTiled(std::move(spec), std::move(tiles));
   }
 
   absl::Status AddConverted(BlobSpec spec, Source& bytes) override {
@@ -88,6 +104,14 @@ class FileSink final : public DecodeSink {
     const auto found = std::ranges::lower_bound(paths_, path);
     if (found == paths_.end() || *found != path) return std::nullopt;
     return found - paths_.begin();
+  }
+
+  absl::StatusOr<size_t> DrawOn(std::string_view path) {
+    const std::optional<size_t> file = Find(path);
+    if (!file)
+      return Error(Reason::kMissingShard, "{} is missing", Quote(path));
+    data_files.insert(*file);
+    return *file;
   }
 
   absl::Status Add(BlobSpec spec, size_t file,

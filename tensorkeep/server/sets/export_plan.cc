@@ -15,6 +15,8 @@
 namespace tensorkeep {
 namespace {
 
+constexpr size_t kMaxLossesNoted = 10;
+
 // A trainer needs the nesting and the plain values of such a file to resume,
 // and no conversion keeps those.
 bool HasTrainingState(const Manifest& manifest, const SetEntry& set) {
@@ -58,6 +60,21 @@ class ComponentJudge {
   std::set<std::string_view> folders_of_models_;
 };
 
+// Its files nest tensors and plain values, as a trainer has them.
+bool IsCheckpointFormat(std::string_view format) {
+  return IsOneOf(format, {"pytorch", "pytorch.dcp", "flax", "keras"});
+}
+
+void NoteWhatIsLost(const Manifest& manifest, const SetEntry& set,
+                    ExportPlan& plan) {
+  for (const uint32_t file : set.files) {
+    const std::string& notice = manifest.files[file].notice;
+    if (plan.notices.size() < kMaxLossesNoted &&
+        HasOneOf(notice, {"not decoded: "}))
+      plan.notices.push_back("the export lacks what is in " + notice);
+  }
+}
+
 void Notify(std::string_view what, const std::vector<std::string>& names,
             ExportPlan& plan) {
   if (!names.empty())
@@ -67,10 +84,10 @@ void Notify(std::string_view what, const std::vector<std::string>& names,
 }  // namespace
 
 bool IsOptimizerTensor(std::string_view name) {
-  const std::string_view first = name.substr(0, name.find('.'));
+  const std::string_view first = name.substr(0, name.find_first_of("./"));
   const std::string_view last = name.substr(name.rfind('.') + 1);
-  return (first != name &&
-          (first == "optim" || first.starts_with("optimizer"))) ||
+  return (first != name && (IsOneOf(first, {"optim", "opt_state"}) ||
+                            first.starts_with("optimizer"))) ||
          IsOneOf(last,
                  {"exp_avg", "exp_avg_sq", "square_avg", "momentum_buffer"});
 }
@@ -99,8 +116,9 @@ ExportPlan ExportPlan::Of(const Manifest& manifest, const SetEntry* only,
         originals.Add(set);
       }
       // A checkpoint with a model and its optimizer is exported in both forms.
+      if (converts) NoteWhatIsLost(manifest, set, plan);
       if (converts &&
-          !(set.format == "pytorch" && HasTrainingState(manifest, set)))
+          !(IsCheckpointFormat(set.format) && HasTrainingState(manifest, set)))
         continue;
       for (const uint32_t file : set.files) comes[file] = true;
       if (!format.empty()) unconverted.push_back(set.name);

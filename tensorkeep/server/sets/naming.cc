@@ -31,6 +31,7 @@ std::string SafetensorsPathFor(std::string_view path) {
 
 std::string StemOfSet(const SetEntry& set) {
   const std::optional<WeightsName> name = WeightsName::Parse(set.name);
+  if (set.format == "pytorch.dcp") return EncodeOptions().stem;
   // Paddle's oldest models have a file for each variable, and no name.
   if (set.format == "paddle" && !name && !HasExtension(set.name, ".pdmodel") &&
       !HasExtension(set.name, ".json"))

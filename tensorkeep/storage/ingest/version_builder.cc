@@ -159,6 +159,38 @@ absl::Status VersionBuilder::AddConverted(BlobSpec spec, Source& bytes) {
   return AddBlob(std::move(spec), std::move(chunks));
 }
 
+absl::StatusOr<Tile> VersionBuilder::CutTile(DType dtype, Box box, size_t file,
+                                             uint64_t offset) {
+  const std::unique_ptr<StagedPart> part = OpenFile(file);
+  TK_ASSIGN_OR_RETURN(const uint64_t size, ByteSize(dtype, box.shape));
+  if (offset > part->size() || size > part->size() - offset) {
+    return Error(Reason::kDamagedFile, "a tile runs past the end of {}",
+                 Quote(this->file(file).path()));
+  }
+  places_[file].push_back({{offset, size}});
+  TK_ASSIGN_OR_RETURN(std::vector<ChunkRef> chunks,
+                      Cut(*part, {offset, size}, ChunkBytes(dtype),
+                          std::bind_front(&StagedPart::FindPiece, part.get())));
+  return Tile{std::move(box), std::move(chunks)};
+}
+
+absl::StatusOr<Tile> VersionBuilder::CopyTile(DType dtype, Box box,
+                                              Source& bytes) {
+  TK_ASSIGN_OR_RETURN(const BlobSpec spec,
+                      BlobSpec::ForTensor("", dtype, box.shape));
+  TK_ASSIGN_OR_RETURN(std::vector<ChunkRef> chunks, Copy(spec, bytes));
+  return Tile{std::move(box), std::move(chunks)};
+}
+
+absl::Status VersionBuilder::AddTiled(BlobSpec spec, std::vector<Tile> tiles) {
+  if (manifest_.blobs.size() >= kMaxPartsPerVersion) {
+    return Error(Reason::kLimitExceeded, "a version has at most {} blobs",
+                 kMaxPartsPerVersion);
+  }
+  return FinishTiling(manifest_.blobs.emplace_back(
+      BlobEntry{std::move(spec), std::move(tiles)}));
+}
+
 absl::Status VersionBuilder::EndFile(std::string format, std::string notice) {
   manifest_.files.push_back({file(manifest_.files.size()).path(),
                              current_->size(), std::move(format),
@@ -330,13 +362,9 @@ absl::Status VersionBuilder::Keep(NewChunks& cut) {
 
 absl::Status VersionBuilder::AddBlob(BlobSpec spec,
                                      std::vector<ChunkRef> chunks) {
-  if (manifest_.blobs.size() >= kMaxPartsPerVersion) {
-    return Error(Reason::kLimitExceeded, "a version has at most {} blobs",
-                 kMaxPartsPerVersion);
-  }
-  Tile tile{Box::Whole(spec.shape), std::move(chunks)};
-  manifest_.blobs.push_back({std::move(spec), {std::move(tile)}});
-  return absl::OkStatus();
+  std::vector<Tile> tiles;
+  tiles.push_back({Box::Whole(spec.shape), std::move(chunks)});
+  return AddTiled(std::move(spec), std::move(tiles));
 }
 
 }  // namespace tensorkeep

@@ -51,6 +51,12 @@ class VersionBuilder {
   absl::Status AddInPlace(BlobSpec spec, size_t file,
                           std::span<const FileRange> ranges);
   absl::Status AddConverted(BlobSpec spec, Source& bytes);
+  // A blob of several tiles takes one of the first two for each, then the
+  // third.
+  absl::StatusOr<Tile> CutTile(DType dtype, Box box, size_t file,
+                               uint64_t offset);
+  absl::StatusOr<Tile> CopyTile(DType dtype, Box box, Source& bytes);
+  absl::Status AddTiled(BlobSpec spec, std::vector<Tile> tiles);
   absl::Status EndFile(std::string format, std::string notice);
 
   // Valid until the next blob is added.
@@ -91,10 +97,11 @@ class VersionBuilder {
     std::vector<Piece> pieces;
   };
 
-  // A range of a file that is a range of a blob.
+  // A range of a file that is a range of a blob, or else a tile. The file has a
+  // tile's chunks as literals, since a box need not be a range of its blob.
   struct Place {
     FileRange range;
-    uint32_t blob = 0;
+    std::optional<uint32_t> blob;
     uint64_t blob_offset = 0;
   };
 

@@ -99,8 +99,13 @@ absl::Status VersionBuilder::CutFile(size_t file) {
   for (const auto& [range, blob, blob_offset] : places_[file]) {
     if (range.offset < done) continue;  // It shares bytes with an earlier one.
     TK_RETURN_IF_ERROR(keep_literal(range.offset));
-    entry.extents.push_back(
-        {.blob = blob, .blob_offset = blob_offset, .size = range.size});
+    done = range.offset;
+    if (blob) {
+      entry.extents.push_back(
+          {.blob = blob, .blob_offset = blob_offset, .size = range.size});
+    } else {
+      TK_RETURN_IF_ERROR(keep_literal(range.end()));
+    }
     done = range.end();
   }
   TK_RETURN_IF_ERROR(keep_literal(entry.size));

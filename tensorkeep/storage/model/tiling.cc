@@ -8,16 +8,6 @@
 namespace tensorkeep {
 namespace {
 
-bool Overlap(const Box& a, const Box& b) {
-  for (size_t d = 0; d < a.start.size(); ++d) {
-    if (a.start[d] >= b.start[d] + b.shape[d] ||
-        b.start[d] >= a.start[d] + a.shape[d]) {
-      return false;
-    }
-  }
-  return true;
-}
-
 uint64_t SharedElements(const Box& a, const Box& b) {
   if (!Overlap(a, b)) return 0;
   uint64_t count = 1;

@@ -198,7 +198,7 @@ TEST(Recognition, TheOtherFilesOfAModelAreKeptInSilence) {
       {"table.bin", Pattern(4096, 8)},
       {"tokenizer.model",
        "\n\x0e\n\x05<unk>\x15\0\0\0\0\x18\x02\n\x0c\n\x03<s>\x15\0\0\0\0\x18\x03"s},
-      {"tf_model.h5", "\x89HDF\r\n\x1a\n" + Pattern(100)},
+      {"climate.nc", "\x89HDF\r\n\x1a\n" + Pattern(100)},
       {"flax_model.msgpack", "\x81\xa6params\x80"},
       {"cache.db", "SQLite format 3\0"s + Pattern(100)},
       {"plot.png", "\x89PNG\r\n\x1a\n" + Pattern(100)},

@@ -3,10 +3,12 @@
 #include <utility>
 
 #include "tests/serializers/conformance/differences.h"
+#include "tests/serializers/flax/files.h"
 #include "tests/serializers/gguf/files.h"
 #include "tests/serializers/graphengine/om_file.h"
 #include "tests/serializers/harness.h"
-#include "tests/serializers/pytorch/checkpoints.h"
+#include "tests/serializers/keras/hdf5_file.h"
+#include "tests/serializers/pytorch/dcp_files.h"
 
 namespace tensorkeep::conformance {
 namespace {
@@ -26,6 +28,16 @@ std::vector<Folder> HandMadeSamplesOf(std::string_view format) {
         {{"m.pt", pytorch::ZipCheckpoint(state)}},
         {{"m.pt", zip::ZipFile(pytorch::MembersOf(state), {.deflated = true})}},
         {{"m.pt", pytorch::OlderCheckpoint(state, 6, "abcdef")}}};
+  }
+  if (format == "pytorch.dcp") return {pytorch::SampleDcpFolder()};
+  if (format == "flax") return {{{"m.msgpack", flax::SampleTree()}}};
+  if (format == "keras") {
+    using hdf5::GroupForm;
+    return {{{"m.h5", hdf5::SampleFile(GroupForm::kSymbolTable)}},
+            {{"m.weights.h5", hdf5::SampleFile(GroupForm::kLinksInHeap)}},
+            {{"m.keras",
+              zip::ZipFile({{"model.weights.h5",
+                             hdf5::SampleFile(GroupForm::kLinksInHeader)}})}}};
   }
   if (format == "graphengine.om") {
     // One Const node, whose int8 [2] is at offset 4 of the weights.

@@ -50,22 +50,25 @@ TEST(NpzTest, TextBesideNumbers) {
   }
 }
 
-TEST(NpzTest, AnyMemberThatIsNoTensorKeepsTheFile) {
+TEST(NpzTest, AMemberThatIsNoTensorIsSkippedAlone) {
   const zip::TestMember good = {"a.npy", Array("|u1", "(1,)", "a")};
   const std::vector<std::pair<zip::TestMember, std::string>> cases = {
-      {{"b.npy", Array("|O", "(1,)", "pickle")},
-       "member 'b.npy': an object array"},
+      {{"b.npy", Array("|O", "(1,)", "pickle")}, "'b.npy' (an object array"},
       {{"b.npy", Array("<U1", "()", zip::Packed(0xd800))}, "U+D800"},
-      {{"notes.txt", "text"}, "member 'notes.txt': it is not an array"},
+      {{"b.npy", Array("|V2", "()", "ab")}, "'|V2'"},
+      {{"notes.txt", "text"}, "'notes.txt' (it is not an array"},
       {{"\xff.npy", good.content}, "UTF-8"},
-      {{"a", good.content}, "two arrays named 'a'"},
   };
   for (const auto& [member, message] : cases) {
     const Collected got =
         Must(DecodeFile({.path = "a.npz"}, ZipFile({good, member})));
-    EXPECT_EQ(got.result.format, "");
+    EXPECT_EQ(got.contents, std::vector<std::string>{"a"});
     EXPECT_THAT(got.result.notice, HasSubstr(message));
   }
+  EXPECT_THAT(
+      Must(DecodeFile({.path = "a.npz"}, ZipFile({good, {"a", good.content}})))
+          .result.notice,
+      HasSubstr("two arrays named 'a'"));
 }
 
 TEST(NpzTest, DamageNamesTheMember) {

@@ -61,6 +61,12 @@ inline std::string Call(const std::string& module, const std::string& name,
   return Global(module, name) + Tuple(arguments) + "R";
 }
 
+inline std::string Instance(
+    const std::string& module, const std::string& name,
+    const std::vector<std::pair<std::string, std::string>>& attributes) {
+  return Global(module, name) + ")\x81" + Dict(attributes) + "b";
+}
+
 // `part` is only for the older form.
 inline std::string Storage(const std::string& key,
                            const std::string& type = "Byte", int64_t count = 6,

@@ -1,4 +1,4 @@
-#include "tensorkeep/serializers/pytorch/heap.h"
+#include "tensorkeep/serializers/heap.h"
 
 #include "tests/serializers/harness.h"
 #include "tests/serializers/pytorch/checkpoints.h"
@@ -115,18 +115,11 @@ TEST(PickleTest, TheShallowestRivalKeepsAName) {
               ElementsAre("a.b~3", "a.b", "a.b~2"));
 }
 
-TEST(PickleTest, OtherObjectsAreNamedAndKeepTheFile) {
+TEST(PickleTest, AFileIsKeptIfNothingInItCanBeATensor) {
   const std::vector<std::pair<std::string, std::string>> cases = {
-      {List({ByteAt(0), Global("argparse", "Namespace") + ")\x81}b",
-             Call("numpy", "ndarray"), Call("numpy", "ndarray")}),
-       "never loaded: 'argparse.Namespace', 'numpy.ndarray'"},
-      {"(" + Global("old", "Style") + "o", "'old.Style'"},
-      {Global("new", "Style") + ")}\x92", "'new.Style'"},
-      {Dict({{"x", Call("torch", "Tensor")}}),
-       "'x' is a Python object, which is never loaded: 'torch.Tensor'"},
       {Storage("0"), "a bare storage"},
       {"\x82\x01", "from outside the file"},
-      {Dict({{"epoch", Int(1)}}), "it holds no tensors"},
+      {Dict({{"epoch", Int(1)}}), "a storage that no named value uses"},
       {Dict({{std::string(3000, 'k'), ByteAt(0)}}), "blob name"},
   };
   for (const auto& [opcodes, message] : cases) {

@@ -187,7 +187,7 @@ TEST(PytorchTest, ALargeStorageIsStreamedAndNotHeld) {
 
 TEST(PytorchTest, AStorageThatNoTensorUsesGetsANotice) {
   EXPECT_THAT(Must(DecodeTensor(ByteAt(0), {"a", "b"})).result.notice,
-              HasSubstr("1 of its 2 storages are not decoded"));
+              HasSubstr("'1' (it is a storage that no named value uses)"));
 }
 
 TEST(PytorchTest, OnlyAnInflatedStorageIsHeldToItsChecksum) {
@@ -235,8 +235,6 @@ TEST(PytorchTest, RecognisesOnlyWhatTorchWrote) {
   EXPECT_EQ(notice("other.bin", zip::ZipFile({{"a/b", "c"}})), "");
   EXPECT_THAT(notice("other.pt", zip::ZipFile({{"a/b", "c"}})),
               HasSubstr("no data.pkl"));
-  EXPECT_THAT(notice("jit.pt", zip::ZipFile({{"a/constants.pkl", ""}})),
-              HasSubstr("TorchScript"));
   EXPECT_THAT(notice("old.pth", std::string(257, 'x') + "ustar"),
               HasSubstr("PyTorch 0.1"));
   EXPECT_THAT(notice("text.pt", zip::ZipFile({{"a/data.pkl", "(dp0\n."}})),

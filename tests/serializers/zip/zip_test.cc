@@ -11,8 +11,9 @@ namespace {
 absl::StatusOr<Folder> Unzip(const std::string& file) {
   PiecewiseSource source(file);
   Collected sink;
+  Heap heap(sink);
   TK_ASSIGN_OR_RETURN(const std::vector<Entry> entries,
-                      ReadDirectory(source, sink));
+                      ReadDirectory(source, heap));
   Folder folder;
   for (const Entry& entry : entries) {
     Member member(source, entry);
@@ -42,7 +43,8 @@ TEST(ZipTest, ADeflatedMemberCanBeReadInAnyOrder) {
   const std::string content = Pattern(300'000);
   MemorySource source{Bytes(ZipFile({{"a", content}}, {.deflated = true}))};
   Collected sink;
-  const std::vector<Entry> entries = Must(ReadDirectory(source, sink));
+  Heap heap(sink);
+  const std::vector<Entry> entries = Must(ReadDirectory(source, heap));
   Member member(source, entries.at(0));
   for (const size_t offset : {299'990, 5, 131'070, 131'069}) {
     EXPECT_EQ(Must(member.ReadString(offset, 10)), content.substr(offset, 10));
@@ -128,7 +130,8 @@ TEST(ZipTest, ABombIsRefusedBeforeAnyOfItIsInflated) {
                              .size = size / 2};
     MemorySource source{Bytes(ZipFile({half, half}))};
     Collected sink;
-    return ReadDirectory(source, sink).status();
+    Heap heap(sink);
+    return ReadDirectory(source, heap).status();
   };
   EXPECT_THAT(read(2 * kGiB), IsOk());
   EXPECT_THAT(read(3 * kGiB),
@@ -163,7 +166,8 @@ TEST(ZipWriterTest, CountsPast65535Members) {
   EXPECT_EQ(Must(source->ReadString(recipe.size() - 22 - 20 - 24, 8)),
             Packed(uint64_t{70'000}));
   Collected sink;
-  EXPECT_EQ(Must(ReadDirectory(*source, sink)).size(), 70'000);
+  Heap heap(sink);
+  EXPECT_EQ(Must(ReadDirectory(*source, heap)).size(), 70'000);
 }
 
 }  // namespace
