@@ -1,4 +1,5 @@
 #include "tests/fuzz/targets.h"
+#include "tensorkeep/serializers/pickle_globals.h"
 
 #include <algorithm>
 #include <optional>
@@ -60,10 +61,26 @@ absl::Status FuzzPush(const conformance::Push& push) {
   return absl::OkStatus();
 }
 
+// `show` reads the pickles of any file, whether or not it decodes.
+absl::Status FuzzGlobals(const std::string& path, const Folder& folder) {
+  Collected context;
+  context.budget = kBudgetBytes;
+  context.folder = &folder;
+  const HeapMeter meter;
+  const absl::Status status =
+      FindPickleGlobals(path, *context.OpenOther(path), context).status();
+  TK_RETURN_IF_ERROR(CheckHeap(meter, context.reserved));
+  if (status.ok() || RanOut(status)) return absl::OkStatus();
+  return absl::InternalError("the globals were not listed: " +
+                             MessageOf(status));
+}
+
 // The first file is named as `format`, and any others are recognised.
 absl::Status FuzzFormat(const std::string& format, std::string_view input) {
   auto [file, folder] = PackedFiles::Unpack(input);
   file.format = format;
+  if (format.starts_with("pytorch"))
+    TK_RETURN_IF_ERROR(FuzzGlobals(file.path, folder));
   return FuzzPush({std::move(folder), {{file.path, file}}});
 }
 

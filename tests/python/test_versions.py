@@ -1,6 +1,5 @@
 """Which version a call means, and what it does if that is empty, gone or expiring."""
 
-import argparse
 import pickle
 from pathlib import Path
 
@@ -40,11 +39,9 @@ READS = {
 
 @pytest.mark.parametrize("read", READS.values(), ids=READS)
 def test_a_version_with_no_tensors_says_why(client, ref, tmp_path, read):
-    torch.save(
-        {"w": torch.ones(4), "args": argparse.Namespace()}, tmp_path / "model.pt"
-    )
+    torch.save({"w": torch.ones(4).to_sparse()}, tmp_path / "model.pt")
     client.push(tmp_path, ref)
-    why = r"no tensors: file 'model\.pt'.*Namespace"
+    why = r"no tensors: file 'model\.pt'.*sparse"
     with pytest.raises(tensorkeep.InvalidRequestError, match=why):
         read(client, ref)
 

@@ -5,6 +5,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <tuple>
 #include <utility>
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/base/limits.h"
@@ -56,7 +57,9 @@ class Walker {
       TK_RETURN_IF_ERROR(file_.UnlessSurveying(
           About("object", "/" + path, Visit(next.key(), path))));
     }
-    std::ranges::stable_sort(found_, {}, &Dataset::offset);
+    std::ranges::sort(found_, {}, [](const Dataset& one) {
+      return std::tie(one.offset, one.spec.name);
+    });
     MakeNamesDistinct(found_);
     return std::move(found_);
   }

@@ -121,8 +121,9 @@ InFileOrder(std::span<const DcpEntry> entries) {
   for (const DcpEntry& entry : entries) {
     for (const DcpItem& item : entry.items) all.emplace_back(&entry, &item);
   }
-  std::ranges::stable_sort(all, {}, [](const auto& one) {
-    return std::tie(one.second->file, one.second->range.offset);
+  std::ranges::sort(all, {}, [](const auto& one) {
+    return std::tie(one.second->file, one.second->range.offset,
+                    one.second->range.size);
   });
   const auto overlap =
       std::ranges::adjacent_find(all, [](const auto& a, const auto& b) {

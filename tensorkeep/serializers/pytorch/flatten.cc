@@ -256,7 +256,7 @@ class Flattener {
         .range.size;
   }
 
-  absl::Status AddTensor(const Place& parent, std::string name,
+  absl::Status AddTensor(const Place& parent, const std::string& name,
                          const Value& value) {
     const std::optional<std::string_view> key = StorageKeyOf(value);
     const bool new_storage = !key || result_.storages.insert(*key).second;

@@ -87,7 +87,7 @@ absl::StatusOr<Bytes> ChunkFetcher::ApplyDelta(const ChunkKey& key,
     // This fails for a base that has become a delta itself.
     TK_ASSIGN_OR_RETURN(base.bytes, base.Unwrap(base_ref));
   }
-  TK_ASSIGN_OR_RETURN(const Bytes plain, delta.Unwrap(ref, base.bytes.view()));
+  TK_ASSIGN_OR_RETURN(Bytes plain, delta.Unwrap(ref, base.bytes.view()));
   if (!is_remote()) return plain;
   disk_->Put(key, plain);
   const absl::MutexLock lock(&mutex_);
