@@ -53,6 +53,7 @@ absl::Status FuzzPush(const conformance::Push& push) {
                         return DecodeMetered(push.Declare(path), push.folder);
                       }));
   for (DecodedSet& set : sets) {
+    if (set.plan.format.empty()) continue;  // A model that is only kept.
     set.blobs.budget = kBudgetBytes;
     absl::Status status = conformance::RoundTripAgain(set, push).status();
     if (absl::IsInternal(status) && conformance::StandsAlone(set, push))
