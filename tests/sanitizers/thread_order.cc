@@ -82,6 +82,15 @@ void Mutex::Await(const Condition& cond) {
   WaitFor(kReal, this, cond);
 }
 
+bool Mutex::AwaitWithTimeout(const Condition& cond, Duration timeout) {
+  static auto* const kReal = Hidden<bool(Mutex*, const Condition&, Duration)>();
+  HeldCondition held{this, cond};
+  __tsan_release(this);
+  const bool met = kReal(this, Condition(HeldCondition::Test, &held), timeout);
+  __tsan_acquire(this);
+  return met;
+}
+
 void Mutex::LockWhen(const Condition& cond) {
   Lock();
   Await(cond);
