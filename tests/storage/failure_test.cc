@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "absl/synchronization/mutex.h"
 #include "tests/storage/rig.h"
 
 namespace tensorkeep {
@@ -85,6 +86,7 @@ class Story : public Rig {
   }
 
   absl::Status OnStep(Step step, const std::string& pack) {
+    const absl::MutexLock lock(&mutex_);
     if (step == Step::kCreatePack) unfinished_.insert(pack);
     if (step == Step::kFinishedPack) unfinished_.erase(pack);
     if (step == Step::kWrote) synced_.reset();
@@ -101,6 +103,7 @@ class Story : public Rig {
 
   const Failure failure_;
   const int failing_step_;
+  absl::Mutex mutex_;  // A collection takes steps on several threads.
   int steps_ = 0;
   std::vector<std::tuple<std::string, std::string, bool>> written_;
   bool purged_ = false;
