@@ -9,7 +9,6 @@ import random
 import signal
 import subprocess
 import sys
-import warnings
 from datetime import timedelta
 
 import numpy as np
@@ -55,11 +54,13 @@ def test_four_ranks_save_and_two_load(server, client, ref, tmp_path):
         assert torch.equal(client.get(ref, f"model.{name}"), tensor)
 
 
-def test_a_folder_of_four_ranks_is_one_weight_set(server, client, ref, tmp_path):
+def test_a_folder_of_four_ranks_is_one_weight_set(
+    server, client, ref, tmp_path, caplog
+):
     assert run_job("save-files", 4, server, ref, tmp_path) == [0] * 4
     folder = tmp_path / "save-files.out"
-    with warnings.catch_warnings(action="error"):
-        client.push(folder, ref)
+    client.push(folder, ref)
+    assert caplog.messages == []
     size = sum(path.stat().st_size for path in folder.iterdir())
     (usage,) = (one for one in client.usage() if ref.startswith(f"{one.namespace}/"))
     assert usage.stored_bytes < size + 100_000

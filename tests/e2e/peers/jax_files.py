@@ -3,20 +3,15 @@
 Prints the tensors that they load again, described, for each weight set.
 """
 
-import hashlib
 import json
 import os
 import sys
 from pathlib import Path
 
 import numpy as np
+from arrays import described
 
 os.environ["KERAS_BACKEND"] = "jax"
-
-
-def described(tensor):
-    array = np.asarray(tensor)
-    return [array.dtype.name, array.shape, hashlib.sha256(array.tobytes()).hexdigest()]
 
 
 def flax_files(folder):

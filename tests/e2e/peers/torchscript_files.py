@@ -3,18 +3,12 @@
 Prints the state dict that it loads from each file, described.
 """
 
-import hashlib
 import json
 import sys
 from pathlib import Path
 
 import torch
-
-
-def described(tensor):
-    array = tensor.numpy()
-    return [array.dtype.name, array.shape, hashlib.sha256(array.tobytes()).hexdigest()]
-
+from arrays import described
 
 folder = Path(sys.argv[1])
 shared = torch.nn.Linear(4, 4)
