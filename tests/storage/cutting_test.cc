@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "tensorkeep/storage/chunks/pack_builder.h"
+#include "tensorkeep/storage/ingest/write_behind.h"
 #include "tests/storage/rig.h"
 
 namespace tensorkeep {
@@ -126,8 +127,9 @@ TEST_F(CuttingTest, AFileCostsOnlyWhatItAddsToItsTensor) {
 }
 
 TEST_F(CuttingTest, ALongStreamBecomesDurableAsItGoes) {
-  // Up to a pack's worth may still be queued behind the last write.
-  const size_t chunks = 2 * kPackTargetBytes / kMiB + 2;
+  // However slow the disk is, the last write waits until the rest fits in the
+  // queue.
+  const size_t chunks = (kPackTargetBytes + kMaxQueuedBytes) / kMiB + 2;
   const std::string id = Must(BeginBlob("m", chunks * kMiB));
   const auto writer = Must(Writer(id));
   std::string chunk = Noise(kMiB, 1);
@@ -140,7 +142,7 @@ TEST_F(CuttingTest, ALongStreamBecomesDurableAsItGoes) {
       kPackTargetBytes);
   ASSERT_OK(writer->Finish());
   ASSERT_OK(Commit(id));
-  EXPECT_THAT(PackPaths(), SizeIs(3));
+  EXPECT_THAT(PackPaths(), SizeIs(4));
   EXPECT_EQ(VerifyAll().size(), chunks * kMiB);
   EXPECT_EQ(Stats().damaged_chunk_count(), 0);
 }

@@ -3,13 +3,8 @@
 #include <atomic>
 #include <utility>
 
-#include "tensorkeep/base/limits.h"
-
 namespace tensorkeep {
 namespace {
-
-// More than this measured no faster.
-constexpr uint64_t kMaxQueuedBytes = 64 * kMiB;
 
 // With less than this in its own queue, it is others that fill the limit, and
 // they may be idle. A stream then does better to go on in small steps.

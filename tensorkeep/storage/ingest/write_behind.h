@@ -9,8 +9,12 @@
 #include "absl/status/status.h"
 #include "absl/synchronization/mutex.h"
 #include "tensorkeep/base/executor.h"
+#include "tensorkeep/base/limits.h"
 
 namespace tensorkeep {
+
+// The limit of all queues together. More than this measured no faster.
+inline constexpr uint64_t kMaxQueuedBytes = 64 * kMiB;
 
 // Runs steps in order, on a thread of its own. Not thread-safe. The destructor
 // runs those that are queued.
