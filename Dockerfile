@@ -51,7 +51,8 @@ ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility \
     LD_LIBRARY_PATH=/usr/local/nvidia/lib64
 
 VOLUME /var/lib/tensorkeep
-EXPOSE 7450 7451
+# The last is for TENSORKEEP_HTTP_LISTEN=0.0.0.0:7452, which is off by default.
+EXPOSE 7450 7451 7452
 HEALTHCHECK --interval=10s --timeout=5s --start-period=1m \
   CMD curl --fail --silent --show-error --noproxy '*' \
     "http://127.0.0.1:${TENSORKEEP_METRICS_LISTEN##*:}/readyz" || exit 1

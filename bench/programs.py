@@ -81,6 +81,11 @@ def cost(command: Command) -> Cost:
     return Cost(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024)
 
 
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
 def peer(script: str, *args: str | int) -> Command:
     return [sys.executable, Path(__file__).with_name(script), *args]
 
@@ -165,8 +170,7 @@ class Setup:
     @contextmanager
     def minio(self) -> Iterator[Server]:
         """An empty single-drive MinIO."""
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            address = f"127.0.0.1:{probe.getsockname()[1]}"
+        address = f"127.0.0.1:{free_port()}"
         with self.scratch() as folder:
             command: list[str | Path] = ["minio", "server", folder / "data", "--quiet"]
             command += ["--address", address, "--certs-dir", folder / "certs"]
@@ -182,8 +186,7 @@ class Setup:
     @contextmanager
     def redis(self) -> Iterator[Server]:
         """An empty Redis that syncs each write before it answers."""
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
+        port = free_port()
         with self.scratch() as folder:
             command: list[str | int | Path] = ["redis-server", "--dir", folder]
             command += ["--bind", "127.0.0.1", "--port", port, "--save", ""]

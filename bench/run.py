@@ -51,6 +51,7 @@ BENCHMARKS: dict[str, Callable[[Setup], list[Row]]] = {
     "cli": partial(in_process, "through_cli", "measure"),
     "checks": partial(in_process, "beside_file", "checks"),
     "bucket": partial(in_process, "beside_s3", "measure"),
+    "hub": partial(in_process, "hub", "measure"),
 }
 
 

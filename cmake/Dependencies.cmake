@@ -4,6 +4,7 @@
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 find_package(absl CONFIG REQUIRED)
+find_package(Boost 1.74 CONFIG REQUIRED)  # Only its headers.
 find_package(CLI11 CONFIG REQUIRED)
 find_package(CURL 7.87 REQUIRED)  # Its signer takes our hash of the body.
 find_package(fmt CONFIG REQUIRED)
@@ -17,7 +18,7 @@ find_package(Protobuf REQUIRED)
 find_package(spdlog CONFIG REQUIRED)
 pkg_check_modules(sqlite REQUIRED IMPORTED_TARGET sqlite3)
 find_package(ZLIB REQUIRED)
-pkg_check_modules(microhttpd REQUIRED IMPORTED_TARGET libmicrohttpd)
+pkg_check_modules(lz4 REQUIRED IMPORTED_TARGET liblz4)
 # Its CMake package would also ask for the HTTP libraries of its other parts.
 pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)

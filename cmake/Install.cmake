@@ -10,7 +10,8 @@ install(DIRECTORY protos/tensorkeep/v1
 
 set(client_libraries
     base protos tensor codec graph conventions cuda device rpc credentials
-    rpc_grpc client_api client_net client_transfer client_folders client)
+    rpc_grpc http_client
+    client_api client_net client_transfer client_folders client_hub client)
 list(TRANSFORM client_libraries PREPEND tensorkeep_)
 install(TARGETS ${client_libraries} EXPORT TensorkeepTargets)
 

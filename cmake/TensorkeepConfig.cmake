@@ -4,6 +4,7 @@
 include(CMakeFindDependencyMacro)
 find_dependency(Threads)
 find_dependency(absl CONFIG)
+find_dependency(CURL)
 find_dependency(fmt CONFIG)
 find_dependency(OpenSSL)
 find_dependency(gRPC CONFIG)

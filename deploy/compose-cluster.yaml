@@ -2,6 +2,7 @@
 #
 #   docker compose -f deploy/compose-cluster.yaml up
 #   export TENSORKEEP_SERVER=127.0.0.1:7460,127.0.0.1:7461,127.0.0.1:7462
+#   export HF_ENDPOINT=http://127.0.0.1:7470
 #
 # It has no tokens, and its passwords are in this file, so its ports are published
 # on loopback only. docs/reference/scaling.md says what production needs.
@@ -26,6 +27,7 @@ services:
     mem_limit: 9g
     ports: !override
       - 127.0.0.1:7460-7462:7450
+      - 127.0.0.1:7470-7472:7452
     # Each replica has its own, for its cache.
     volumes: !override
       - /var/lib/tensorkeep

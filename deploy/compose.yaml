@@ -17,6 +17,7 @@ services:
     build: ..
     command:
       - --allow-unauthenticated
+      - --http-listen=0.0.0.0:7452
       - --cache-size=2GiB
       - --decode-memory=2GiB
       - --drain-timeout=20s
@@ -25,6 +26,7 @@ services:
     stop_grace_period: 35s
     ports:
       - 127.0.0.1:7450:7450
+      - 127.0.0.1:7452:7452
     volumes:
       - data:/var/lib/tensorkeep
 

@@ -164,6 +164,16 @@ use_test_venv() {
     scripts/requirements.txt
 }
 
+# The Hub's clients that cannot share that environment. Call it first.
+use_hub_clients() {
+  local path=$PATH
+  use_venv tests/hub/older-clients.txt
+  TENSORKEEP_OLDER_PYTHON=$(command -v python)
+  export TENSORKEEP_OLDER_PYTHON
+  PATH=$path
+  use_test_programs llama-completion:llama.cpp
+}
+
 # use_conda_program PROGRAM PACKAGE: for programs that Debian lacks. Puts one on
 # PATH from conda-forge if micromamba is there, and fails if it cannot.
 use_conda_program() {
@@ -175,7 +185,9 @@ use_conda_program() {
     micromamba create --quiet -y -p "$prefix" --override-channels \
       -c conda-forge "$2" >&2 || return 1
   fi
-  PATH=$PATH:$prefix/bin
+  # CMake would take libraries from beside any folder on PATH that is named bin.
+  [[ -e $prefix/programs ]] || ln -s bin "$prefix/programs"
+  PATH=$PATH:$prefix/programs
 }
 
 # Takes PROGRAM:PACKAGE pairs of conda-forge, which tests can do without.

@@ -19,10 +19,11 @@ dependencies:
 
   - cli11=2.7.2
   - fmt=12.1.0
+  - libboost-headers=1.91.0
   - libcurl=8.23.0
-  - libmicrohttpd=1.0.10
   - libpq=18.6
   - libsqlite=3.54.1
+  - lz4-c=1.10.0
   - nlohmann_json=3.12.0
   - openssl=3.6.5
   - prometheus-cpp=1.3.0

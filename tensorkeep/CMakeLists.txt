@@ -5,7 +5,7 @@ foreach(folder
     base
     tensor tensor/codec tensor/graph tensor/conventions
     tensor/device/cuda tensor/device
-    rpc rpc/credentials rpc/grpc
+    rpc rpc/credentials rpc/grpc rpc/http
     serializers
     storage/model storage/disk storage/packs storage/packs/s3
     storage/catalog storage/catalog/tables storage/catalog/schema
@@ -13,8 +13,10 @@ foreach(folder
     storage/store storage/chunks storage/journal storage/versions
     storage/ingest storage/maintenance
     server/core server/auth server/memory server/sets server/formats
-    server/maintenance server/api server/monitor server/grpc server
-    client client/net client/transfer client/folders client/methods
+    server/maintenance server/api server/http server/hub/wire server/hub
+    server/monitor server/grpc server
+    client client/net client/transfer client/folders client/hub
+    client/methods
     client/op_spec client/cli)
   add_subdirectory(${folder})
 endforeach()

@@ -49,6 +49,8 @@ class Files(Connection):
         """Stores files, and the contents of folders, as one version.
 
         Args:
+            paths: Or "hf://org/model[@revision][/path]", to stream those files from
+                the Hugging Face Hub, or from HF_ENDPOINT.
             exclude: Globs of the relative paths to leave out.
             format: The format of every file; by default each is recognised.
             format_options: What that format needs to know, such as a raw dtype.

@@ -21,6 +21,7 @@ from ._programs import find_program
 # Leaves room for a name in sun_path, and has nothing that a URI would escape.
 _FIT_FOR_SOCKETS = re.compile(r"[\w/.-]{1,96}", re.ASCII)
 _READY = b"listening on "
+_HUB_READY = b"hub on "
 # The wait after SIGTERM before the server is killed, which loses no commit.
 _STOP_SECONDS = 30
 _RETRY_SECONDS = 5
@@ -42,8 +43,11 @@ class LocalServer:
     Thread-safe. In the child of a fork, `stop` leaves it running.
     """
 
-    def __init__(self, address: str, data_dir: Path, cleanup: ExitStack) -> None:
+    def __init__(
+        self, address: str, hub_url: str | None, data_dir: Path, cleanup: ExitStack
+    ) -> None:
         self._address = address
+        self._hub_url = hub_url
         self._data_dir = data_dir
         self._cleanup = cleanup
         self._owner = os.getpid()
@@ -57,6 +61,11 @@ class LocalServer:
     def address(self) -> str:
         """For `Client`, the CLI's `--server` or TENSORKEEP_SERVER."""
         return self._address
+
+    @property
+    def hub_url(self) -> str | None:
+        """For HF_ENDPOINT, if `serve` was given `http_listen`."""
+        return self._hub_url
 
     @property
     def data_dir(self) -> Path:
@@ -120,7 +129,8 @@ def serve(
     Args:
         data_dir: The data folder. By default a temporary one, removed when it stops.
         **flags: The server's flags, as in `cache_size="8GiB"`. With
-            `listen="127.0.0.1:0"`, every user of this host can reach it.
+            `listen="127.0.0.1:0"`, every user of this host can reach it. So they
+            can with `http_listen="127.0.0.1:0"`, which gives it a `hub_url`.
 
     Raises:
         ServerStartError: With the server's own message.
@@ -138,10 +148,10 @@ def serve(
                 "log_format": "text",
                 "log_level": "warning",
             }
-            address = _start(cleanup, folders, defaults | flags)
+            address, hub_url = _start(cleanup, folders, defaults | flags)
         except OSError as error:
             raise ServerStartError(f"the server did not start: {error}") from error
-        return LocalServer(address, Path(data).absolute(), cleanup.pop_all())
+        return LocalServer(address, hub_url, Path(data).absolute(), cleanup.pop_all())
 
 
 def _make_folders(cleanup: ExitStack) -> list[str]:
@@ -156,8 +166,10 @@ def _make_folders(cleanup: ExitStack) -> list[str]:
     return [folder] if _FIT_FOR_SOCKETS.fullmatch(folder) else [folder, make("/tmp")]
 
 
-def _start(cleanup: ExitStack, folders: list[str], flags: dict[str, str | int]) -> str:
-    """Returns the address on which the server is ready."""
+def _start(
+    cleanup: ExitStack, folders: list[str], flags: dict[str, str | int]
+) -> tuple[str, str | None]:
+    """Returns the address on which the server is ready, and its Hub's URL."""
     command = [find_program("tensorkeep-server")]
     for name, value in (flags | {"parent_pid": os.getpid()}).items():
         # CLI11 would take the next word as the value of "--name=".
@@ -181,30 +193,34 @@ def _start(cleanup: ExitStack, folders: list[str], flags: dict[str, str | int]) 
             )
             cleanup.callback(_end, server)
         theirs.close()
-        address, log = _read_until_ready(ours)
-    if address:
-        return address
+        has_hub = flags.get("http_listen", "off") != "off"
+        said, log = _read_until(_HUB_READY if has_hub else _READY, ours)
+    if said:
+        return said[_READY], said.get(_HUB_READY)
     _end(server)
     raise ServerStartError(log or f"the server ended with status {server.returncode}")
 
 
-def _read_until_ready(output: socket.socket) -> tuple[str, str]:
-    """Returns the address, or else all that the server wrote before it ended.
+def _read_until(last: bytes, output: socket.socket) -> tuple[dict[bytes, str], str]:
+    """Returns the addresses up to `last`, or else all that the server wrote.
 
     Nobody reads the server's log after that, so the socket is shut down. The server's
     writes to it then fail at once instead of blocking. Unlike closing a pipe, this
     works even if a fork of this process has a copy of the descriptor.
     """
     log = b""
+    said = {}
     try:
         with output.makefile("rb") as lines:
             for line in lines:
-                if line.startswith(_READY):
-                    return os.fsdecode(line.removeprefix(_READY).rstrip(b"\n")), ""
+                for start in filter(line.startswith, (_READY, _HUB_READY)):
+                    said[start] = os.fsdecode(line.removeprefix(start).rstrip(b"\n"))
+                if last in said:
+                    return said, ""
                 log += line
     finally:
         output.shutdown(socket.SHUT_RDWR)
-    return "", log.decode(errors="replace").strip()
+    return {}, log.decode(errors="replace").strip()
 
 
 def _start_janitor(cleanup: ExitStack, folders: list[str]) -> IO[bytes]:

@@ -61,7 +61,11 @@ std::optional<Digest> Digest::FromBytes(std::string_view bytes) {
 
 std::optional<Digest> Digest::Parse(std::string_view text) {
   if (!text.starts_with(kPrefix)) return std::nullopt;
-  return FromBytes(FromHex(text.substr(kPrefix.size())).value_or(""));
+  return ParseHex(text.substr(kPrefix.size()));
+}
+
+std::optional<Digest> Digest::ParseHex(std::string_view hex) {
+  return FromBytes(FromHex(hex).value_or(""));
 }
 
 std::string Digest::ToString() const {

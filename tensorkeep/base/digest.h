@@ -28,6 +28,9 @@ class Digest {
   // The inverse of ToString.
   static std::optional<Digest> Parse(std::string_view text);
 
+  // The inverse of ToHex(bytes()).
+  static std::optional<Digest> ParseHex(std::string_view hex);
+
   std::string_view bytes() const { return {bytes_.data(), bytes_.size()}; }
 
   // "sha256:" and 64 hex digits.

@@ -28,6 +28,9 @@ inline constexpr size_t kMaxPayloadBytes = 4 * kMiB - 256 * kKiB;
 // A put up to this size is kept in the catalog, and costs one shared sync.
 inline constexpr size_t kMaxInlineBytes = 256 * kKiB;
 
+// A smaller file is cut again for less than a survey costs.
+inline constexpr uint64_t kMinSurveyedFileBytes = 4 * kMiB;
+
 inline constexpr size_t kMaxRank = 64;
 inline constexpr size_t kMaxWordBytes = 255;
 inline constexpr size_t kMaxPathBytes = 1024;

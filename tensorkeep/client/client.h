@@ -181,7 +181,9 @@ class Client {
   // Stores files under their base names, and the contents of folders under
   // their relative paths, less any well-known secrets. kIoError if one changes
   // meanwhile. After kCancelled, kDeadlineExceeded or kInterrupted, the next
-  // push sends only what the server lacks.
+  // push sends only what the server lacks. The one path
+  // "hf://org/model[@revision][/path]" streams those files from the Hugging
+  // Face Hub, or from HF_ENDPOINT.
   absl::StatusOr<Commit> Push(std::span<const std::string> paths,
                               std::string_view ref,
                               const PushOptions& options = {}) const;

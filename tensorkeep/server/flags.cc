@@ -55,9 +55,25 @@ absl::StatusOr<std::string> ParseApiAddress(std::string_view text) {
   return text.starts_with("unix:") ? std::string(text) : ParseAddress(text);
 }
 
+absl::StatusOr<std::string> ParseHttpAddress(std::string_view text) {
+  return text == "off" ? std::string() : ParseAddress(text);
+}
+
+absl::StatusOr<std::vector<std::string>> ParseHosts(std::string_view text) {
+  std::vector<std::string> hosts;
+  for (const std::string_view host : Split(text, ',')) {
+    if (host.find_first_of(":/*") != std::string_view::npos) {
+      return Error(Reason::kInvalidRequest, "{} is not the bare name of a host",
+                   Quote(host));
+    }
+    hosts.push_back(AsciiLower(Trim(host)));
+  }
+  return hosts;
+}
+
 absl::StatusOr<std::string> ParseMetricsAddress(std::string_view text) {
   if (text == "off") return "";
-  // The HTTP library resolves no names.
+  // The monitor resolves no names.
   if (text.starts_with("localhost:")) {
     return ParseAddress(
         fmt::format("127.0.0.1{}", text.substr(text.find(':'))));
@@ -173,6 +189,13 @@ void AddNetworkFlags(CLI::App& app, ServerOptions& o) {
   AddFlag(app, "listen", "HOST:PORT", "For gRPC; port 0 picks one",
           o.transport.listen, ParseApiAddress)
       ->default_str(o.transport.listen);
+  AddFlag(app, "http-listen", "HOST:PORT",
+          "For Hugging Face's clients, or 'off'", o.transport.http_listen,
+          ParseHttpAddress)
+      ->default_str("off");
+  AddFlag(app, "http-hosts", "NAME,...",
+          "Its domain names, if there are no tokens", o.transport.http_hosts,
+          ParseHosts);
   AddFlag(app, "metrics-listen", "HOST:PORT",
           "For metrics and probes, or 'off'", o.metrics_listen,
           ParseMetricsAddress)

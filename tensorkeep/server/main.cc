@@ -85,6 +85,8 @@ int Main(int argc, const char* const* argv) {
         if (!addresses.metrics.empty()) {
           lines += fmt::format("metrics on {}\n", addresses.metrics);
         }
+        if (!addresses.http.empty())
+          lines += fmt::format("hub on {}\n", addresses.http);
         static_cast<void>(std::fputs(lines.c_str(), stdout));
         static_cast<void>(std::fflush(stdout));
         AwaitStop(stops, options->parent_pid);

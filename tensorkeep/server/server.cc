@@ -7,6 +7,8 @@
 #include "tensorkeep/server/api/api.h"
 #include "tensorkeep/server/grpc/credentials.h"
 #include "tensorkeep/server/grpc/front_end.h"
+#include "tensorkeep/server/http/port.h"
+#include "tensorkeep/server/hub/router.h"
 #include "tensorkeep/server/monitor/damage_watch.h"
 #include "tensorkeep/server/monitor/monitor.h"
 
@@ -21,18 +23,39 @@ std::vector<std::string> DecodedFormats(const Registry& registry) {
   return names;
 }
 
+absl::StatusOr<std::unique_ptr<http::Port>> StartHttp(
+    const TransportOptions& transport, const Certificates* certificates,
+    const hub::Router& router) {
+  return http::Port::Start(
+      {{transport.http_listen, static_cast<size_t>(transport.max_connections),
+        transport.stall_timeout},
+       transport.idle_timeout,
+       certificates},
+      std::bind_front(&hub::Router::Serve, &router));
+}
+
 }  // namespace
 
 absl::Status RunServer(const ServerOptions& options,
                        const std::function<void(const Addresses&)>& serve) {
-  TK_RETURN_IF_ERROR(CheckExposure(options.transport, options.auth));
+  TransportOptions transport = options.transport;
+  const bool has_http = !transport.http_listen.empty();
+  TK_RETURN_IF_ERROR(
+      CheckExposure(transport.listen, transport.tls, options.auth));
+  if (has_http) {
+    TK_RETURN_IF_ERROR(
+        CheckExposure(transport.http_listen, transport.tls, options.auth));
+  }
+  transport.max_connections = static_cast<int>(
+      ConnectionLimit(transport.max_connections, /*ports=*/has_http ? 2 : 1));
   const Registry& registry = Registry::Default();
   const auto metrics = Metrics::Create(DecodedFormats(registry));
   TK_ASSIGN_OR_RETURN(const auto monitor,
                       Monitor::Start(options.metrics_listen, *metrics));
   // These files are checked first, since opening the store may migrate it.
-  TK_ASSIGN_OR_RETURN(const auto credentials,
-                      LoadCredentials(options.transport.tls, *metrics));
+  TK_ASSIGN_OR_RETURN(const auto certificates,
+                      Certificates::Load(transport.tls, *metrics));
+  const auto credentials = GrpcCredentials(certificates.get());
   TK_ASSIGN_OR_RETURN(const auto gate,
                       Gate::Open(options.auth.tokens_file, *metrics));
   StoreOptions store_options = options.store;
@@ -57,31 +80,46 @@ absl::Status RunServer(const ServerOptions& options,
   Decoder decoder(registry, memory, *metrics);
   VersionFilesCache views(registry, memory);
   Writes writes(*store, decoder, memory, residency, trays);
-  Committer committer(*store, registry, decoder, memory, residency);
+  FileHashKeeper hashes(*store, opener, views, /*eager=*/has_http);
+  Committer committer(*store, registry, decoder, memory, residency, hashes);
   Maintenance maintenance(*store, residency, *metrics, options.maintenance);
   Backups backups(*store, options.data_dir);
   Watches watches(*store);
   const Backends backends(*store, registry, caches, opener, residency, pins,
-                          leases, trays, memory, views, writes, committer,
-                          maintenance, backups, watches);
+                          leases, trays, memory, views, writes, decoder,
+                          committer, maintenance, backups, watches, hashes);
   const Methods methods =
       BindApi(backends, *gate, options.auth.trust_gpu_readers);
   TK_ASSIGN_OR_RETURN(const std::vector<Route> routes,
                       MakeRoutes(methods, *metrics));
 
-  Admission admission(options.transport.max_streams);
+  Admission admission(transport.max_streams);
   TK_ASSIGN_OR_RETURN(
       const auto front_end,
-      GrpcFrontEnd::Start(options.transport, credentials, routes, admission,
+      GrpcFrontEnd::Start(transport, credentials, routes, admission,
                           store->catalog().damage(), *metrics));
   trays.SetAddress(front_end->address());
+  std::optional<hub::Router> router;
+  std::unique_ptr<http::Port> http_port;
+  if (has_http) {
+    router.emplace(hub::Services{backends, methods, *gate},
+                   transport.http_hosts, admission, *metrics);
+    TK_ASSIGN_OR_RETURN(http_port,
+                        StartHttp(transport, certificates.get(), *router));
+  }
   maintenance.Start();
   monitor->SetReady(true);
-  serve({front_end->address(), monitor->address()});
+  serve({front_end->address(), monitor->address(),
+         has_http
+             ? (certificates ? "https://" : "http://") + http_port->address()
+             : ""});
   monitor->SetReady(false);
   watches.Stop();
   maintenance.Stop();
+  const Stopwatch draining;
+  if (has_http) http_port->Close();
   front_end->Drain(options.drain_timeout);
+  if (has_http) http_port->Drain(options.drain_timeout - draining.elapsed());
   return absl::OkStatus();
 }
 

@@ -34,6 +34,7 @@ struct ServerOptions {
 struct Addresses {
   std::string api;
   std::string metrics;  // Empty if metrics are off.
+  std::string http;     // A URL; empty if HTTP is off.
 };
 
 // Opens the store, starts listening, and calls `serve`. When that returns,

@@ -68,5 +68,7 @@ def test_prometheus_scrapes_the_server_and_has_the_alerts(services, program, tmp
             cli = [BIN / "tensorkeep", f"--server=127.0.0.1:{port}"]
             output(host.run(*cli, "push", model, "team/net"))
             output(host.run(*cli, "pull", "team/net", tmp_path / "copy"))
+            hub = services["tensorkeep"]["ports"][1]["target"]
+            assert json.loads(host.get(hub, "/api/models"))[0]["id"] == "team/net"
             host.wait_until(watcher, lambda: versions() == ["1"], "it is scraped")
     assert files_of(tmp_path / "copy") == files_of(model)

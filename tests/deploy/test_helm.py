@@ -130,6 +130,27 @@ def test_the_pod_is_admitted_where_a_looser_one_is_refused(space):
     assert 'violates PodSecurity "restricted' in refusal.stderr
 
 
+def test_an_ingress_leads_to_the_hub_of_an_open_server(space):
+    ingress = {"host": "models.example", "className": "nginx", "tlsSecret": "cert"}
+    values = OPEN | {"http": {"enabled": True, "port": 80, "ingress": ingress}}
+    notes = space.helm("install", "tensorkeep", CHART, values=values)
+    assert f"HF_ENDPOINT=http://tensorkeep.{space.name}.svc:80" in notes
+
+    (rule,) = space.get("ingress", "tensorkeep")["spec"]["rules"]
+    backend = rule["http"]["paths"][0]["backend"]["service"]
+    ports = space.get("service", backend["name"])["spec"]["ports"]
+    (target,) = (
+        p["targetPort"] for p in ports if p["port"] == backend["port"]["number"]
+    )
+    server = space.pod("server")["spec"]["containers"][0]
+    (port,) = (p["containerPort"] for p in server["ports"] if p["name"] == target)
+    assert f"--http-listen=0.0.0.0:{port}" in server["args"]
+    (hosts,) = (a.split("=")[1] for a in server["args"] if a.startswith("--http-hosts"))
+    assert {rule["host"], f"tensorkeep.{space.name}.svc"} <= set(hosts.split(","))
+    policy = space.get("networkpolicy", "tensorkeep")["spec"]
+    assert port in {each["ports"][0]["port"] for each in policy["ingress"]}
+
+
 def test_replicas_are_admitted_with_their_autoscaler_and_budget(space):
     cluster = {"enabled": True, "catalog": {"secret": "db"}, "packs": "s3://b/p"}
     cluster |= {"replicas": 2, "caSecret": "ca", "s3": {"secret": "keys"}}

@@ -85,6 +85,8 @@ def test_the_defaults_say_all_that_is_missing(helm):
         ("pullExample: {ref: a/b}", "Set pullExample.tokenSecret"),
         ("pullExample: {ref: a/b, tokenSecret: t}", "or else tls.plaintext=true"),
         ("backup: {schedule: '@daily', claim: c, tokenSecret: t}", "in the clear"),
+        ("http: {ingress: {host: a.example}}", "Set http.enabled=true"),
+        ("http: {enabled: true, port: 7450}", "must differ"),
         ("gpu: {claimTemplate: one-gpu}", "Set gpu.count"),
         ("cluster: {enabled: true}", "Set cluster.catalog.secret and cluster.packs"),
         ("cluster: {packs: 's3://b'}", "Set cluster.enabled=true"),

@@ -72,6 +72,8 @@ class Server:
 
         self.address = wait_until(lambda: address("listening"), "the server listens")
         self.metrics_address = wait_until(lambda: address("metrics"), "metrics are on")
+        if "--http-listen" in self.flags:
+            self.hub_url = wait_until(lambda: address("hub"), "the hub is on")
         self.channel = grpc.insecure_channel(self.address)
         self.stub = Stub(self.channel)
         return self

@@ -15,7 +15,15 @@ import pytest
 import calls
 from bare_client import BareClient
 from calls import begin, commit, cut, fails, write
-from harness import BIN, ENV, PATIENCE_SECONDS, run, server_command, wait_until
+from harness import (
+    BIN,
+    ENV,
+    PATIENCE_SECONDS,
+    SANITIZED,
+    run,
+    server_command,
+    wait_until,
+)
 from samples import MIB, floats, noise
 from stubs import Stub, pb
 from tokens import as_token, entry, write_tokens
@@ -189,6 +197,7 @@ def test_connections_past_the_limit_are_closed(start_server):
     server.cli("--connect-timeout", "1m", "ls")
 
 
+@pytest.mark.skipif(SANITIZED, reason="a sanitizer's checks need descriptors too")
 def test_the_server_accepts_again_after_running_out_of_descriptors(start_server):
     server = start_server()
     pid = server.process.pid

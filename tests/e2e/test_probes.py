@@ -202,6 +202,7 @@ def test_an_address_that_cannot_be_used_is_named(server, tmp_path):
     ):
         result = run([*server_command(tmp_path / "data"), "--metrics-listen", address])
         assert result.returncode == 1
-        assert f"cannot serve metrics on '{address}': " in result.stderr
+        assert "cannot serve metrics: " in result.stderr
+        assert address.split(":")[0] in result.stderr
         assert cause in result.stderr
     assert not (tmp_path / "data").exists()

@@ -1,10 +1,11 @@
 # Other presets never build this, but list it for clang-tidy.
 add_executable(tensorkeep-fuzz EXCLUDE_FROM_ALL
-  heap_meter.cc main.cc targets.cc
+  heap_meter.cc hub_targets.cc main.cc targets.cc
   ../serializers/conformance/differences.cc
   ../serializers/conformance/round_trip.cc)
 target_link_libraries(tensorkeep-fuzz
-  PRIVATE tensorkeep::codec tensorkeep::op_spec tensorkeep::serializers)
+  PRIVATE tensorkeep::codec tensorkeep::hub_wire tensorkeep::op_spec
+          tensorkeep::serializers)
 tensorkeep_warnings(tensorkeep-fuzz)
 if(NOT TENSORKEEP_FUZZ)
   return()

@@ -1,5 +1,4 @@
 #include "tests/fuzz/targets.h"
-#include "tensorkeep/serializers/pickle_globals.h"
 
 #include <algorithm>
 #include <optional>
@@ -9,6 +8,7 @@
 
 #include "tensorkeep/base/record.h"
 #include "tensorkeep/client/op_spec/op_spec.h"
+#include "tensorkeep/serializers/pickle_globals.h"
 #include "tensorkeep/tensor/codec/codec.h"
 #include "tensorkeep/tensor/graph/graph.h"
 #include "tests/fuzz/heap_meter.h"
@@ -199,6 +199,7 @@ std::map<std::string, Target> AllTargets() {
     if (format.can_decode)
       targets[format.name] = std::bind_front(FuzzFormat, format.name);
   }
+  targets.merge(HubTargets());
   return targets;
 }
 

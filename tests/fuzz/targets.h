@@ -17,6 +17,9 @@ using Target = std::function<absl::Status(std::string_view input)>;
 
 std::map<std::string, Target> AllTargets();
 
+// Those among them that parse what the Hub's clients send.
+std::map<std::string, Target> HubTargets();
+
 }  // namespace tensorkeep::fuzz
 
 #endif  // TENSORKEEP_TESTS_FUZZ_TARGETS_H_

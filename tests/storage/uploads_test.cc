@@ -187,7 +187,6 @@ TEST_F(UploadsTest, ACommittedUploadIsClosedAndItsVersionOutlivesIt) {
 TEST_F(UploadsTest, ACommitNoticesAnotherThatOvertookIt) {
   // The rig's own look-up is the first step.
   for (int moment = 2; moment <= 5; ++moment) {
-    hooks = {};
     const std::string id = Must(BeginBlob("m", 1));
     ASSERT_OK(Send(id, "blob: 'b'", 0, "a"));
     hooks.step = [&, steps = 0](Step, const std::string&) mutable {
@@ -197,6 +196,7 @@ TEST_F(UploadsTest, ACommitNoticesAnotherThatOvertookIt) {
       return absl::OkStatus();
     };
     EXPECT_THAT(Commit(id), Fails(Reason::kUploadClosed, id)) << moment;
+    hooks = {};
   }
   EXPECT_EQ(NumberOf("m"), 4);
 }

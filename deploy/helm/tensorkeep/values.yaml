@@ -107,13 +107,27 @@ service:
   port: 7450
   annotations: {}
 
+# For Hugging Face's clients, on a second port of that Service.
+http:
+  enabled: false
+  port: 7452
+  ingress:
+    # Such as models.example.com; empty for no Ingress. Add its controller to
+    # networkPolicy.clients.
+    host: ""
+    className: ""
+    # A Secret with the certificate for that name.
+    tlsSecret: ""
+    # Uploads need no limit on a body's size, and commits a long timeout.
+    annotations: {}
+
 # Set this where the pods' first address is IPv6.
 ipv6: false
 
 # The server's pod may connect to nothing, and only these peers to it.
 networkPolicy:
   enabled: true
-  # To gRPC: the pods of this namespace.
+  # To gRPC and HTTP: the pods of this namespace.
   clients:
     - podSelector: {}
   # To the metrics: the pods of any namespace.

@@ -57,6 +57,7 @@ struct Arguments {
   std::optional<absl::Duration> keep_for;
   std::optional<uint32_t> seed;
   std::optional<absl::Duration> ttl;
+  bool hf_shape = false;
   std::vector<std::string> drop;
   std::vector<std::string> read;
   std::vector<std::string> write;

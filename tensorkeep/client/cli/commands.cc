@@ -126,12 +126,9 @@ absl::Status Show(Context& context) {
   TK_ASSIGN_OR_RETURN(shown.manifest,
                       context.client.GetManifest(context.args.ref, options));
   if (!shown.manifest.files.empty()) {
-    auto pickles = context.client.ListPickles(shown.manifest.version.ReadRef(),
-                                              options.call);
-    // An older server cannot tell, and all else is still worth showing.
-    if (!absl::IsUnimplemented(pickles.status())) {
-      TK_ASSIGN_OR_RETURN(shown.pickles, std::move(pickles));
-    }
+    TK_ASSIGN_OR_RETURN(shown.pickles,
+                        context.client.ListPickles(
+                            shown.manifest.version.ReadRef(), options.call));
   }
   if (context.args.stats) {
     TK_ASSIGN_OR_RETURN(

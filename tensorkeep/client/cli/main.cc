@@ -11,6 +11,7 @@
 #include "tensorkeep/client/cli/context.h"
 #include "tensorkeep/client/cli/terminal.h"
 #include "tensorkeep/client/client.h"
+#include "tensorkeep/rpc/credentials/token_file.h"
 
 namespace tensorkeep::cli {
 namespace {
@@ -21,13 +22,15 @@ constexpr int kSignalExit = 128;  // Plus its number, as shells report it.
 // A secret that was typed in place of a path or a name would be quoted back,
 // and perhaps into a job's log.
 std::string WithoutSecrets(std::string message) {
-  constexpr std::string_view kPrefix = "tk_";
   constexpr size_t kFewestDigits = 32;
-  for (size_t at = message.find(kPrefix); at != std::string::npos;
-       at = message.find(kPrefix, at)) {
-    at += kPrefix.size();
-    const size_t digits = std::strspn(message.c_str() + at, "0123456789abcdef");
-    if (digits >= kFewestDigits) message.replace(at, digits, "...");
+  for (const std::string_view prefix : {kSecretPrefix, kHubSecretPrefix}) {
+    for (size_t at = message.find(prefix); at != std::string::npos;
+         at = message.find(prefix, at)) {
+      at += prefix.size();
+      const size_t digits =
+          std::strspn(message.c_str() + at, "0123456789abcdef");
+      if (digits >= kFewestDigits) message.replace(at, digits, "...");
+    }
   }
   return message;
 }

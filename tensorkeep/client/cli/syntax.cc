@@ -60,7 +60,7 @@ void AddTransferCommands(Options app, Arguments& args) {
   push.Footer("Example: tensorkeep push ./bert team/bert:prod");
   // CLI11 cannot take a list that is followed by one more positional.
   push.Rest("PATH", args.paths,
-            "Files or folders, then the REF: team/bert, or "
+            "Files, folders or hf://org/model; then the REF: team/bert, or "
             "team/bert:prod to tag it too")
       .Required();
   push.Text("--format", "NAME", args.push.format,
@@ -307,6 +307,8 @@ void AddTokenCommands(Options app, Arguments& args) {
               "May also purge and set retention; '*' runs the server");
   create.Parsed("--ttl", "TIME", args.ttl, ParseLifetime,
                 "Let the token expire after this long");
+  create.Flag("--hf", args.hf_shape,
+              "Start it with hf_, without which llama.cpp does not send it");
 }
 
 }  // namespace

@@ -93,7 +93,8 @@ absl::Status ChangeTokens(const Arguments& args, const Change& change) {
 
 absl::Status CreateToken(Context& context) {
   const Arguments& args = context.args;
-  const std::string secret = NewTokenSecret();
+  const std::string secret =
+      NewTokenSecret(args.hf_shape ? kHubSecretPrefix : kSecretPrefix);
   Token token{.name = args.name, .hash = Digest::Of(secret)};
   // Rights are applied in rising order, so that the highest one wins.
   for (const std::string& space : args.read) token.rights[space] = Right::kRead;

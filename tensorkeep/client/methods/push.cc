@@ -15,6 +15,7 @@
 #include "tensorkeep/client/client.h"
 #include "tensorkeep/client/folders/globs.h"
 #include "tensorkeep/client/folders/secret_files.h"
+#include "tensorkeep/client/hub/hub_source.h"
 #include "tensorkeep/client/transfer/upload.h"
 
 namespace tensorkeep::client {
@@ -165,6 +166,32 @@ class FileFinder {
   std::vector<std::string> secrets_;
 };
 
+absl::StatusOr<Commit> UploadWithNotices(
+    Operation& operation, std::string_view ref, std::span<Part> parts,
+    const PushOptions& options, IfCutShort if_cut_short,
+    const std::vector<std::string>& notices) {
+  TK_RETURN_IF_ERROR(CheckDistinct(parts));
+  TK_ASSIGN_OR_RETURN(Commit commit,
+                      Upload(operation, ref, parts, options, if_cut_short));
+  commit.notices.insert(commit.notices.begin(), notices.begin(), notices.end());
+  return commit;
+}
+
+absl::StatusOr<Commit> PushFromHub(Operation& operation, std::string_view url,
+                                   std::string_view ref, PushOptions options) {
+  TK_ASSIGN_OR_RETURN(const auto hub, HubConnection::Open(operation));
+  TK_ASSIGN_OR_RETURN(HubSource source, ListHubSource(operation, *hub, url));
+  std::erase_if(source.parts, [&](const Part& part) {
+    return AnyGlobMatches(options.exclude, part.name);
+  });
+  if (source.parts.empty())
+    return Error(Reason::kInvalidRequest, "there are no files to push");
+  options.write.metadata.emplace("source", source.url);
+  options.write.metadata.emplace("source_endpoint", hub->endpoint());
+  return UploadWithNotices(operation, ref, source.parts, options,
+                           IfCutShort::kResume, source.notices);
+}
+
 }  // namespace
 
 absl::StatusOr<Commit> Client::Push(std::span<const std::string> paths,
@@ -172,17 +199,19 @@ absl::StatusOr<Commit> Client::Push(std::span<const std::string> paths,
                                     const PushOptions& options) const {
   TK_RETURN_IF_ERROR(Ref::Parse(ref).status());
   Operation operation(*connection_, options.write.call);
+  if (std::ranges::any_of(paths, IsHubUrl)) {
+    if (paths.size() == 1)
+      return PushFromHub(operation, paths.front(), ref, options);
+    return Error(Reason::kInvalidRequest,
+                 "a push from hf:// takes no other paths");
+  }
   FileFinder finder(operation, options);
   for (const std::string& path : paths) {
     TK_RETURN_IF_ERROR(finder.AddArgument(path));
   }
   TK_RETURN_IF_ERROR(finder.CheckFoundAny());
-  TK_RETURN_IF_ERROR(CheckDistinct(finder.parts()));
-  TK_ASSIGN_OR_RETURN(Commit commit, Upload(operation, ref, finder.parts(),
-                                            options, IfCutShort::kLeaveOpen));
-  commit.notices.insert(commit.notices.begin(), finder.notices().begin(),
-                        finder.notices().end());
-  return commit;
+  return UploadWithNotices(operation, ref, finder.parts(), options,
+                           IfCutShort::kLeaveOpen, finder.notices());
 }
 
 }  // namespace tensorkeep::client

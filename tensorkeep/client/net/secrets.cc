@@ -12,6 +12,7 @@
 #include "tensorkeep/base/file.h"
 #include "tensorkeep/base/limits.h"
 #include "tensorkeep/client/variables.h"
+#include "tensorkeep/rpc/credentials/token_file.h"
 
 namespace tensorkeep::client {
 namespace {
@@ -50,6 +51,8 @@ std::string AuthoritiesPath(const TlsOptions& options) {
       FirstVariable({"GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", "SSL_CERT_FILE"}));
 }
 
+}  // namespace
+
 absl::StatusOr<std::string> FindSystemBundle() {
   for (const char* path : kSystemBundles) {
     if (access(path, R_OK) == 0) return path;
@@ -58,8 +61,6 @@ absl::StatusOr<std::string> FindSystemBundle() {
                "this system trusts no authorities; install ca-certificates, or "
                "give --ca-file");
 }
-
-}  // namespace
 
 absl::StatusOr<SslContext> TlsFiles::ToContext() const {
   TK_ASSIGN_OR_RETURN(SslContext context, NewSslContext());
@@ -106,7 +107,7 @@ absl::StatusOr<std::string> Secrets::ReadToken() {
   const std::string& path = options_.token_file;
   const absl::StatusOr<std::string> text = Read(path);
   if (text.ok()) return ParseToken(*text, "token file " + Quote(path));
-  if (!Trim(path).starts_with("tk_")) return text.status();
+  if (!StartsLikeSecret(Trim(path))) return text.status();
   return Error(Reason::kInvalidRequest,
                "cannot read the token file, whose path looks like a token");
 }

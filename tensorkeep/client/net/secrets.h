@@ -30,6 +30,9 @@ struct TlsFiles {
   bool operator==(const TlsFiles&) const = default;
 };
 
+// The path of the system's authorities. kTlsFailure if it has none.
+absl::StatusOr<std::string> FindSystemBundle();
+
 bool UsesTls(const TlsOptions& options);
 
 // Each method reads its files again. If they are invalid but were valid before,

@@ -31,9 +31,6 @@ constexpr int kMaxHeadBreaks = 3;
 // The tags and lengths around one head or excerpt.
 constexpr size_t kHeadFramingBytes = 32;
 
-// A smaller file is cut again for less than a survey costs.
-constexpr uint64_t kMinSurveyedFileBytes = 4 * kMiB;
-
 // A survey may take a round trip for each tensor. It gets about as long as the
 // commit would need to do without.
 absl::Duration TimeToSurvey(uint64_t bytes) {

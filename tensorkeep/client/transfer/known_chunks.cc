@@ -67,7 +67,8 @@ absl::StatusOr<std::vector<std::optional<Digest>>> FindKnown(
   request.set_upload_id(upload_id);
   ChunkHasher hasher(known);
   for (size_t i = 0; i < chunks.size(); ++i) {
-    if (chunks[i].size < kMinCitedBytes) continue;
+    if (chunks[i].size < kMinCitedBytes || parts[chunks[i].part].remote)
+      continue;
     TK_RETURN_IF_ERROR(operation.Check());
     TK_RETURN_IF_ERROR(hasher.Add(i, parts[chunks[i].part], chunks[i]));
   }

@@ -19,7 +19,8 @@ namespace tensorkeep::client {
 inline constexpr size_t kMaxChunksToFind = 1024;
 
 // For each chunk, its hash if the server has it already. Small chunks are not
-// looked up, since sending them costs less.
+// looked up, since sending them costs less; nor are those of a remote file,
+// which would then be fetched twice.
 absl::StatusOr<std::vector<std::optional<Digest>>> FindKnown(
     Operation& operation, const std::string& upload_id,
     std::span<const Part> parts, std::span<const PartRange> chunks);

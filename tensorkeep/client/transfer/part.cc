@@ -8,9 +8,13 @@
 
 #include "absl/time/time.h"
 #include "tensorkeep/base/error.h"
+#include "tensorkeep/base/limits.h"
 
 namespace tensorkeep::client {
 namespace {
+
+// Each request costs the Hub a redirect, and counts against its rate limit.
+constexpr uint64_t kMaxFetchedAheadBytes = 32 * kMiB;
 
 absl::Status Changed(const LocalFile& file) {
   return Error(Reason::kIoError, "file {} changed while it was being pushed",
@@ -72,7 +76,8 @@ void ForEachChunk(std::span<const Part> parts,
 }
 
 absl::Status PartReader::Read(const Part& part, uint64_t offset,
-                              std::span<char> out) {
+                              std::span<char> out, uint64_t upcoming) {
+  if (part.remote) return ReadRemote(*part.remote, offset, out, upcoming);
   if (!part.local) return part.device->CopyOut(part.data.data() + offset, out);
   if (file_.path() != part.local->path) {
     TK_ASSIGN_OR_RETURN(file_, File::Open(part.local->path, O_RDONLY));
@@ -81,6 +86,20 @@ absl::Status PartReader::Read(const Part& part, uint64_t offset,
   if (got != out.size()) return Changed(*part.local);
   TK_ASSIGN_OR_RETURN(const struct stat now, file_.Stat());
   return Compare(*part.local, now);
+}
+
+absl::Status PartReader::ReadRemote(const RemoteFile& file, uint64_t offset,
+                                    std::span<char> out, uint64_t upcoming) {
+  if (&file != fetched_file_ || offset < fetched_offset_ ||
+      offset + out.size() > fetched_offset_ + fetched_.size()) {
+    fetched_file_ = nullptr;
+    fetched_.resize(out.size() + std::min(upcoming, kMaxFetchedAheadBytes));
+    TK_RETURN_IF_ERROR(file.fetch(offset, fetched_));
+    fetched_file_ = &file;
+    fetched_offset_ = offset;
+  }
+  fetched_.copy(out.data(), out.size(), offset - fetched_offset_);
+  return absl::OkStatus();
 }
 
 }  // namespace tensorkeep::client

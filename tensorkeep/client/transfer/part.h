@@ -6,6 +6,8 @@
 #include <sys/stat.h>
 
 #include <cstdint>
+#include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -37,13 +39,23 @@ struct LocalFile {
   uint64_t inode = 0;
 };
 
+// A file that has to be fetched. Nobody here sees all its bytes in order, so
+// the server checks its hashes.
+struct RemoteFile {
+  // Fills `out` from an offset. Thread-safe.
+  std::function<absl::Status(uint64_t offset, std::span<char> out)> fetch;
+  std::string sha256;  // These two are in hex, or empty.
+  std::string git_sha1;
+};
+
 struct Part {
   std::string name;                // A blob's name, or a file's path.
   const BlobSpec* spec = nullptr;  // Borrowed; null for a file.
   CutPlan cuts;
 
   std::optional<LocalFile> local;
-  std::string_view data;  // Borrowed; the bytes, unless they are `local`.
+  std::shared_ptr<const RemoteFile> remote;
+  std::string_view data;  // Borrowed; the bytes, unless they are one of those.
   Device* device = &HostDevice();  // Where `data` is.
   const Box* tile = nullptr;  // Borrowed; null unless it is a part of its blob.
 
@@ -73,10 +85,20 @@ void ForEachChunk(std::span<const Part> parts,
 class PartReader {
  public:
   // The range is within the part. kIoError if its file has changed.
-  absl::Status Read(const Part& part, uint64_t offset, std::span<char> out);
+  // `upcoming` bytes after the range will be read next, so that those of a
+  // remote file can come in the same request.
+  absl::Status Read(const Part& part, uint64_t offset, std::span<char> out,
+                    uint64_t upcoming = 0);
 
  private:
+  absl::Status ReadRemote(const RemoteFile& file, uint64_t offset,
+                          std::span<char> out, uint64_t upcoming);
+
   File file_;
+  // What was fetched last.
+  const RemoteFile* fetched_file_ = nullptr;
+  uint64_t fetched_offset_ = 0;
+  std::string fetched_;
 };
 
 }  // namespace tensorkeep::client

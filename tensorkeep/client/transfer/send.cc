@@ -46,14 +46,15 @@ class ChunkSender {
     head_.set_upload_id(upload_id);
   }
 
-  // `size` is from 1 to kMaxChunkBytes.
-  absl::Status Add(const Part& part, uint64_t offset, size_t size) {
+  // `size` is from 1 to kMaxChunkBytes. `upcoming` is as for PartReader::Read.
+  absl::Status Add(const Part& part, uint64_t offset, size_t size,
+                   uint64_t upcoming) {
     if (data_bytes_ > 0 && data_bytes_ + size > block_.size())
       TK_RETURN_IF_ERROR(Flush());
     if (data_bytes_ == 0) TK_RETURN_IF_ERROR(BeginBlock());
     const Stopwatch working;
-    TK_RETURN_IF_ERROR(
-        reader_.Read(part, offset, block_.span().subspan(data_bytes_, size)));
+    TK_RETURN_IF_ERROR(reader_.Read(
+        part, offset, block_.span().subspan(data_bytes_, size), upcoming));
     OutPiece piece{.data = block_.bytes().Sub(data_bytes_, size)};
     piece.header.set_xxh3(Checksum(piece.data.view()));
     if (slot_) {
@@ -206,8 +207,13 @@ class JobSender {
  private:
   absl::Status SendChunks(const Job& job, int lane) {
     std::vector<PartRange> chunks;
-    ForEachChunk(parts_, job,
-                 [&](const PartRange& one) { chunks.push_back(one); });
+    std::vector<uint64_t> upcoming;  // For each: what follows it in its range.
+    for (const PartRange& range : job) {
+      ForEachChunk(parts_, {&range, 1}, [&](const PartRange& one) {
+        chunks.push_back(one);
+        upcoming.push_back(range.offset + range.size - one.offset - one.size);
+      });
+    }
     ChunkSender sender(operation_, lane, upload_id_);
     for (std::span<const PartRange> rest = chunks; !rest.empty();) {
       size_t count = 0;
@@ -216,13 +222,15 @@ class JobSender {
            count < std::min(rest.size(), kMaxChunksToFind);) {
         bytes += rest[count++].size;
       }
-      TK_RETURN_IF_ERROR(SendSome(rest.first(count), sender));
+      TK_RETURN_IF_ERROR(SendSome(
+          rest.first(count), std::span(upcoming).last(rest.size()), sender));
       rest = rest.subspan(count);
     }
     return sender.Close();
   }
 
   absl::Status SendSome(std::span<const PartRange> chunks,
+                        std::span<const uint64_t> upcoming,
                         ChunkSender& sender) {
     std::vector<std::optional<Digest>> known(chunks.size());
     if (citing_ == Citing::kAlways ||
@@ -235,8 +243,9 @@ class JobSender {
     for (size_t i = 0; i < chunks.size(); ++i) {
       const PartRange& chunk = chunks[i];
       const Part& part = parts_[chunk.part];
-      TK_RETURN_IF_ERROR(known[i] ? sender.Cite(part, chunk, *known[i])
-                                  : sender.Add(part, chunk.offset, chunk.size));
+      TK_RETURN_IF_ERROR(
+          known[i] ? sender.Cite(part, chunk, *known[i])
+                   : sender.Add(part, chunk.offset, chunk.size, upcoming[i]));
     }
     return absl::OkStatus();
   }
@@ -259,36 +268,6 @@ uint64_t CutBefore(const CutPlan& cuts, uint64_t offset) {
   uint64_t cut = 0;
   while (cut < offset && cuts.NextCut(cut) <= offset) cut = cuts.NextCut(cut);
   return cut;
-}
-
-// What the server says is not durable yet.
-absl::StatusOr<std::vector<PartRange>> FetchMissing(
-    Operation& operation, const std::string& upload_id,
-    std::span<const Part> parts) {
-  std::map<PartKey, size_t> index;
-  for (size_t i = 0; i < parts.size(); ++i) {
-    index[KeyOf(parts[i])] = i;
-  }
-  std::vector<PartRange> missing;
-  v1::GetUploadRequest request;
-  request.set_upload_id(upload_id);
-  do {
-    v1::GetUploadResponse response;
-    TK_RETURN_IF_ERROR(Call(operation, "GetUpload", request, response));
-    for (const v1::MissingRange& range : response.missing()) {
-      const auto found = index.find(KeyOf(
-          range.has_file(), range.has_file() ? range.file() : range.blob(),
-          {range.tile_start().begin(), range.tile_start().end()}));
-      if (found == index.end()) continue;  // It is another writer's.
-      if (range.offset() > parts[found->second].size() ||
-          range.size() > parts[found->second].size() - range.offset()) {
-        return BadAnswer("misses bytes that were never declared");
-      }
-      missing.push_back({found->second, range.offset(), range.size()});
-    }
-    request.set_page_token(response.next_page_token());
-  } while (!request.page_token().empty());
-  return missing;
 }
 
 }  // namespace
@@ -316,6 +295,35 @@ std::vector<PartRange> AfterHeads(std::span<const Part> parts,
     const uint64_t start = CutBefore(parts[i].cuts, sent[i]);
     missing.push_back({i, start, parts[i].size() - start});
   }
+  return missing;
+}
+
+absl::StatusOr<std::vector<PartRange>> FetchMissing(
+    Operation& operation, const std::string& upload_id,
+    std::span<const Part> parts) {
+  std::map<PartKey, size_t> index;
+  for (size_t i = 0; i < parts.size(); ++i) {
+    index[KeyOf(parts[i])] = i;
+  }
+  std::vector<PartRange> missing;
+  v1::GetUploadRequest request;
+  request.set_upload_id(upload_id);
+  do {
+    v1::GetUploadResponse response;
+    TK_RETURN_IF_ERROR(Call(operation, "GetUpload", request, response));
+    for (const v1::MissingRange& range : response.missing()) {
+      const auto found = index.find(KeyOf(
+          range.has_file(), range.has_file() ? range.file() : range.blob(),
+          {range.tile_start().begin(), range.tile_start().end()}));
+      if (found == index.end()) continue;  // It is another writer's.
+      if (range.offset() > parts[found->second].size() ||
+          range.size() > parts[found->second].size() - range.offset()) {
+        return BadAnswer("misses bytes that were never declared");
+      }
+      missing.push_back({found->second, range.offset(), range.size()});
+    }
+    request.set_page_token(response.next_page_token());
+  } while (!request.page_token().empty());
   return missing;
 }
 

@@ -26,6 +26,11 @@ absl::Status SendHeads(Operation& operation, const std::string& upload_id,
 std::vector<PartRange> AfterHeads(std::span<const Part> parts,
                                   std::span<const uint64_t> sent);
 
+// What the server says is not durable yet.
+absl::StatusOr<std::vector<PartRange>> FetchMissing(
+    Operation& operation, const std::string& upload_id,
+    std::span<const Part> parts);
+
 // Makes what is `missing` of the declared `parts` durable, on parallel streams.
 // It cites the chunks that the namespace has, and compresses for a slow link.
 // After a transient failure it sends only what the server says is missing.

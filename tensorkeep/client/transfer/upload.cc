@@ -1,9 +1,12 @@
 #include "tensorkeep/client/transfer/upload.h"
 
 #include <algorithm>
+#include <tuple>
 #include <utility>
 #include <vector>
 
+#include "google/protobuf/io/coded_stream.h"
+#include "google/protobuf/io/zero_copy_stream_impl_lite.h"
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/base/limits.h"
 #include "tensorkeep/client/net/call.h"
@@ -54,6 +57,10 @@ std::vector<v1::ExtendUploadRequest> Declare(std::span<const Part> parts,
     file.mutable_format_options()->insert(options.format_options.begin(),
                                           options.format_options.end());
     file.set_no_decode(options.no_decode);
+    if (part.remote) {
+      file.set_sha256(part.remote->sha256);
+      file.set_git_sha1(part.remote->git_sha1);
+    }
     batch_for(file).add_files()->Swap(&file);
   }
   return batches;
@@ -68,6 +75,57 @@ absl::Status Extend(Operation& operation, const std::string& id,
     for (const auto& batch : batches) TK_RETURN_IF_ERROR(stream.Write(batch));
     return stream.Close();
   });
+}
+
+// Equal for equal messages, whatever the order of their maps.
+Digest FingerprintOf(const v1::BeginUploadRequest& request,
+                     std::span<const v1::ExtendUploadRequest> batches) {
+  std::string bytes;
+  {
+    google::protobuf::io::StringOutputStream text(&bytes);
+    google::protobuf::io::CodedOutputStream out(&text);
+    out.SetSerializationDeterministic(true);
+    std::ignore = request.SerializeToCodedStream(&out);
+    for (const auto& batch : batches)
+      std::ignore = batch.SerializeToCodedStream(&out);
+  }
+  return Digest::Of(bytes);
+}
+
+// The server answers a repeated key with the upload that it began for it. So an
+// earlier run's is found by a key that the content gives, and a count of the
+// runs whose uploads have ended.
+absl::StatusOr<std::string> BeginOrResume(
+    Operation& operation, v1::BeginUploadRequest request,
+    std::span<const v1::ExtendUploadRequest> batches) {
+  request.clear_idempotency_key();
+  const std::string content = ToHex(FingerprintOf(request, batches).bytes());
+  for (size_t run = 0;; ++run) {
+    request.set_idempotency_key(fmt::format("{}-{}", content, run));
+    v1::BeginUploadResponse begun;
+    TK_RETURN_IF_ERROR(Call(operation, "BeginUpload", request, begun));
+    v1::GetUploadRequest asked;
+    asked.set_upload_id(begun.upload_id());
+    v1::GetUploadResponse found;
+    const absl::Status status = Call(operation, "GetUpload", asked, found);
+    if (ReasonOf(status) == Reason::kUploadNotFound) continue;
+    TK_RETURN_IF_ERROR(status);
+    if (found.upload().state() == v1::UPLOAD_STATE_OPEN)
+      return begun.upload_id();
+  }
+}
+
+absl::StatusOr<std::string> BeginAfresh(Operation& operation,
+                                        const v1::BeginUploadRequest& request) {
+  v1::BeginUploadResponse begun;
+  TK_RETURN_IF_ERROR(Call(operation, "BeginUpload", request, begun));
+  return begun.upload_id();
+}
+
+bool StaysOpen(IfCutShort if_cut_short, const absl::Status& failure) {
+  if (if_cut_short == IfCutShort::kAbort) return false;
+  return WasCutShort(failure) || (if_cut_short == IfCutShort::kResume &&
+                                  ReasonOf(failure) == Reason::kIoError);
 }
 
 }  // namespace
@@ -123,9 +181,10 @@ absl::StatusOr<Commit> Upload(Operation& operation, std::string_view ref,
     request.mutable_blobs()->Swap(batches.front().mutable_blobs());
     batches.clear();
   }
-  v1::BeginUploadResponse begun;
-  TK_RETURN_IF_ERROR(Call(operation, "BeginUpload", request, begun));
-  const std::string& id = begun.upload_id();
+  const bool resumes = if_cut_short == IfCutShort::kResume;
+  TK_ASSIGN_OR_RETURN(const std::string id,
+                      resumes ? BeginOrResume(operation, request, batches)
+                              : BeginAfresh(operation, request));
 
   const auto send = [&]() -> absl::Status {
     TK_RETURN_IF_ERROR(Extend(operation, id, batches));
@@ -134,15 +193,16 @@ absl::StatusOr<Commit> Upload(Operation& operation, std::string_view ref,
     if (!options.no_decode) {
       TK_ASSIGN_OR_RETURN(sent, PlanFiles(operation, id, parts));
     }
-    TK_RETURN_IF_ERROR(
-        SendParts(operation, id, parts, AfterHeads(parts, sent)));
+    TK_ASSIGN_OR_RETURN(
+        std::vector<PartRange> missing,
+        resumes ? FetchMissing(operation, id, parts) : AfterHeads(parts, sent));
+    TK_RETURN_IF_ERROR(SendParts(operation, id, parts, std::move(missing)));
     for (const Part& part : parts) TK_RETURN_IF_ERROR(CheckUnchanged(part));
     return operation.Check();
   };
   if (absl::Status status = send(); !status.ok()) {
-    if (if_cut_short == IfCutShort::kAbort || !WasCutShort(status)) {
+    if (!StaysOpen(if_cut_short, status))
       AbortQuietly(operation.connection(), id);
-    }
     return status;
   }
   // The server goes on with a commit that nobody waits for. Unless it is

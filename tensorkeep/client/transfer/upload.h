@@ -23,6 +23,10 @@ enum class IfCutShort : uint8_t {
   // It stays open until its lease ends. Its chunks are then safe from
   // collection, and another upload of the same bytes only has to cite them.
   kLeaveOpen,
+
+  // It also stays open if a part cannot be read, and the same upload goes on
+  // with it. For parts that cannot change, and are costly to read.
+  kResume,
 };
 
 // Uploads and commits `parts`, which must be valid, and replaces their cuts by

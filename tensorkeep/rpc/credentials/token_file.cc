@@ -17,7 +17,6 @@ using Json = nlohmann::ordered_json;
 
 constexpr std::array<std::string_view, 4> kRightNames = {"no", "read", "write",
                                                          "admin"};
-constexpr std::string_view kSecretPrefix = "tk_";
 constexpr size_t kSecretBytes = 32;
 constexpr size_t kMaxTokenNameBytes = 64;  // Too short for a secret.
 constexpr int kMaxDepth = 4;
@@ -123,8 +122,8 @@ Right Token::RightOn(std::string_view space) const {
   return std::max(on(space), on(kEveryNamespace));
 }
 
-std::string NewTokenSecret() {
-  return std::string(kSecretPrefix) + ToHex(RandomBytes(kSecretBytes));
+std::string NewTokenSecret(std::string_view prefix) {
+  return std::string(prefix) + ToHex(RandomBytes(kSecretBytes));
 }
 
 absl::Status ValidateTokens(const std::vector<Token>& tokens) {
@@ -146,7 +145,7 @@ absl::Status ValidateTokens(const std::vector<Token>& tokens) {
 }
 
 absl::StatusOr<std::vector<Token>> ParseTokenFile(std::string_view text) {
-  if (Trim(text).starts_with(kSecretPrefix)) {
+  if (StartsLikeSecret(Trim(text))) {
     return Invalid(
         "it holds a client's secret, not the hashes that `tensorkeep token "
         "create` writes");

@@ -36,8 +36,16 @@ struct Token {
   Right RightOn(std::string_view space) const;
 };
 
-// "tk_" and 256 random bits. A secret that strong needs no slow hash.
-std::string NewTokenSecret();
+inline constexpr std::string_view kSecretPrefix = "tk_";
+inline constexpr std::string_view kHubSecretPrefix = "hf_";
+
+// One of those two, and 256 random bits. A secret that strong needs no slow
+// hash.
+std::string NewTokenSecret(std::string_view prefix);
+
+inline bool StartsLikeSecret(std::string_view text) {
+  return text.starts_with(kSecretPrefix) || text.starts_with(kHubSecretPrefix);
+}
 
 // kInvalidRequest or kInvalidName for a bad name or namespace, a token with no
 // rights, or two with one name or secret.

@@ -114,9 +114,11 @@ absl::StatusOr<v1::CommitUploadResponse> CommitUpload(
 
 absl::StatusOr<v1::ImportVersionResponse> Import(
     Store& store, DecodeMemory& memory, VersionOpener& opener,
-    const v1::ImportVersionRequest& request) {
-  auto response = ImportWithinBudget(store, memory, request);
-  if (response.ok()) opener.SaveDirectorySoon(response->version());
+    FileHashKeeper& hashes, const v1::ImportVersionRequest& request) {
+  TK_ASSIGN_OR_RETURN(v1::ImportVersionResponse response,
+                      ImportWithinBudget(store, memory, request));
+  opener.SaveDirectorySoon(response.version());
+  hashes.Committed(response.version());
   return response;
 }
 

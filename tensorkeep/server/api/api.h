@@ -25,7 +25,8 @@ namespace tensorkeep {
 using Backends =
     std::tuple<Store&, const Registry&, Caches&, VersionOpener&, Residency&,
                PinKeeper&, Leases&, Trays&, DecodeMemory&, VersionFilesCache&,
-               Writes&, Committer&, Maintenance&, Backups&, Watches&>;
+               Writes&, Decoder&, Committer&, Maintenance&, Backups&, Watches&,
+               FileHashKeeper&>;
 
 // Every handler checks its caller against `gate`. `backends` and `gate` must
 // outlive the result.

@@ -71,7 +71,8 @@ absl::StatusOr<std::shared_ptr<Committer::Run>> Committer::Join(
   run->progress = progress;
   pool_.Run([this, run, upload_id, caller = LogFields::Current()] {
     const LogFields fields(caller);
-    run->result = Execute(upload_id);
+    run->result = Execute(upload_id, /*amendment=*/nullptr,
+                          [this] { return CheckRunning(stopping_); });
     run->ended = absl::Now();
     run->done.Notify();
   });
@@ -87,17 +88,24 @@ void Committer::Forget(const std::string& upload_id, const Run& run) {
 }
 
 absl::StatusOr<v1::CommitUploadResponse> Committer::Execute(
-    const std::string& upload_id) {
-  const CancelCheck cancel_check = [this] { return CheckRunning(stopping_); };
+    const std::string& upload_id, Amendment* amendment,
+    const CancelCheck& cancel_check) {
   TK_RETURN_IF_ERROR(cancel_check());
   TK_ASSIGN_OR_RETURN(const UploadRow upload, LookUpUpload(store_, upload_id));
   if (upload.result) return *upload.result;
-  auto result = DecodeAndCommit(upload, cancel_check);
-  // Other commits have the memory. Wait, so that the upload does not fail.
-  while (ReasonOf(result.status()) == Reason::kOverloaded) {
-    absl::SleepFor(kMemoryPause);
+  const auto undecoded_count = [&] {
+    return amendment != nullptr ? amendment->leniency.undecoded.size() : 0;
+  };
+  std::optional<HashesByPath> hashes;
+  absl::StatusOr<v1::CommitUploadResponse> result;
+  for (bool again = true; again;) {
     TK_RETURN_IF_ERROR(cancel_check());
-    result = DecodeAndCommit(upload, cancel_check);
+    const size_t undecoded = undecoded_count();
+    result = DecodeAndCommit(upload, amendment, hashes, cancel_check);
+    // Other commits have the memory. Wait, so that the upload does not fail.
+    const bool crowded = ReasonOf(result.status()) == Reason::kOverloaded;
+    if (crowded) absl::SleepFor(kMemoryPause);
+    again = crowded || undecoded_count() > undecoded;
   }
   if (!result.ok()) {
     // Another replica may have committed it, or the catalog's answer was lost.
@@ -107,6 +115,7 @@ absl::StatusOr<v1::CommitUploadResponse> Committer::Execute(
   }
   TK_ASSIGN_OR_RETURN(v1::CommitUploadResponse response, std::move(result));
   AuditCommitted(upload.ref, response.version());
+  hashes_.Committed(response.version(), hashes.value_or(HashesByPath()));
   AfterWrite(residency_, upload.options, response.version(),
              response.deleted_versions(), cancel_check,
              *response.mutable_notices());
@@ -114,20 +123,28 @@ absl::StatusOr<v1::CommitUploadResponse> Committer::Execute(
 }
 
 absl::StatusOr<v1::CommitUploadResponse> Committer::DecodeAndCommit(
-    const UploadRow& upload, const CancelCheck& cancel_check) {
+    const UploadRow& upload, Amendment* amendment,
+    std::optional<HashesByPath>& hashes, const CancelCheck& cancel_check) {
   DecodeMemory::Reservation reservation(memory_);
   TK_ASSIGN_OR_RETURN(const uint64_t needed,
                       VersionBuilder::MemoryNeeded(store_, upload));
   TK_RETURN_IF_ERROR(reservation.Grow(needed));
   VersionBuilder builder(store_, upload, cancel_check);
   TK_RETURN_IF_ERROR(builder.Load());
+  if (amendment != nullptr) builder.ExpectNewest(amendment->parent);
+  if (!hashes) {
+    TK_ASSIGN_OR_RETURN(hashes,
+                        CheckDeclaredHashes(store_, builder, cancel_check));
+  }
 
   const bool derives = upload.options.has_derive_from();
   TK_ASSIGN_OR_RETURN(
       std::vector<std::string> notices,
       decoder_.Decode(builder, derives ? Push::kReplacements : Push::kModel,
-                      reservation));
+                      reservation,
+                      amendment != nullptr ? &amendment->leniency : nullptr));
   if (!derives) return builder.Commit(notices);
+  hashes->clear();  // The version's files are written anew, under any paths.
   return CommitDerived(store_, registry_, upload, builder,
                        reservation.callback(), std::move(notices));
 }

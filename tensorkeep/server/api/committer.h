@@ -5,12 +5,14 @@
 
 #include <atomic>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/synchronization/mutex.h"
 #include "absl/synchronization/notification.h"
 #include "tensorkeep/base/executor.h"
+#include "tensorkeep/server/api/file_hash_keeper.h"
 #include "tensorkeep/server/formats/decoder.h"
 #include "tensorkeep/server/memory/residency.h"
 
@@ -21,17 +23,31 @@ namespace tensorkeep {
 class Committer {
  public:
   Committer(Store& store, const Registry& registry, Decoder& decoder,
-            DecodeMemory& memory, Residency& residency)
+            DecodeMemory& memory, Residency& residency, FileHashKeeper& hashes)
       : store_(store),
         registry_(registry),
         decoder_(decoder),
         memory_(memory),
-        residency_(residency) {}
+        residency_(residency),
+        hashes_(hashes) {}
   ~Committer() { stopping_ = true; }
 
   // Implements the API's CommitUpload.
   absl::StatusOr<v1::CommitUploadResponse> Commit(
       const v1::CommitUploadRequest& request, const CancelCheck& cancel_check);
+
+  // An upload that was made from the files of the model's newest version.
+  struct Amendment {
+    uint64_t parent = 0;  // That version's number; 0 if there was none.
+    Leniency leniency;
+  };
+  // Commits on the caller's thread. kTagConflict if `parent` is no longer the
+  // newest.
+  absl::StatusOr<v1::CommitUploadResponse> Amend(
+      const std::string& upload_id, Amendment amendment,
+      const CancelCheck& cancel_check) {
+    return Execute(upload_id, &amendment, cancel_check);
+  }
 
  private:
   struct Run {
@@ -45,15 +61,18 @@ class Committer {
                                             uint64_t progress);
   void Forget(const std::string& upload_id, const Run& run);
   absl::StatusOr<v1::CommitUploadResponse> Execute(
-      const std::string& upload_id);
+      const std::string& upload_id, Amendment* amendment,
+      const CancelCheck& cancel_check);
   absl::StatusOr<v1::CommitUploadResponse> DecodeAndCommit(
-      const UploadRow& upload, const CancelCheck& cancel_check);
+      const UploadRow& upload, Amendment* amendment,
+      std::optional<HashesByPath>& hashes, const CancelCheck& cancel_check);
 
   Store& store_;
   const Registry& registry_;
   Decoder& decoder_;
   DecodeMemory& memory_;
   Residency& residency_;
+  FileHashKeeper& hashes_;
   std::atomic<bool> stopping_ = false;
   absl::Mutex mutex_;
   absl::flat_hash_map<std::string, std::shared_ptr<Run>> runs_

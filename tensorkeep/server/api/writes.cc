@@ -9,6 +9,7 @@
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/rpc/convert.h"
 #include "tensorkeep/server/api/committer.h"
+#include "tensorkeep/server/api/file_planning.h"
 #include "tensorkeep/server/formats/derivation.h"
 #include "tensorkeep/storage/ingest/put.h"
 #include "tensorkeep/storage/ingest/uploads.h"
@@ -39,46 +40,6 @@ absl::Status JoinLod(const BlobInfos& from, BlobInfos& joined) {
     }
   }
   return absl::OkStatus();
-}
-
-absl::StatusOr<std::unique_ptr<UploadWriter>> OpenWriter(
-    Store& store, Decoder& decoder, DecodeMemory& memory,
-    const std::string& upload_id) {
-  return UploadWriter::Open(
-      store, upload_id,
-      [&store, &decoder, upload_id](const v1::FileSpec& file,
-                                    std::string_view head) {
-        return decoder.Plan(file, head, [&](const std::string& path) {
-          return DeclaresFile(store, upload_id, path);
-        });
-      },
-      [&memory](uint64_t bytes) {
-        auto reservation = std::make_shared<DecodeMemory::Reservation>(memory);
-        return reservation->Grow(bytes).ok() ? reservation : nullptr;
-      });
-}
-
-// If the file's survey goes on, that is put in `out`, and the plan is empty.
-absl::StatusOr<HeadPlan> PlanFile(UploadWriter& writer, Decoder& decoder,
-                                  const v1::FileHead& head, v1::FilePlan& out) {
-  TK_ASSIGN_OR_RETURN(const v1::FileSpec file, writer.Declared(head.path()));
-  const std::optional<Survey> survey = decoder.Advance(file, head);
-  if (!survey) return writer.Plan(head.path(), head.data());
-  if (survey->wanted.empty()) {
-    HeadPlan plan{.cuts = survey->Plan(file.size())};
-    TK_RETURN_IF_ERROR(writer.Adopt(head.path(), plan.cuts));
-    return plan;
-  }
-  v1::Survey& next = *out.mutable_survey();
-  next.mutable_cuts()->Add(survey->cuts.begin(), survey->cuts.end());
-  next.mutable_bookmark()->Add(survey->bookmark.begin(),
-                               survey->bookmark.end());
-  for (const FileRange& range : survey->wanted) {
-    v1::Survey::Excerpt& excerpt = *next.add_excerpts();
-    excerpt.set_offset(range.offset);
-    excerpt.set_size(range.size);
-  }
-  return HeadPlan();
 }
 
 class DeclarationConsumer final : public Consumer {

@@ -25,21 +25,20 @@ bool StaysOnThisHost(std::string_view address) {
 
 }  // namespace
 
-absl::Status CheckExposure(const TransportOptions& transport,
+absl::Status CheckExposure(const std::string& address, const TlsOptions& tls,
                            const AuthOptions& auth) {
-  if (StaysOnThisHost(transport.listen)) return absl::OkStatus();
-  if (auth.tokens_file.empty() && transport.tls.client_ca_file.empty()) {
+  if (StaysOnThisHost(address)) return absl::OkStatus();
+  if (auth.tokens_file.empty() && tls.client_ca_file.empty()) {
     if (!auth.allow_unauthenticated) {
       return Error(
           Reason::kInvalidRequest,
           "whoever can reach {} could read and delete everything; give "
           "--tokens or --tls-client-ca, or else --allow-unauthenticated",
-          Quote(transport.listen));
+          Quote(address));
     }
     Log(LogLevel::kWarning,
-        "whoever can reach {} can read and delete everything",
-        Quote(transport.listen));
-  } else if (transport.tls.cert_file.empty()) {
+        "whoever can reach {} can read and delete everything", Quote(address));
+  } else if (tls.cert_file.empty()) {
     Log(LogLevel::kWarning,
         "without --tls-cert, tokens and data cross the network in the clear");
   }
@@ -75,8 +74,13 @@ absl::StatusOr<std::shared_ptr<const Token>> Gate::Identify(
                  "the authorization header must be 'Bearer TOKEN'");
   }
   // Looking up a hash means that timing reveals nothing of a secret.
-  const Digest hash = Digest::Of(
-      Trim(std::string_view{peer.authorization}.substr(scheme.size())));
+  return Find(Digest::Of(
+      Trim(std::string_view{peer.authorization}.substr(scheme.size()))));
+}
+
+absl::StatusOr<std::shared_ptr<const Token>> Gate::Find(
+    const Digest& hash) const {
+  if (anyone_ != nullptr) return anyone_;
   const absl::ReaderMutexLock lock(&mutex_);
   const auto found = tokens_.find(hash);
   if (found == tokens_.end()) {

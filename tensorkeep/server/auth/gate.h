@@ -17,9 +17,9 @@
 namespace tensorkeep {
 
 // Keeps a server from being opened to a network by accident. Fails with
-// kInvalidRequest if anyone beyond loopback could use the API, unless the
+// kInvalidRequest if anyone beyond loopback could use `address`, unless the
 // operator has allowed that. Lesser risks are only logged.
-absl::Status CheckExposure(const TransportOptions& transport,
+absl::Status CheckExposure(const std::string& address, const TlsOptions& tls,
                            const AuthOptions& auth);
 
 // Thread-safe.
@@ -32,6 +32,12 @@ class Gate {
 
   // Returns the caller's token, or kUnauthenticated. Does not block.
   absl::StatusOr<std::shared_ptr<const Token>> Identify(const Peer& peer) const;
+
+  // The same, by the hash of its secret.
+  absl::StatusOr<std::shared_ptr<const Token>> Find(const Digest& hash) const;
+
+  // Whether every caller may do everything.
+  bool is_open() const { return anyone_ != nullptr; }
 
  private:
   Gate() = default;

@@ -13,14 +13,6 @@ namespace {
 
 using google::protobuf::Message;
 
-// Has two throttles, so that strangers cannot crowd out known callers' lines.
-void LogRefusal(const absl::Status& status) {
-  static LogThrottle strangers;
-  static LogThrottle known;
-  (absl::IsUnauthenticated(status) ? strangers : known)
-      .Warn("refused: " + MessageOf(status));
-}
-
 Scope ScopeOf(const Token& token, Right right) {
   if (token.RightOn(kEveryNamespace) >= right) return Scope::All();
   Scope::Namespaces spaces;
@@ -159,6 +151,14 @@ Method::Consume Behind(const Door& door, const Method::Consume& handler) {
 }
 
 }  // namespace
+
+// Has two throttles, so that strangers cannot crowd out known callers' lines.
+void LogRefusal(const absl::Status& status) {
+  static LogThrottle strangers;
+  static LogThrottle known;
+  (absl::IsUnauthenticated(status) ? strangers : known)
+      .Warn("refused: " + MessageOf(status));
+}
 
 Methods Guard(const Methods& methods, const Rules& rules, Store& store,
               const Gate& gate) {

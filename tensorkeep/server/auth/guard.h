@@ -16,6 +16,10 @@ namespace tensorkeep {
 Methods Guard(const Methods& methods, const Rules& rules, Store& store,
               const Gate& gate);
 
+// Logs a failure to authenticate or authorize a caller, within a limit for each
+// minute. Guard does so itself.
+void LogRefusal(const absl::Status& status);
+
 }  // namespace tensorkeep
 
 #endif  // TENSORKEEP_SERVER_AUTH_GUARD_H_

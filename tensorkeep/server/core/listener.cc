@@ -29,19 +29,6 @@ constexpr absl::Duration kPauseWithoutDescriptors = absl::Milliseconds(100);
 // Recounting checks every connection, so a flood must not cause it each time.
 constexpr absl::Duration kRecountPausePerConnection = absl::Microseconds(10);
 
-// Connections may use half of the descriptors; packs and leases need the rest.
-size_t ConnectionLimit(int wanted) {
-  rlimit files{};
-  getrlimit(RLIMIT_NOFILE, &files);
-  const rlim_t limit = std::min<rlim_t>(wanted, files.rlim_cur / 2);
-  if (std::cmp_less(limit, wanted)) {
-    Log(LogLevel::kWarning,
-        "only {} files may be open, so --max-connections is {}", files.rlim_cur,
-        limit);
-  }
-  return limit;
-}
-
 // Returns 0 if the descriptor is closed.
 ino_t InodeOf(int fd) {
   struct stat info{};
@@ -98,18 +85,32 @@ bool IsAbandoned(const sockaddr_un& name) {
 
 }  // namespace
 
+// Connections may use half of the descriptors; packs and leases need the rest.
+size_t ConnectionLimit(int wanted, int ports) {
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  const rlim_t limit = std::min<rlim_t>(wanted, files.rlim_cur / 2 / ports);
+  if (std::cmp_less(limit, wanted)) {
+    Log(LogLevel::kWarning,
+        "only {} files may be open, so --max-connections is {}", files.rlim_cur,
+        limit);
+  }
+  return limit;
+}
+
 absl::StatusOr<std::unique_ptr<Listener>> Listener::Bind(
-    const TransportOptions& options) {
+    const ListenOptions& options) {
   std::unique_ptr<Listener> listener(new Listener(options));
-  if (listener->stop_.fd() < 0) return CannotListen(options.listen, errno);
-  TK_RETURN_IF_ERROR(options.listen.starts_with("unix:") ? listener->BindUnix()
-                                                         : listener->BindTcp());
+  if (listener->stop_.fd() < 0) return CannotListen(options.address, errno);
+  TK_RETURN_IF_ERROR(options.address.starts_with("unix:")
+                         ? listener->BindUnix()
+                         : listener->BindTcp());
   return listener;
 }
 
-Listener::Listener(const TransportOptions& options)
-    : address_(options.listen),
-      limit_(ConnectionLimit(options.max_connections)),
+Listener::Listener(const ListenOptions& options)
+    : address_(options.address),
+      limit_(options.max_connections),
       stall_timeout_(options.stall_timeout),
       stop_(eventfd(0, EFD_CLOEXEC), "eventfd") {}
 
@@ -169,7 +170,7 @@ absl::Status Listener::BindTcp() {
     bound.push_back(bytes);
   }
   if (sockets_.empty()) return CannotListen(address_, error);
-  address_ = WithPort(address_, ntohs(port));
+  address_ = fmt::format("{}:{}", address_.substr(0, colon), ntohs(port));
   return absl::OkStatus();
 }
 

@@ -17,9 +17,18 @@
 #include "absl/time/time.h"
 #include "tensorkeep/base/file.h"
 #include "tensorkeep/server/core/logging.h"
-#include "tensorkeep/server/core/options.h"
 
 namespace tensorkeep {
+
+struct ListenOptions {
+  std::string address;
+  size_t max_connections = 0;
+  absl::Duration stall_timeout;
+};
+
+// How many connections each of that many `ports` may have: `wanted`, unless the
+// process may not open enough files.
+size_t ConnectionLimit(int wanted, int ports);
 
 // A connection past the limit is closed at once. Not thread-safe.
 class Listener {
@@ -30,7 +39,7 @@ class Listener {
 
   // kIoError if the address is in use, or not one of this host's.
   static absl::StatusOr<std::unique_ptr<Listener>> Bind(
-      const TransportOptions& options);
+      const ListenOptions& options);
 
   // Waits for `serve` to return, and frees the address. Connections stay open.
   ~Listener();
@@ -42,7 +51,7 @@ class Listener {
   void Start(Serve serve);
 
  private:
-  explicit Listener(const TransportOptions& options);
+  explicit Listener(const ListenOptions& options);
 
   absl::Status BindUnix();
   absl::Status BindTcp();

@@ -7,6 +7,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/time/time.h"
 #include "tensorkeep/base/limits.h"
@@ -23,6 +24,8 @@ struct TlsOptions {
 
 struct TransportOptions {
   std::string listen = "127.0.0.1:7450";
+  std::string http_listen;  // Empty for none.
+  std::vector<std::string> http_hosts;
   TlsOptions tls;
   int max_connections = 4096;
   absl::Duration idle_timeout = absl::Minutes(10);
@@ -56,11 +59,6 @@ struct AuthOptions {
   bool allow_unauthenticated = false;  // Even beyond loopback.
   bool trust_gpu_readers = false;  // Read rights then allow attaching on a GPU.
 };
-
-// Returns `address`, a "HOST:PORT", with its port replaced.
-inline std::string WithPort(const std::string& address, int port) {
-  return address.substr(0, address.rfind(':')) + ':' + std::to_string(port);
-}
 
 }  // namespace tensorkeep
 

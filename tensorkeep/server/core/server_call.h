@@ -48,6 +48,7 @@ class ServerCall {
 
   const Route& route() const { return route_; }
   const Admission::Permit& permit() const { return permit_; }
+  CallContext& context() { return context_; }
   const std::string& request_id() const { return context_.request_id; }
 
   // Authenticates the caller, before any of its request is read. A `request_id`

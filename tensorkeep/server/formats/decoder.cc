@@ -23,6 +23,12 @@ InputFile InputOf(const v1::FileSpec& file) {
           file.no_decode()};
 }
 
+// Without the advice that follows it, which is for a push.
+std::string CauseOf(const absl::Status& failure) {
+  const std::string message = MessageOf(failure);
+  return message.substr(0, message.rfind(" (--no-decode"));
+}
+
 // Receives the blobs of one file. Without a builder, it only reserves memory.
 class FileSink final : public DecodeSink {
  public:
@@ -137,6 +143,30 @@ class FileSink final : public DecodeSink {
   size_t file_ = 0;
 };
 
+absl::StatusOr<DecodedFile> DecodeLeniently(const Registry& registry,
+                                            const InputFile& file,
+                                            Source& bytes, DecodeSink& sink,
+                                            Leniency& leniency) {
+  if (const auto known = leniency.undecoded.find(file.path);
+      known != leniency.undecoded.end()) {
+    return DecodedFile{.notice = fmt::format("file {} is not decoded: {}",
+                                             Quote(file.path), known->second)};
+  }
+  absl::StatusOr<DecodedFile> decoded = registry.Decode(file, bytes, sink);
+  const absl::Status& failure = decoded.status();
+  const bool early = ReasonOf(failure) == Reason::kMissingShard;
+  const bool unsound = BlamesFile(failure) || absl::IsInvalidArgument(failure);
+  if (early) leniency.unfinished = CauseOf(failure);
+  if (early || (unsound && leniency.inherited.contains(file.path)))
+    leniency.undecoded[file.path] = CauseOf(failure);
+  return decoded;
+}
+
+// Says on the first file, which is where readers look, why there are no sets.
+FolderPlan UnfinishedPlan(const std::string& why) {
+  return {.notices = {{0, "its upload is not finished: " + why}}};
+}
+
 }  // namespace
 
 absl::Status Decoder::CheckDeclaration(const v1::FileSpec& file) const {
@@ -182,7 +212,8 @@ std::optional<Survey> Decoder::Advance(const v1::FileSpec& file,
 }
 
 absl::StatusOr<std::vector<std::string>> Decoder::Decode(
-    VersionBuilder& builder, Push push, DecodeMemory::Reservation& kept) {
+    VersionBuilder& builder, Push push, DecodeMemory::Reservation& kept,
+    Leniency* leniency) {
   std::vector<std::string> paths;
   paths.reserve(builder.file_count());
   for (size_t i = 0; i < builder.file_count(); ++i)
@@ -194,9 +225,12 @@ absl::StatusOr<std::vector<std::string>> Decoder::Decode(
     const v1::FileSpec& file = builder.file(i);
     const absl::Time began = absl::Now();
     FileSink sink(memory_, builder, kept, paths, i);
-    TK_ASSIGN_OR_RETURN(
-        const DecodedFile decoded,
-        registry_.Decode(InputOf(file), builder.BeginFile(), sink));
+    Source& bytes = builder.BeginFile();
+    TK_ASSIGN_OR_RETURN(const DecodedFile decoded,
+                        leniency == nullptr
+                            ? registry_.Decode(InputOf(file), bytes, sink)
+                            : DecodeLeniently(registry_, InputOf(file), bytes,
+                                              sink, *leniency));
     TK_RETURN_IF_ERROR(About("file", file.path(),
                              builder.EndFile(decoded.format, decoded.notice)));
     metrics_.Decoded(decoded.format, file.size(), absl::Now() - began);
@@ -216,11 +250,15 @@ absl::StatusOr<std::vector<std::string>> Decoder::Decode(
   for (size_t i = 0; i < entries.size(); ++i) {
     entries[i].blob_names = builder.BlobNames(i);
   }
-  TK_ASSIGN_OR_RETURN(
-      const FolderPlan plan,
-      registry_.GroupSets(
-          entries, [&](size_t entry) { return builder.OpenFile(entry); },
-          push));
+  absl::StatusOr<FolderPlan> grouped = registry_.GroupSets(
+      entries, [&](size_t entry) { return builder.OpenFile(entry); }, push);
+  if (leniency != nullptr) {
+    if (ReasonOf(grouped.status()) == Reason::kMissingShard)
+      leniency->unfinished = CauseOf(grouped.status());
+    if (!leniency->unfinished.empty())
+      grouped = UnfinishedPlan(leniency->unfinished);
+  }
+  TK_ASSIGN_OR_RETURN(const FolderPlan plan, std::move(grouped));
   for (const auto& [file, notice] : plan.notices)
     builder.AddNotice(file, notice);
   for (const SetPlan& set : plan.sets) {

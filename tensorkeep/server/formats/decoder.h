@@ -4,11 +4,13 @@
 #ifndef TENSORKEEP_SERVER_FORMATS_DECODER_H_
 #define TENSORKEEP_SERVER_FORMATS_DECODER_H_
 
+#include <map>
+#include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include <optional>
 #include "absl/functional/function_ref.h"
 #include "tensorkeep/serializers/registry.h"
 #include "tensorkeep/server/core/metrics.h"
@@ -17,6 +19,19 @@
 #include "tensorkeep/storage/ingest/version_builder.h"
 
 namespace tensorkeep {
+
+// For a version that changes some files of its parent, and so may be one step
+// of a longer upload. What would fail a push is noted here instead.
+struct Leniency {
+  // Files that the parent had. One that cannot be decoded is only kept.
+  std::set<std::string> inherited;
+  // The files not to decode, each with the reason. If a failed Decode has added
+  // one, try again with a new builder.
+  std::map<std::string, std::string> undecoded;
+  // Why the files are not yet a whole model; empty if they are. The version
+  // then gets no weight sets, so that nothing can load a part of it.
+  std::string unfinished;
+};
 
 // Thread-safe. Its methods fail as the Registry's do, or for lack of memory as
 // DecodeMemory does.
@@ -41,9 +56,10 @@ class Decoder {
 
   // Decodes the files of a loaded `builder` into its blobs and weight sets, and
   // returns the notices for the caller. `kept` grows by the memory that they
-  // take until the commit.
+  // take until the commit. `leniency` is null for a push.
   absl::StatusOr<std::vector<std::string>> Decode(
-      VersionBuilder& builder, Push push, DecodeMemory::Reservation& kept);
+      VersionBuilder& builder, Push push, DecodeMemory::Reservation& kept,
+      Leniency* leniency = nullptr);
 
  private:
   const Registry& registry_;

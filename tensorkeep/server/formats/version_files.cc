@@ -14,7 +14,7 @@ const std::string& PathOf(const VersionFiles::File& file) {
 
 // Includes the version's digest, since a restored catalog reuses ids. The
 // options are hashed apart, since protobuf writes a map in no fixed order.
-Digest KeyOf(const Digest& version, v1::Export view) {
+Digest KeyOfView(const Digest& version, v1::Export view) {
   RecordWriter key;
   key.Hash(version);
   key.Map({view.format_options().begin(), view.format_options().end()});
@@ -22,6 +22,58 @@ Digest KeyOf(const Digest& version, v1::Export view) {
   key.Raw(view.SerializeAsString());
   return Digest::Of(key.bytes());
 }
+
+// Hashes where the bytes of files come from. Clients and the catalog keep the
+// results, so they must never change.
+class KeyMaker {
+ public:
+  explicit KeyMaker(const ManifestIndex& indexed) : indexed_(indexed) {}
+
+  Digest KeyOf(const VersionFiles::File& file) {
+    if (file.stored != nullptr) {
+      for (const Extent& extent : file.stored->extents) Add(extent);
+    }
+    for (const Recipe::Part& part : file.recipe.parts()) Add(file, part);
+    return Digest::Of(std::exchange(record_, {}).bytes());
+  }
+
+ private:
+  enum Kind : uint8_t { kLiteral, kBlob, kComputed };
+
+  void Add(Kind kind, const Digest& whole, uint64_t offset, uint64_t size) {
+    record_.Uint(kind);
+    record_.Hash(whole);
+    record_.Uint(offset);
+    record_.Uint(size);
+  }
+
+  void Add(const Extent& extent) {
+    if (!extent.blob) return Add(kLiteral, extent.literal.hash, 0, extent.size);
+    Add(kBlob, DigestOnce(indexed_.manifest().blobs[*extent.blob]),
+        extent.blob_offset, extent.size);
+  }
+
+  void Add(const VersionFiles::File& file, const Recipe::Part& part) {
+    if (!part.literal.empty())
+      return Add(kLiteral, Digest::Of(part.literal), 0, part.size);
+    if (part.blob && file.input->blobs[*part.blob].whole()) {
+      return Add(kBlob, DigestOnce(*file.input->blobs[*part.blob].blob),
+                 part.blob_offset, part.size);
+    }
+    Add(kComputed, indexed_.version().digest, 0, part.size);
+    record_.Text(file.info.path());
+  }
+
+  const Digest& DigestOnce(const BlobEntry& blob) {
+    const auto [known, added] = digests_.try_emplace(&blob);
+    if (added) known->second = DigestOf(blob);
+    return known->second;
+  }
+
+  const ManifestIndex& indexed_;
+  absl::flat_hash_map<const BlobEntry*, Digest> digests_;
+  RecordWriter record_;
+};
 
 class EncodedSource final : public Source {
  public:
@@ -48,6 +100,14 @@ absl::StatusOr<const VersionFiles::File*> VersionFiles::Find(
                Quote(indexed_->version().ref()), Quote(path));
 }
 
+const Digest& VersionFiles::KeyOf(const File& file) const {
+  absl::call_once(keys_once_, [&] {
+    KeyMaker maker(*indexed_);
+    for (const File& each : files_) keys_.push_back(maker.KeyOf(each));
+  });
+  return keys_[&file - files_.data()];
+}
+
 std::unique_ptr<Source> VersionFiles::Open(const File& file,
                                            VersionReader& reader) const {
   if (file.stored != nullptr) return reader.OpenFile(*file.stored);
@@ -58,7 +118,7 @@ std::unique_ptr<Source> VersionFiles::Open(const File& file,
 absl::StatusOr<std::shared_ptr<const VersionFiles>> VersionFilesCache::Get(
     VersionReader& reader, const v1::Export& view) {
   const VersionRow& version = reader.indexed().version();
-  const std::pair key(version.id, KeyOf(version.digest, view));
+  const std::pair key(version.id, KeyOfView(version.digest, view));
   if (auto found = views_.Find(key)) return found;
   DecodeMemory::Reservation scratch(memory_);
   TK_ASSIGN_OR_RETURN(auto made, BuildVersionFiles(reader, registry_, view,

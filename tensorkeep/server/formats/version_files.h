@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/base/call_once.h"
 #include "tensorkeep/base/limits.h"
 #include "tensorkeep/serializers/registry.h"
 #include "tensorkeep/server/core/object_cache.h"
@@ -50,6 +51,11 @@ class VersionFiles {
   // Fails with kFileNotFound.
   absl::StatusOr<const File*> Find(const std::string& path) const;
 
+  // Stands for the bytes of one of files(), without reading them: files with
+  // equal keys are equal. Equal files mostly have equal keys. It is only for
+  // the view with no options.
+  const Digest& KeyOf(const File& file) const;
+
   // `reader` must be of the same version. It and this must outlive the source.
   std::unique_ptr<Source> Open(const File& file, VersionReader& reader) const;
 
@@ -59,6 +65,8 @@ class VersionFiles {
   std::shared_ptr<const ManifestIndex> indexed_;
   std::vector<File> files_;
   std::vector<std::string> notices_;
+  mutable absl::once_flag keys_once_;
+  mutable std::vector<Digest> keys_;
 };
 
 // Works out the files that `view` asks for; see exporter.cc. Fails as Select

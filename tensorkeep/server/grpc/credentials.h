@@ -5,9 +5,7 @@
 
 #include <memory>
 
-#include "absl/status/statusor.h"
-#include "tensorkeep/server/core/metrics.h"
-#include "tensorkeep/server/core/options.h"
+#include "tensorkeep/server/core/certificates.h"
 
 namespace grpc {
 class ServerCredentials;
@@ -15,15 +13,14 @@ class ServerCredentials;
 
 namespace tensorkeep {
 
-// Returns plaintext credentials if there is no certificate. Otherwise the files
-// are reloaded as they change, and each new connection gets the last valid set.
-// Fails, naming the file, if they are not valid now.
+// Plaintext if `certificates` is null. Otherwise each new connection gets the
+// current ones.
 //
 // The result serves one port, whose connections must be handed to gRPC one at a
 // time, because gRPC swaps its TLS context without a lock. It must outlive the
-// gRPC server, and `metrics` must outlive it.
-absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> LoadCredentials(
-    const TlsOptions& options, Metrics& metrics);
+// gRPC server, and `certificates` must outlive it.
+std::shared_ptr<grpc::ServerCredentials> GrpcCredentials(
+    const Certificates* certificates);
 
 }  // namespace tensorkeep
 

@@ -81,7 +81,11 @@ class FrontEndImpl final : public GrpcFrontEnd {
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ServerBuilder builder;
     Tune(options_, builder);
-    TK_ASSIGN_OR_RETURN(listener_, Listener::Bind(options_));
+    TK_ASSIGN_OR_RETURN(
+        listener_,
+        Listener::Bind({options_.listen,
+                        static_cast<size_t>(options_.max_connections),
+                        options_.stall_timeout}));
     address_ = listener_->address();
     acceptor_ = builder.experimental().AddExternalConnectionAcceptor(
         grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,

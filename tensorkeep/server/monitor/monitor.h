@@ -11,7 +11,7 @@
 #include "absl/synchronization/mutex.h"
 #include "absl/time/clock.h"
 #include "tensorkeep/server/core/metrics.h"
-#include "tensorkeep/server/monitor/http_server.h"
+#include "tensorkeep/server/http/port.h"
 #include "tensorkeep/server/monitor/store_series.h"
 
 namespace tensorkeep {
@@ -34,10 +34,17 @@ class Monitor {
   void Watch(StoreSeries* series);
 
  private:
+  struct Page {
+    int status = 200;
+    std::string text;
+    const char* type = "text/plain; charset=utf-8";
+  };
+
   explicit Monitor(const Metrics& metrics) : metrics_(metrics) {}
 
-  HttpServer::Page Readiness();
-  HttpServer::Page Series();
+  Page PageFor(const http::Request& request);
+  Page Readiness();
+  Page Series();
 
   const Metrics& metrics_;
   const absl::Time started_ = absl::Now();
@@ -48,7 +55,7 @@ class Monitor {
   // The same, for probes: a scrape may hold `mutex_` for a second.
   absl::Mutex probed_mutex_;
   const StoreSeries* probed_ ABSL_GUARDED_BY(probed_mutex_) = nullptr;
-  std::unique_ptr<HttpServer> http_;  // Last, since its threads use the rest.
+  std::unique_ptr<http::Port> port_;  // Last, since its threads use the rest.
 };
 
 }  // namespace tensorkeep

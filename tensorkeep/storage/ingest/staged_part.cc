@@ -1,6 +1,7 @@
 #include "tensorkeep/storage/ingest/staged_part.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "tensorkeep/base/error.h"
 
@@ -9,6 +10,29 @@ namespace tensorkeep {
 namespace {
 
 bool IsHeader(const Piece& piece) { return piece.chunk.size < 64 * kKiB; }
+
+// A StagedPart that owns what it reads from.
+class StagedFile final : public Source {
+ public:
+  StagedFile(Store& store, std::string_view space, Part part,
+             std::vector<Piece> pieces)
+      : chunks_(store),
+        space_(space),
+        part_(std::move(part)),
+        pieces_(std::move(pieces)) {}
+
+  uint64_t size() const override { return part_.size; }
+  absl::StatusOr<Bytes> ReadAt(uint64_t offset) override {
+    return bytes_.ReadAt(offset);
+  }
+
+ private:
+  ChunkReader chunks_;
+  const std::string space_;
+  const Part part_;
+  const std::vector<Piece> pieces_;
+  StagedPart bytes_{chunks_, space_, part_, pieces_};
+};
 
 }  // namespace
 
@@ -63,6 +87,31 @@ std::optional<ChunkRef> StagedPart::FindPiece(uint64_t offset,
     if (piece.chunk.size == size) return piece.chunk;
   }
   return std::nullopt;
+}
+
+absl::StatusOr<std::unique_ptr<Source>> OpenStagedFile(Store& store,
+                                                       const UploadRow& upload,
+                                                       std::string_view path) {
+  std::optional<Part> part;
+  std::vector<Piece> pieces;
+  TK_RETURN_IF_ERROR(store.catalog().Read([&](Transaction& txn) {
+    part.reset();
+    pieces.clear();
+    TK_RETURN_IF_ERROR(
+        ForEachPartFrom(txn, upload.id, FileKey(path), /*more=*/0,
+                        [&](Part found) { part = std::move(found); }));
+    if (part) {
+      ForEachPiece(txn, upload.id, part->number, part->number + 1,
+                   [&](const PartPiece& one) { pieces.push_back(one.piece); });
+    }
+    return absl::OkStatus();
+  }));
+  if (!part) return nullptr;
+  bool whole = true;
+  ForEachGap(pieces, part->size, [&](uint64_t, uint64_t) { whole = false; });
+  if (!whole) return nullptr;
+  return std::make_unique<StagedFile>(store, upload.space(), *std::move(part),
+                                      std::move(pieces));
 }
 
 }  // namespace tensorkeep

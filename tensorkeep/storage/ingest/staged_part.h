@@ -3,6 +3,7 @@
 #ifndef TENSORKEEP_STORAGE_INGEST_STAGED_PART_H_
 #define TENSORKEEP_STORAGE_INGEST_STAGED_PART_H_
 
+#include <memory>
 #include <optional>
 #include <string_view>
 #include <vector>
@@ -39,6 +40,11 @@ class StagedPart final : public Source {
   Bytes last_;
   ReadAhead ahead_;
 };
+
+// One file of an open upload. Null unless it is declared and wholly written.
+absl::StatusOr<std::unique_ptr<Source>> OpenStagedFile(Store& store,
+                                                       const UploadRow& upload,
+                                                       std::string_view path);
 
 }  // namespace tensorkeep
 

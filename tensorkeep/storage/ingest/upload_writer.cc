@@ -196,9 +196,9 @@ absl::Status UploadWriter::ResolveCitations() {
   TK_ASSIGN_OR_RETURN(
       const FoundChunks held,
       HoldForUpload(store_, upload_, hashes, store_.catalog().SyncToRelyOn()));
-  // The sender may delete its own copy once it has the answer.
   FoundChunks sound = held;
-  TK_RETURN_IF_ERROR(cited_.Confirm(upload_.space(), sound));
+  if (!trusts_cited_)
+    TK_RETURN_IF_ERROR(cited_.Confirm(upload_.space(), sound));
 
   absl::Status refusal;
   for (size_t i = 0; i < citations.size(); ++i) {

@@ -66,6 +66,10 @@ class UploadWriter {
     return Take(piece, {&view, 1}, &data);
   }
 
+  // A cited chunk is read back first, since its sender may then delete its own
+  // copy. A writer that cites the store's own versions has no such copy.
+  void TrustCitedChunks() { trusts_cited_ = true; }
+
   // Works out a file's cuts without writing to it, and saves them for all
   // streams. If `head` is too short, it returns the cuts that a stream has
   // saved.
@@ -133,6 +137,7 @@ class UploadWriter {
   };
   std::vector<Citation> citations_;
   ChunkReader cited_{store_};
+  bool trusts_cited_ = false;
 
   absl::Time flushed_ = absl::Now();
 

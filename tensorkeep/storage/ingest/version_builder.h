@@ -75,6 +75,10 @@ class VersionBuilder {
   // What has been added so far. Its files have no extents before the commit.
   const Manifest& manifest() const { return manifest_; }
 
+  // Makes the commit fail with kTagConflict unless the model's newest version
+  // then has this number. 0 stands for none.
+  void ExpectNewest(uint64_t number) { expected_newest_ = number; }
+
   // Durable on return. The answer is kept with the upload.
   absl::StatusOr<v1::CommitUploadResponse> Commit(
       const std::vector<std::string>& notices);
@@ -145,6 +149,7 @@ class VersionBuilder {
   std::vector<const Staged*> files_;
   Manifest manifest_;
   std::optional<Provenance> provenance_;
+  std::optional<uint64_t> expected_newest_;
 
   // File i has the blobs from first_blobs_[i] up to first_blobs_[i + 1].
   std::vector<uint32_t> first_blobs_;

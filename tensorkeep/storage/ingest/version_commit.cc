@@ -1,10 +1,10 @@
 // The last steps of VersionBuilder: the files' extents, and the transaction.
 
 #include <algorithm>
+#include <functional>
 #include <tuple>
 #include <utility>
 
-#include <functional>
 #include "absl/container/flat_hash_set.h"
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/storage/catalog/tables/account_table.h"
@@ -37,6 +37,14 @@ std::string LabelOfChunk(const Manifest& manifest, const Digest& hash) {
     }
   }
   return "chunk " + hash.ToString();
+}
+
+absl::Status CheckNewest(Transaction& txn, const std::string& model,
+                         uint64_t expected) {
+  const absl::StatusOr<VersionRow> newest = FindVersion(txn, {.model = model});
+  if ((newest.ok() ? newest->number : 0) == expected) return absl::OkStatus();
+  return Error(Reason::kTagConflict, "{} has changed since the commit began",
+               Quote(model));
 }
 
 }  // namespace
@@ -148,6 +156,8 @@ absl::StatusOr<v1::CommitUploadResponse> VersionBuilder::Insert(
           "the upload was extended during its commit; commit it again");
     }
     TK_RETURN_IF_ERROR(CheckTagCanExpire(txn, target));
+    if (expected_newest_)
+      TK_RETURN_IF_ERROR(CheckNewest(txn, target.ref.model, *expected_newest_));
 
     response = decoded;  // The transaction may have run before.
     inserter.Add(version, upload.id, response);

@@ -21,3 +21,8 @@ app.kubernetes.io/component: {{ last . }}
 app.kubernetes.io/managed-by: {{ $root.Release.Service }}
 helm.sh/chart: {{ print $root.Chart.Name "-" $root.Chart.Version | replace "+" "_" | quote }}
 {{- end -}}
+
+{{- /* The values under http, which `helm upgrade --reuse-values` may leave out. */}}
+{{- define "tensorkeep.http" -}}
+{{- .Values.http | default (dict "ingress" dict) | toYaml -}}
+{{- end -}}

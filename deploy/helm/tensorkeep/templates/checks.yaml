@@ -26,6 +26,15 @@
 {{- end -}}
 {{- end -}}
 
+{{- with include "tensorkeep.http" . | fromYaml -}}
+{{- if and .ingress.host (not .enabled) -}}
+{{- $problems = append $problems "Set http.enabled=true, or the Ingress would lead nowhere." -}}
+{{- end -}}
+{{- if and .enabled (eq (int .port) (int $.Values.service.port)) -}}
+{{- $problems = append $problems "http.port and service.port must differ." -}}
+{{- end -}}
+{{- end -}}
+
 {{- if and .Values.gpu.claimTemplate (not .Values.gpu.count) -}}
 {{- $problems = append $problems "Set gpu.count to the number of GPUs in gpu.claimTemplate, since each takes memory of the host." -}}
 {{- end -}}

@@ -20,7 +20,8 @@ spec:
   {{- end }}
   {{- end }}
   ingress:
-    {{- range $port, $peers := dict "7450" $clients "7451" $policy.scrapers }}
+    {{- $http := (include "tensorkeep.http" . | fromYaml).enabled | default false | ternary $policy.clients list }}
+    {{- range $port, $peers := dict "7450" $clients "7451" $policy.scrapers "7452" $http }}
     {{- /* A rule with no peers would let everyone in. */}}
     {{- if $peers }}
     - ports:

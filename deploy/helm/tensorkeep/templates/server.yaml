@@ -3,6 +3,7 @@
 {{- $auth := .Values.auth -}}
 {{- $host := .Values.ipv6 | default false | ternary "[::]" "0.0.0.0" -}}
 {{- $cluster := .Values.cluster -}}
+{{- $http := include "tensorkeep.http" . | fromYaml -}}
 {{- /* A recovery is the server's own pod, run once in its place. */ -}}
 {{- $recover := .Values.recover | default false -}}
 {{- $claim := .Values.persistence.existingClaim | default (ternary (print "data-" $name "-0") "" $recover) -}}
@@ -85,6 +86,11 @@ spec:
             {{- end }}
             - --listen={{ $host }}:7450
             - --metrics-listen={{ $host }}:7451
+            {{- if $http.enabled }}
+            {{- $service := print $name "." .Release.Namespace }}
+            - --http-listen={{ $host }}:7452
+            - --http-hosts={{ list $service (print $service ".svc") (print $service ".svc.cluster.local") $http.ingress.host | compact | join "," }}
+            {{- end }}
             {{- if $auth.tokensSecret }}
             - --tokens=/etc/tensorkeep/tokens.json
             {{- end }}
@@ -119,6 +125,9 @@ spec:
           ports:
             - {name: grpc, containerPort: 7450}
             - {name: metrics, containerPort: 7451}
+            {{- if $http.enabled }}
+            - {name: http, containerPort: 7452}
+            {{- end }}
           {{- if not $recover }}
           startupProbe:
             httpGet: {path: /healthz, port: metrics}

@@ -1,5 +1,6 @@
 {{- $name := include "tensorkeep.name" . -}}
 {{- $server := list . "server" -}}
+{{- $http := include "tensorkeep.http" . | fromYaml -}}
 apiVersion: v1
 kind: Service
 metadata:
@@ -17,6 +18,11 @@ spec:
     - name: {{ empty .Values.tls.secret | ternary "grpc" "tls" }}
       port: {{ int .Values.service.port }}
       targetPort: grpc
+    {{- if $http.enabled }}
+    - name: {{ empty .Values.tls.secret | ternary "http" "https" }}
+      port: {{ int $http.port }}
+      targetPort: http
+    {{- end }}
 ---
 # Apart from the other, so that a load balancer never exposes the metrics.
 apiVersion: v1

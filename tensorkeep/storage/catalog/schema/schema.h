@@ -249,6 +249,18 @@ CREATE TABLE blob_buckets (
   PRIMARY KEY (version, bucket)
 ) STRICT;
 
+DROP TABLE IF EXISTS file_hashes;
+CREATE TABLE file_hashes (
+  model TEXT NOT NULL,
+  number INTEGER NOT NULL,
+  key BLOB NOT NULL,
+  sha256 BLOB NOT NULL,
+  git_sha1 TEXT NOT NULL,
+  PRIMARY KEY (model, number, key)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX file_hashes_by_key ON file_hashes (key, model);
+CREATE INDEX file_hashes_by_sha256 ON file_hashes (sha256, model, number);
+
 DROP TABLE IF EXISTS changes;
 CREATE TABLE changes (
   id INTEGER PRIMARY KEY,

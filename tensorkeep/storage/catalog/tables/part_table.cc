@@ -15,6 +15,7 @@ namespace {
 
 constexpr size_t kMaxFormatOptionBytes = 16 * kKiB;
 constexpr size_t kSmallPartBytes = kKiB;
+constexpr size_t kSha1Bytes = 20;
 
 std::string DeclarationOf(const Part& part) {
   RecordWriter out;
@@ -24,6 +25,10 @@ std::string DeclarationOf(const Part& part) {
     out.Text(file->format());
     out.Map({file->format_options().begin(), file->format_options().end()});
     out.Uint(file->no_decode() ? 1 : 0);
+    if (!file->sha256().empty() || !file->git_sha1().empty()) {
+      out.Text(file->sha256());
+      out.Text(file->git_sha1());
+    }
   } else {
     WriteSpec(part.blob, out);
     out.Uints(part.tile.start);
@@ -40,7 +45,15 @@ v1::FileSpec ReadFileSpec(RecordReader& in) {
   const Metadata options = in.Map();
   file.mutable_format_options()->insert(options.begin(), options.end());
   file.set_no_decode(in.Uint() != 0);
+  if (!in.done()) {
+    file.set_sha256(std::string(in.Text()));
+    file.set_git_sha1(std::string(in.Text()));
+  }
   return file;
+}
+
+bool IsHexOrEmpty(const std::string& text, size_t bytes) {
+  return text.empty() || FromHex(text).value_or("").size() == bytes;
 }
 
 // No folder could hold both "a" and "a/b".
@@ -114,6 +127,12 @@ absl::StatusOr<Part> Part::ForFile(const v1::FileSpec& file) {
                  "file {} is above the limit of {}, or its options above {}",
                  Quote(file.path()), FormatBytes(kMaxPartBytes),
                  FormatBytes(kMaxFormatOptionBytes));
+  }
+  if (!IsHexOrEmpty(file.sha256(), Digest::kBytes) ||
+      !IsHexOrEmpty(file.git_sha1(), kSha1Bytes)) {
+    return Error(Reason::kInvalidRequest,
+                 "file {}: sha256 takes 64 hex digits, and git_sha1 takes 40",
+                 Quote(file.path()));
   }
   return Part{.size = file.size(), .file = file};
 }

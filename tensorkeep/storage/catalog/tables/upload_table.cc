@@ -91,6 +91,13 @@ std::vector<Ref> BasesOfOpenUploads(Transaction& txn, const std::string& space,
   return refs;
 }
 
+std::vector<UploadRow> OpenUploadsTo(Transaction& txn, std::string_view ref) {
+  return txn.All<UploadRow>(
+      "SELECT * FROM uploads WHERE committed = 0 AND ref = ?1 "
+      "AND expires + 0 > ?2 ORDER BY id + 0 DESC",
+      {ref, txn.now()});
+}
+
 int64_t CountOpenUploads(Transaction& txn) {
   return txn.IntOrZero(
       "SELECT count(*) FROM uploads WHERE committed = 0 AND expires > ?1",

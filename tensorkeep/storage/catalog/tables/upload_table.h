@@ -62,6 +62,9 @@ int64_t ForEachOpenUpload(Transaction& txn, const std::string& token,
 std::vector<Ref> BasesOfOpenUploads(Transaction& txn, const std::string& space,
                                     Micros horizon, int64_t except);
 
+// Those that were begun with exactly this ref, newest first.
+std::vector<UploadRow> OpenUploadsTo(Transaction& txn, std::string_view ref);
+
 int64_t CountOpenUploads(Transaction& txn);
 
 // Of those that were never committed.

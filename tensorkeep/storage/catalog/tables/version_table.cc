@@ -417,6 +417,8 @@ void RemoveVersions(Transaction& txn, std::span<const VersionRow> versions) {
                  IdOfVersion);
   txn.RunForEach("DELETE FROM blob_buckets WHERE version = ?1", versions,
                  IdOfVersion);
+  txn.RunForEach("DELETE FROM file_hashes WHERE model = ?1 AND number = ?2",
+                 versions, KeyOfVersion);
   NoteVersions(txn, versions);
 }
 

@@ -1,5 +1,5 @@
 # Packs in S3.
 tensorkeep_library(s3
-  PUBLIC tensorkeep::packs tensorkeep::storage_model
-  PRIVATE tensorkeep::disk CURL::libcurl nlohmann_json::nlohmann_json
+  PUBLIC tensorkeep::http_client tensorkeep::packs tensorkeep::storage_model
+  PRIVATE tensorkeep::disk nlohmann_json::nlohmann_json
           OpenSSL::Crypto pugixml::pugixml ZLIB::ZLIB)

@@ -8,7 +8,7 @@
 #include "absl/strings/ascii.h"
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/base/limits.h"
-#include "tensorkeep/storage/packs/s3/http.h"
+#include "tensorkeep/rpc/http/http_client.h"
 
 namespace tensorkeep {
 namespace {

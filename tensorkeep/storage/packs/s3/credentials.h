@@ -9,7 +9,7 @@
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
 #include "absl/time/time.h"
-#include "tensorkeep/storage/packs/s3/http.h"
+#include "tensorkeep/rpc/http/http_client.h"
 
 namespace tensorkeep {
 

@@ -8,8 +8,8 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "tensorkeep/rpc/http/http_client.h"
 #include "tensorkeep/storage/packs/s3/aws_config.h"
-#include "tensorkeep/storage/packs/s3/http.h"
 
 namespace tensorkeep {
 

@@ -1,4 +1,4 @@
-#include "tensorkeep/storage/packs/s3/http.h"
+#include "tensorkeep/rpc/http/http_client.h"
 
 #include <arpa/inet.h>
 #include <curl/curl.h>
@@ -7,6 +7,7 @@
 #include <array>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_replace.h"
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/base/limits.h"
 
@@ -18,6 +19,7 @@ using CurlLong = long;  // NOLINT(google-runtime-int): what libcurl takes.
 constexpr CurlLong kConnectSeconds = 5;
 constexpr CurlLong kSilentSeconds = 15;
 constexpr CurlLong kSocketBufferBytes = 512 * kKiB;
+constexpr CurlLong kMaxRedirects = 10;
 constexpr CurlLong kPartialContent = 206;
 
 // A page of a listing, with the longest keys, is under a fifth of this.
@@ -34,11 +36,13 @@ class Exchange {
     SetRequest();
     const CURLcode code = curl_easy_perform(curl_);
     response_.status = static_cast<int>(Status());
+    ReadHeaders();
     curl_easy_reset(curl_);
     TK_RETURN_IF_ERROR(failure_);
     if (code == CURLE_OK) return std::move(response_);
     const bool lasting = code == CURLE_PEER_FAILED_VERIFICATION ||
                          code == CURLE_SSL_CACERT_BADFILE ||
+                         code == CURLE_TOO_MANY_REDIRECTS ||
                          code == CURLE_URL_MALFORMAT;
     return MakeError(lasting ? Reason::kIoError : Reason::kInterrupted,
                      Printable(message_[0] != '\0' ? message_.data()
@@ -66,6 +70,34 @@ class Exchange {
     Set(CURLOPT_UPLOAD_BUFFERSIZE, kSocketBufferBytes);
     if (!ca_file.empty()) Set(CURLOPT_CAINFO, ca_file.c_str());
     if (!request_.may_use_proxy) Set(CURLOPT_NOPROXY, "*");
+    if (request_.follows_redirects) {
+      Set(CURLOPT_FOLLOWLOCATION, 1L);
+      Set(CURLOPT_MAXREDIRS, kMaxRedirects);
+      Set(CURLOPT_REDIR_PROTOCOLS_STR,
+          request_.url.starts_with("https:") ? "https" : "http,https");
+    }
+    if (request_.cancel_check) {
+      Set(CURLOPT_NOPROGRESS, 0L);
+      Set(CURLOPT_XFERINFOFUNCTION, &CheckCancelled);
+      Set(CURLOPT_XFERINFODATA, this);
+    }
+  }
+
+  // Those of the last answer, if there were redirects.
+  void ReadHeaders() {
+    for (curl_header* header = nullptr;
+         (header = curl_easy_nextheader(curl_, CURLH_HEADER, -1, header)) !=
+         nullptr;) {
+      response_.headers[AsciiLower(header->name)] = header->value;
+    }
+  }
+
+  static int CheckCancelled(void* self, curl_off_t /*to_receive*/,
+                            curl_off_t /*received*/, curl_off_t /*to_send*/,
+                            curl_off_t /*sent*/) {
+    Exchange& exchange = *static_cast<Exchange*>(self);
+    exchange.failure_.Update(exchange.request_.cancel_check());
+    return exchange.failure_.ok() ? 0 : 1;
   }
 
   void SetRequest() {
@@ -228,6 +260,20 @@ std::string UrlEncode(std::string_view text) {
     }
   }
   return encoded;
+}
+
+std::string UrlEncodePath(std::string_view path) {
+  return absl::StrReplaceAll(UrlEncode(path), {{"%2F", "/"}});
+}
+
+std::string UrlDecode(std::string_view text) {
+  if (text.empty()) return "";  // libcurl would look for its end.
+  int size = 0;
+  const std::unique_ptr<char, decltype(&curl_free)> decoded(
+      curl_easy_unescape(nullptr, text.data(), static_cast<int>(text.size()),
+                         &size),
+      curl_free);
+  return {decoded.get(), static_cast<size_t>(size)};
 }
 
 }  // namespace tensorkeep

@@ -1,10 +1,11 @@
 // HTTP requests, by libcurl.
 
-#ifndef TENSORKEEP_STORAGE_PACKS_S3_HTTP_H_
-#define TENSORKEEP_STORAGE_PACKS_S3_HTTP_H_
+#ifndef TENSORKEEP_RPC_HTTP_HTTP_CLIENT_H_
+#define TENSORKEEP_RPC_HTTP_HTTP_CLIENT_H_
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -12,6 +13,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
+#include "tensorkeep/base/cancel_check.h"
 #include "tensorkeep/base/file.h"
 
 namespace tensorkeep {
@@ -25,6 +27,10 @@ struct HttpRequest {
   std::vector<std::string> headers;  // "name: value".
   std::string range;                 // "FIRST-LAST".
   bool may_use_proxy = true;
+  // Another host is not sent the header "authorization".
+  bool follows_redirects = false;
+  // If given, it is asked at least once a second.
+  CancelCheck cancel_check;
 
   // The body: `text`, or else the first `file_size` bytes of `file`.
   std::string_view text;
@@ -43,10 +49,11 @@ struct HttpRequest {
 struct HttpResponse {
   int status = 0;
   std::string body;
-  uint64_t size = 0;  // Of the body, wherever it went.
+  std::map<std::string, std::string> headers;  // By their names in lower case.
+  uint64_t size = 0;                           // Of the body, wherever it went.
 };
 
-// Thread-safe. It keeps connections open, and follows no redirect.
+// Thread-safe. It keeps connections open.
 class HttpClient {
  public:
   // With no `ca_file`, it trusts the system's authorities.
@@ -84,6 +91,12 @@ struct Url {
 // As AWS wants it: all but letters, digits and "-._~" become %XX.
 std::string UrlEncode(std::string_view text);
 
+// The same, but slashes stay.
+std::string UrlEncodePath(std::string_view path);
+
+// The inverse of both. A % that is not followed by two hex digits stays.
+std::string UrlDecode(std::string_view text);
+
 }  // namespace tensorkeep
 
-#endif  // TENSORKEEP_STORAGE_PACKS_S3_HTTP_H_
+#endif  // TENSORKEEP_RPC_HTTP_HTTP_CLIENT_H_

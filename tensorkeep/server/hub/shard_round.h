@@ -1,0 +1,45 @@
+// New weights may replace the shards of old ones over several commits. In
+// between every shard is there, but together they are no model. So a commit
+// that replaces some shards begins a *round*, which lasts until the others are
+// committed too.
+
+#ifndef TENSORKEEP_SERVER_HUB_SHARD_ROUND_H_
+#define TENSORKEEP_SERVER_HUB_SHARD_ROUND_H_
+
+#include <cstdint>
+#include <map>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tensorkeep/tensor/blob_spec.h"
+
+namespace tensorkeep::hub {
+
+// Whether it is named like "model-00001-of-00003.safetensors".
+bool IsShard(std::string_view path);
+
+// A plain value, which lasts from commit to commit in a version's metadata.
+struct ShardRound {
+  // What a commit does to a path that the new version has.
+  enum class Fate : uint8_t { kUntouched, kAdded, kRepeated, kReplaced };
+
+  static ShardRound From(const Metadata& metadata);
+  void AddTo(Metadata& metadata) const;
+
+  // `fates` has every path of the new version.
+  ShardRound After(const std::map<std::string, Fate>& fates) const;
+
+  // Why the shards are not one model; empty if they are.
+  std::string Flaw() const;
+
+  bool operator==(const ShardRound&) const = default;
+
+  std::set<std::string> awaited;  // Shards that it has not yet committed.
+  bool mixed = false;             // Whether it has changed any.
+};
+
+}  // namespace tensorkeep::hub
+
+#endif  // TENSORKEEP_SERVER_HUB_SHARD_ROUND_H_
