@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 
 import real_state as states
-from programs import GIB, MIB, Command, Server, Setup, cost, free_port, running
+from programs import ENV, GIB, MIB, Command, Server, Setup, cost, free_port, running
 from report import Row, Trial, interleave
 from scale import CURL
 
@@ -45,7 +45,8 @@ class Hub:
     def command(self, home: Path, *words: str | int | Path) -> Command:
         variables = f"HF_ENDPOINT={self.endpoint}", f"HF_HOME={home}"
         quiet = "HF_HUB_DISABLE_TELEMETRY=1", "HF_HUB_DISABLE_UPDATE_CHECK=1"
-        return ["env", *variables, *quiet, *words]
+        unset = [f"--unset={name}" for name in ENV if name.startswith("HF_")]
+        return ["env", *unset, *variables, *quiet, *words]
 
 
 @contextmanager
@@ -115,15 +116,20 @@ def cold_downloads(setup: Setup, source: Path, stored: Path, size: int) -> list[
 
 
 def uploads(setup: Setup, source: Path) -> list[Row]:
-    def upload() -> dict[str, float]:
+    def upload(way: str, *variables: str) -> dict[str, float]:
         cost(["cat", source / FILE])
         with setup.scratch() as folder, hub_on(setup, folder / "data") as hub:
-            took = cost(hub.command(folder, HF, "upload", REPO, source / FILE))
-            return {"wall": took.seconds, "cpu": took.cpu_seconds}
+            words = *variables, HF, "upload", REPO, source / FILE
+            took = cost(hub.command(folder, *words))
+            return {way: took.seconds, f"{way} CPU": took.cpu_seconds}
 
-    got = interleave(setup.runs, [upload])
-    against = "Its own CPU time"
-    return [Row("`hf upload`", "s", got["wall"], against, got["cpu"], at_most=1.5)]
+    by_lfs = partial(upload, "LFS", "HF_HUB_DISABLE_XET=1")
+    got = interleave(setup.runs, [partial(upload, "Xet"), by_lfs])
+    own = "Its own CPU time"
+    return [
+        Row("`hf upload`", "s", got["Xet"], own, got["Xet CPU"], at_most=1.5),
+        Row("The same with Xet turned off", "s", got["LFS"], own, got["LFS CPU"]),
+    ]
 
 
 def imports(setup: Setup, stored: Path, size: int) -> list[Row]:
@@ -181,7 +187,8 @@ def memory(setup: Setup, stored: Path, size: int) -> list[Row]:
 def measure(setup: Setup) -> list[Row]:
     size = setup.size(GIB)
     with setup.scratch() as source, setup.scratch() as stored:
-        states.save_durably(states.real_state(size), source / FILE)
+        # Xet would find the repeats among the plain copies, and send them once.
+        states.save_durably(states.nudged(states.real_state(size)), source / FILE)
         with hub_on(setup, stored) as hub:
             cost(setup.cli(hub.server, "push", source, REPO))
             cost(setup.cli(hub.server, "gc"))
