@@ -119,7 +119,7 @@ def uploads(setup: Setup, source: Path) -> list[Row]:
     def upload(way: str, *variables: str) -> dict[str, float]:
         cost(["cat", source / FILE])
         with setup.scratch() as folder, hub_on(setup, folder / "data") as hub:
-            words = *variables, HF, "upload", REPO, source / FILE
+            words: Command = [*variables, HF, "upload", REPO, source / FILE]
             took = cost(hub.command(folder, *words))
             return {way: took.seconds, f"{way} CPU": took.cpu_seconds}
 

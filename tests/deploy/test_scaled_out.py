@@ -9,8 +9,8 @@ from samples import MIB, noise
 from sandbox import output
 from stubs import ROOT
 
-# The harness gives these, for loopback and for a folder of the test's.
-OWN_FLAGS = ("--data-dir=", "--listen=", "--metrics-listen=")
+# A test's servers listen on loopback, and have folders of their own.
+OWN_FLAGS = ("--data-dir=", "--listen=", "--metrics-listen=", "--http-listen=")
 
 
 def check_two_replicas(start_server, args, env):

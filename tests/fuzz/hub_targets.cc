@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "tensorkeep/base/names.h"
 #include "tensorkeep/server/hub/wire/commit_request.h"
 #include "tensorkeep/server/hub/wire/gitignore.h"
 #include "tensorkeep/server/hub/wire/range.h"

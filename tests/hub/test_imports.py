@@ -198,3 +198,13 @@ def test_a_model_of_the_real_hub(target, repo, outside_env):
     assert result.returncode == 0, result.stderr
     with target.client() as client:
         assert client.get(repo, "pooler.dense.bias").shape == (384,)
+
+
+def test_the_same_import_may_run_several_times_at_once(hub, target, repo):
+    files = {"big": noise(8 * MIB), "small": b"1"}
+    hub.push(repo, files)
+    command = target.cli_command("push", f"hf://{repo}", repo)
+    env = ENV | hub.variables()
+    runs = [subprocess.Popen(command, env=env) for _ in range(4)]
+    assert [each.wait() for each in runs] == [0] * 4
+    assert target.pulled(repo) == hashes(files)

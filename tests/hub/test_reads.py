@@ -87,6 +87,7 @@ def test_no_commit_id_is_given_twice(hub, api, repo):
 def test_a_name_with_no_namespace_is_in_the_default_one(hub, api, namespace, tmp_path):
     hub.push(namespace, {"a": b"1"})
     assert snapshot(api, namespace, tmp_path) == hashes({"a": b"1"})
+    assert [ref.name for ref in api.list_repo_refs(namespace).branches] == ["main"]
 
 
 def test_what_is_missing_raises_what_clients_expect(hub, api, pushed):

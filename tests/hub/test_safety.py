@@ -280,6 +280,16 @@ def test_downloads_share_the_limit_on_streams(tmp_path):
         }
 
 
+@pytest.mark.parametrize(
+    ("start", "status"),
+    [(b"PUT /api/uploads/lfs/x/1", 401), (b"POST /api/validate-yaml", 200)],
+)
+def test_a_strangers_body_is_not_waited_for(tmp_path, start, status):
+    with Hub(tmp_path, "--stall-timeout", "1h") as hub, hub.connect() as peer:
+        peer.sendall(start + b" HTTP/1.1\r\nHost: a\r\nContent-Length: 1\r\n\r\n")
+        assert status_of(peer) == status
+
+
 def test_a_stop_lets_a_download_end(tmp_path):
     data = noise(64 * MIB)
     with Hub(tmp_path) as hub:

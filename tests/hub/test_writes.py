@@ -283,6 +283,64 @@ def test_new_shards_are_never_mixed_with_old_ones(hub, api, repo, frozen):
     assert_same(loaded(hub, repo), new)
 
 
+def test_shards_of_any_name_are_never_mixed(hub, api, repo):
+    def model(value):
+        arrays = {name: np.full(2, value, np.float32) for name in "abc"}
+        files = {
+            f"{k}.safetensors": safetensors_file({k: v}) for k, v in arrays.items()
+        }
+        index = {"weight_map": {name: f"{name}.safetensors" for name in arrays}}
+        return (
+            arrays,
+            files,
+            {"model.safetensors.index.json": json.dumps(index).encode()},
+        )
+
+    (_, old, index), (arrays, new, _) = model(1), model(2)
+    commit(api, repo, old | index)
+    *early, last = new.items()
+    for file in early:
+        commit(api, repo, dict([file]))
+        with pytest.raises(tensorkeep.Error, match="are from before"):
+            loaded(hub, repo)
+    commit(api, repo, dict([last]))
+    assert_same(loaded(hub, repo), arrays)
+
+
+def test_a_shard_that_follows_a_deleted_one_is_new(hub, api, repo):
+    commit(api, repo, shards(0)[1])
+    arrays, files = shards(10)
+    first = next(iter(files))
+    commit(api, repo, {}, CommitOperationDelete(first))
+    commit(api, repo, {first: files[first]})
+    with pytest.raises(tensorkeep.Error, match="are from before"):
+        loaded(hub, repo)
+    commit(api, repo, files)
+    assert_same(loaded(hub, repo), arrays)
+
+
+def test_added_weights_do_not_inherit_a_score(hub, api, repo):
+    hub.push(repo, shards(0)[1], "--meta", "score=1")
+    commit(api, repo, {"README.md": b"# Ours"})
+    assert '"score"' in json.dumps(hub.cli_json("show", repo))
+    commit(api, repo, {"model.safetensors": safetensors_file(weights())})
+    assert '"score"' not in json.dumps(hub.cli_json("show", repo))
+
+
+def test_a_card_never_drops_tensors_whose_format_was_named(hub, api, repo):
+    weight = floats(4)
+    tensors = [onnx.numpy_helper.from_array(weight, "w")]
+    model = onnx.helper.make_model(onnx.helper.make_graph([], "g", [], [], tensors))
+    hub.push(repo, {"net.dat": model.SerializeToString()}, "--format", "onnx")
+    commit(api, repo, {"README.md": b"# Ours"})
+    assert_same(loaded(hub, repo)["w"], weight)
+
+    options = "--option", "dtype=float32", "--option", "shape=4"
+    hub.push(repo, {"w.dat": weight.tobytes()}, "--format", "raw", *options)
+    with pytest.raises(errors.BadRequestError, match="with options"):
+        commit(api, repo, {"README.md": b"# Ours"})
+
+
 def test_a_large_folder_ends_as_a_whole_model(hub, api, repo, tmp_path):
     arrays = {f"t{i}": floats(4, seed=i) for i in range(300)}
     api.upload_folder(

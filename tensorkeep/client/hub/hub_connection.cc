@@ -69,7 +69,11 @@ absl::StatusOr<std::unique_ptr<HubConnection>> HubConnection::Open(
 }
 
 absl::StatusOr<HttpResponse> HubConnection::Get(const std::string& path) {
-  return Send(path, [](HttpRequest& /*request*/) { return 0; });
+  return Send(path, [](HttpRequest& request) {
+    // The info of a repo names every file.
+    request.max_body_bytes = 128 * kMiB;
+    return 0;
+  });
 }
 
 absl::Status HubConnection::Fetch(const std::string& path, uint64_t offset,

@@ -200,7 +200,10 @@ absl::StatusOr<Commit> Upload(Operation& operation, std::string_view ref,
     for (const Part& part : parts) TK_RETURN_IF_ERROR(CheckUnchanged(part));
     return operation.Check();
   };
-  if (absl::Status status = send(); !status.ok()) {
+  absl::Status status = send();
+  // A run with the same content shares the upload, and may have finished it.
+  const bool overtaken = resumes && ReasonOf(status) == Reason::kUploadClosed;
+  if (!status.ok() && !overtaken) {
     if (!StaysOpen(if_cut_short, status))
       AbortQuietly(operation.connection(), id);
     return status;

@@ -22,9 +22,6 @@ constexpr CurlLong kSocketBufferBytes = 512 * kKiB;
 constexpr CurlLong kMaxRedirects = 10;
 constexpr CurlLong kPartialContent = 206;
 
-// A page of a listing, with the longest keys, is under a fifth of this.
-constexpr size_t kMaxAnswerBytes = 8 * kMiB;
-
 // One request on one handle.
 class Exchange {
  public:
@@ -151,12 +148,12 @@ class Exchange {
     HttpResponse& response = exchange.response_;
     if (exchange.request_.sink && exchange.Status() == kPartialContent) {
       exchange.request_.sink(response.size, {data, size});
-    } else if (response.size + size <= kMaxAnswerBytes) {
+    } else if (response.size + size <= exchange.request_.max_body_bytes) {
       response.body.append(data, size);
     } else {
-      exchange.failure_ =
-          Error(Reason::kIoError, "an answer with status {} is above {}",
-                exchange.Status(), FormatBytes(kMaxAnswerBytes));
+      exchange.failure_ = Error(
+          Reason::kIoError, "an answer with status {} is above {}",
+          exchange.Status(), FormatBytes(exchange.request_.max_body_bytes));
       return 0;
     }
     response.size += size;

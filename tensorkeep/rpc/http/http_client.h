@@ -15,6 +15,7 @@
 #include "absl/synchronization/mutex.h"
 #include "tensorkeep/base/cancel_check.h"
 #include "tensorkeep/base/file.h"
+#include "tensorkeep/base/limits.h"
 
 namespace tensorkeep {
 
@@ -26,6 +27,8 @@ struct HttpRequest {
   std::string url;
   std::vector<std::string> headers;  // "name: value".
   std::string range;                 // "FIRST-LAST".
+  // Of the answer. A page of S3's longest keys is under a fifth of this.
+  size_t max_body_bytes = 8 * kMiB;
   bool may_use_proxy = true;
   // Another host is not sent the header "authorization".
   bool follows_redirects = false;

@@ -15,6 +15,7 @@ namespace tensorkeep {
 namespace {
 
 constexpr size_t kMaxRuns = 1024;
+constexpr absl::Duration kMaxAmendmentWait = absl::Minutes(1);
 constexpr absl::Duration kMemoryPause = absl::Milliseconds(500);
 constexpr absl::Duration kCancelCheckPeriod = absl::Milliseconds(200);
 
@@ -98,12 +99,16 @@ absl::StatusOr<v1::CommitUploadResponse> Committer::Execute(
   };
   std::optional<HashesByPath> hashes;
   absl::StatusOr<v1::CommitUploadResponse> result;
+  const Stopwatch running;
   for (bool again = true; again;) {
     TK_RETURN_IF_ERROR(cancel_check());
     const size_t undecoded = undecoded_count();
     result = DecodeAndCommit(upload, amendment, hashes, cancel_check);
     // Other commits have the memory. Wait, so that the upload does not fail.
-    const bool crowded = ReasonOf(result.status()) == Reason::kOverloaded;
+    // The caller of an amendment holds some itself, so two could wait for ever.
+    const bool crowded =
+        ReasonOf(result.status()) == Reason::kOverloaded &&
+        (amendment == nullptr || running.elapsed() < kMaxAmendmentWait);
     if (crowded) absl::SleepFor(kMemoryPause);
     again = crowded || undecoded_count() > undecoded;
   }

@@ -153,6 +153,22 @@ absl::StatusOr<DecodedFile> DecodeLeniently(const Registry& registry,
                                              Quote(file.path), known->second)};
   }
   absl::StatusOr<DecodedFile> decoded = registry.Decode(file, bytes, sink);
+  // Its push may have named a format that does not show in the file.
+  if (const auto before = leniency.inherited.find(file.path);
+      before != leniency.inherited.end() && !before->second.empty() &&
+      decoded.ok() && decoded->format.empty() &&
+      Registry::PreferredTo(file).empty()) {
+    InputFile named = file;
+    named.format = before->second;
+    if (!registry.CheckDeclaration(named).ok()) {
+      return Error(
+          Reason::kInvalidRequest,
+          "file {} was pushed as {} with options, which a commit cannot "
+          "keep; delete it too, or use `tensorkeep push`",
+          Quote(file.path), named.format);
+    }
+    decoded = registry.Decode(named, bytes, sink);
+  }
   const absl::Status& failure = decoded.status();
   const bool early = ReasonOf(failure) == Reason::kMissingShard;
   const bool unsound = BlamesFile(failure) || absl::IsInvalidArgument(failure);

@@ -6,7 +6,6 @@
 
 #include <map>
 #include <optional>
-#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -23,8 +22,9 @@ namespace tensorkeep {
 // For a version that changes some files of its parent, and so may be one step
 // of a longer upload. What would fail a push is noted here instead.
 struct Leniency {
-  // Files that the parent had. One that cannot be decoded is only kept.
-  std::set<std::string> inherited;
+  // Files that the parent had, each with its format there. One that cannot be
+  // decoded is only kept.
+  std::map<std::string, std::string> inherited;
   // The files not to decode, each with the reason. If a failed Decode has added
   // one, try again with a new builder.
   std::map<std::string, std::string> undecoded;

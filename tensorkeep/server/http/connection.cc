@@ -122,25 +122,15 @@ class SocketExchange final : public Exchange {
   }
 
   absl::StatusOr<std::string> ReadAll(size_t max_bytes) override {
-    std::string body;
-    for (const Stopwatch reading;
-         std::max<uint64_t>(body.size(), request_.body_size.value_or(0)) <=
-         max_bytes;) {
-      TK_ASSIGN_OR_RETURN(const std::string_view some,
-                          ReadWithin(timeouts_.stall - reading.elapsed()));
-      if (some.empty()) return body;
-      body += some;
-    }
-    return Error(Reason::kLimitExceeded,
-                 "the body of this request is above its limit of {}",
-                 FormatBytes(max_bytes));
+    return ReadAllWithin(max_bytes, timeouts_.stall);
   }
 
   absl::Status Begin(int status, const Headers& headers,
                      uint64_t size) override {
+    // Waiting for an unwanted body would let a stranger keep its admission.
     if (!parser_.is_done()) {
-      keep_alive_ =
-          keep_alive_ && !awaits_go_ahead_ && ReadAll(kMaxSkippedBytes).ok();
+      keep_alive_ = keep_alive_ && !awaits_go_ahead_ &&
+                    ReadAllWithin(kMaxSkippedBytes, absl::ZeroDuration()).ok();
     }
     head_ = fmt::format("HTTP/1.1 {} {}\r\nContent-Length: {}\r\n", status,
                         ViewOf(beast::http::obsolete_reason(
@@ -191,6 +181,22 @@ class SocketExchange final : public Exchange {
     }
     keep_alive_ = keep_alive_ && status.ok();
     return status;
+  }
+
+  absl::StatusOr<std::string> ReadAllWithin(size_t max_bytes,
+                                            absl::Duration timeout) {
+    std::string body;
+    for (const Stopwatch reading;
+         std::max<uint64_t>(body.size(), request_.body_size.value_or(0)) <=
+         max_bytes;) {
+      TK_ASSIGN_OR_RETURN(const std::string_view some,
+                          ReadWithin(timeout - reading.elapsed()));
+      if (some.empty()) return body;
+      body += some;
+    }
+    return Error(Reason::kLimitExceeded,
+                 "the body of this request is above its limit of {}",
+                 FormatBytes(max_bytes));
   }
 
   absl::StatusOr<std::string_view> ReadWithin(absl::Duration timeout) {

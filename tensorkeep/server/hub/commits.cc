@@ -8,6 +8,7 @@
 #include "tensorkeep/server/hub/draft_upload.h"
 #include "tensorkeep/server/hub/handlers.h"
 #include "tensorkeep/server/hub/known_files.h"
+#include "tensorkeep/tensor/conventions/weights_name.h"
 
 namespace tensorkeep::hub {
 namespace {
@@ -33,17 +34,28 @@ const Metadata& MetadataOf(const Revision& revision) {
   return revision.empty() ? kNone : revision.view().indexed().metadata();
 }
 
+bool KeepsWeights(Draft& draft) {
+  for (const Revision::File& file : draft.parent().files()) {
+    const bool is_weights = file.stored == nullptr ||
+                            !file.info.format().empty() ||
+                            WeightsName::Parse(file.info.path());
+    if (is_weights && !draft.Keeps(file)) return false;
+  }
+  // Tensors that came in no file stay the primary set, whatever is added.
+  return draft.parent().empty() ||
+         draft.parent().view().indexed().manifest().direct_set() != nullptr ||
+         std::ranges::none_of(draft.files(), [](const auto& entry) {
+           const auto name = WeightsName::Parse(entry.first);
+           return entry.second.fate == ShardRound::Fate::kAdded && name &&
+                  name->is_model();
+         });
+}
+
 // The parent's metadata, such as a step or a score, describes its weights, and
 // so stays only while they do.
-Metadata NewMetadata(const Draft& draft, const CommitRequest& request) {
+Metadata NewMetadata(Draft& draft, const CommitRequest& request) {
   Metadata metadata;
-  if (std::ranges::all_of(
-          draft.parent().files(), [&](const Revision::File& file) {
-            return (file.stored != nullptr && file.info.format().empty()) ||
-                   draft.Keeps(file);
-          })) {
-    metadata = MetadataOf(draft.parent());
-  }
+  if (KeepsWeights(draft)) metadata = MetadataOf(draft.parent());
   std::erase_if(metadata, [](const auto& entry) {
     return entry.first.starts_with("hub.");
   });
@@ -69,9 +81,11 @@ absl::StatusOr<v1::CommitUploadResponse> CommitOnNewest(
   TK_RETURN_IF_ERROR(draft.Apply(request.changes));
 
   std::map<std::string, ShardRound::Fate> fates;
+  for (const Revision::File& file : parent.files())
+    fates[file.info.path()] = ShardRound::Fate::kDeleted;
   for (const auto& [path, file] : draft.files()) fates[path] = file.fate;
   const ShardRound before = ShardRound::From(MetadataOf(parent));
-  const ShardRound round = before.After(fates);
+  const ShardRound round = before.After(Shards(parent), fates);
   TK_ASSIGN_OR_RETURN(const bool damaged, HasDamage(call, call.model));
   if (!draft.differs() && round == before && !damaged) {
     v1::CommitUploadResponse unchanged;

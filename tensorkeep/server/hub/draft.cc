@@ -24,7 +24,9 @@ absl::Status Draft::Apply(std::span<const FileChange> changes) {
     if (change.kind == FileChange::Kind::kInline) {
       file = {.size = change.content.size(),
               .sha256 = Digest::Of(change.content.view()),
-              .bytes = std::make_unique<MemorySource>(change.content)};
+              .open = [bytes = change.content] {
+                return std::make_unique<MemorySource>(bytes);
+              }};
     } else if (change.kind == FileChange::Kind::kUploaded) {
       TK_ASSIGN_OR_RETURN(
           file, About("file", change.path, FindUploaded(change.sha256)));
@@ -76,10 +78,15 @@ absl::Status Draft::Delete(const FileChange& change) {
 // What was just sent comes first, since it heals a stored copy that is damaged.
 absl::StatusOr<DraftFile> Draft::FindUploaded(const Digest& sha256) {
   for (const Staging& staging : stagings_) {
-    TK_ASSIGN_OR_RETURN(std::unique_ptr<Source> bytes, staging.Open(sha256));
-    if (bytes != nullptr)
-      return DraftFile{
-          .size = bytes->size(), .sha256 = sha256, .bytes = std::move(bytes)};
+    TK_ASSIGN_OR_RETURN(const auto bytes, staging.Open(sha256));
+    if (bytes == nullptr) continue;
+    const auto open = [&staging, sha256] {
+      auto again = staging.Open(sha256);
+      if (again.ok() && *again == nullptr)
+        again = Error(Reason::kChunkNotFound, "its upload has just ended");
+      return again;
+    };
+    return DraftFile{.size = bytes->size(), .sha256 = sha256, .open = open};
   }
   TK_ASSIGN_OR_RETURN(const auto known, FindStored(call_, sha256));
   if (known) {

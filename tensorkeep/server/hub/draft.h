@@ -3,6 +3,7 @@
 #ifndef TENSORKEEP_SERVER_HUB_DRAFT_H_
 #define TENSORKEEP_SERVER_HUB_DRAFT_H_
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -22,8 +23,9 @@ struct DraftFile {
   std::optional<Digest> sha256;  // To be checked; absent if the parent had it.
   ShardRound::Fate fate = ShardRound::Fate::kUntouched;
 
-  // Either new bytes, or a file of a stored version.
-  std::unique_ptr<Source> bytes;
+  // Either new bytes, or a file of a stored version. An uploaded file takes
+  // memory while it is open, so it is opened only to be written.
+  std::function<absl::StatusOr<std::unique_ptr<Source>>()> open;
   const Revision* from = nullptr;
   const Revision::File* stored = nullptr;
 };

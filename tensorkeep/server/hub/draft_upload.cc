@@ -71,8 +71,11 @@ class DraftUpload {
         .parent = draft_.parent().version().number(),
         .leniency = {.unfinished = std::move(unfinished)}};
     for (const Entry* entry : files_) {
-      if (!entry->second.sha256)
-        amendment.leniency.inherited.insert(entry->first);
+      const auto& [path, file] = *entry;
+      if (file.sha256) continue;
+      const FileEntry* const stored = file.stored->stored;
+      amendment.leniency.inherited[path] =
+          stored != nullptr ? stored->format : "";
     }
     TK_ASSIGN_OR_RETURN(auto committed,
                         call_.backend<Committer>().Amend(
@@ -131,7 +134,7 @@ class DraftUpload {
     for (Entry* entry : files_) {
       const DraftFile& file = entry->second;
       const bool alone =
-          file.bytes != nullptr && file.size >= kMinBytesForOwnWriter;
+          file.open != nullptr && file.size >= kMinBytesForOwnWriter;
       (alone ? jobs.emplace_back() : jobs.front()).push_back(entry);
     }
     return Executor(kWritersPerCommit - 1)
@@ -163,8 +166,11 @@ class DraftUpload {
   }
 
   absl::Status WriteFile(UploadWriter& writer, const std::string& path,
-                         DraftFile& file) const {
-    Served served{std::move(file.bytes)};
+                         const DraftFile& file) const {
+    Served served;
+    if (file.open != nullptr) {
+      TK_ASSIGN_OR_RETURN(served.source, About("file", path, file.open()));
+    }
     if (served.source == nullptr) {
       const VersionFiles& view = file.from->view();
       served.source = view.Open(*file.stored, file.from->reader());

@@ -88,7 +88,7 @@ const std::vector<Endpoint>& Endpoints() {
     {"HubTag", "POST", "api/models/{repo}/tag/{rev}", kWrite, kWrites, CreateTag},
     {"HubTag", "DELETE", "api/models/{repo}/tag/{rev}", kWrite, kWrites, RemoveTag},
     {"HubTag", "POST", "api/models/{repo}/branch/{rev}", kWrite, kReads, CreateBranch},
-    {"HubPreupload", "POST", "api/validate-yaml", kNothing, kReads, AcceptCard},
+    {"HubPreupload", "POST", "api/validate-yaml", kNothing, kReads, AcceptCard, Body::kStreamed},
     {"HubPreupload", "POST", "api/models/{repo}/preupload/{rev}", kWrite, kReads, Preupload},
     {"HubGrant", "GET", "api/models/{repo}/xet-write-token/{rev}", kWrite, kWrites, GrantXet},
     {"HubGrant", "POST", "{repo}.git/info/lfs/objects/batch", kWrite, kWrites, GrantLfs},
@@ -106,10 +106,14 @@ const std::vector<Endpoint>& Endpoints() {
 
 Match FindEndpoint(const http::Request& request) {
   const std::vector<Endpoint>& all = Endpoints();
-  for (const size_t repo_segments : {2, 1}) {
+  // "api/models/bert/refs" is not the info of a repo named "bert/refs".
+  for (const auto& [ends_with_repo, repo_segments] :
+       {std::pair(false, 2), {false, 1}, {true, 2}, {true, 1}}) {
     for (size_t i = 0; i < all.size(); ++i) {
-      if (all[i].method != request.method &&
-          (all[i].method != "GET" || request.method != "HEAD"))
+      const bool takes_method =
+          all[i].method == request.method ||
+          (all[i].method == "GET" && request.method == "HEAD");
+      if (!takes_method || all[i].pattern.ends_with("{repo}") != ends_with_repo)
         continue;
       if (auto match = MatchPath(all[i].pattern, request.path, repo_segments)) {
         match->endpoint = i;

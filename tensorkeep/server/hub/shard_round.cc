@@ -13,17 +13,34 @@ namespace {
 constexpr char kAwaitedKey[] = "hub.awaited_shards";  // A list in JSON.
 constexpr char kMixedKey[] = "hub.mixed_shards";
 
-// Equal for the shards of one model; empty for any other file.
-std::string SeriesOf(std::string_view path) {
-  const std::optional<WeightsName> name = WeightsName::Parse(path);
-  if (!name || !name->shard) return "";
-  return fmt::format("{}{}/{}", name->folder, name->PlainName(),
-                     name->shard->count);
-}
-
 }  // namespace
 
-bool IsShard(std::string_view path) { return !SeriesOf(path).empty(); }
+Shards::Shards(const Revision& parent) {
+  if (parent.empty()) return;
+  // During a round, a version may have no weight sets to tell by.
+  const ManifestIndex& indexed = parent.view().indexed();
+  for (const std::string& path : ShardRound::From(indexed.metadata()).awaited)
+    series_by_path_[path] = kAwaitedKey;
+  for (const SetEntry& set : indexed.manifest().sets) {
+    // The file that names the set is an index or a graph. One more is no
+    // series.
+    if (set.files.size() <= 2) continue;
+    for (const uint32_t file : set.files) {
+      const std::string& path = indexed.manifest().files[file].path;
+      if (path != set.name) series_by_path_[path] = set.name;
+    }
+  }
+}
+
+std::string Shards::SeriesOf(const std::string& path) const {
+  const std::optional<WeightsName> name = WeightsName::Parse(path);
+  if (name && name->shard) {
+    return fmt::format("{}{}/{}", name->folder, name->PlainName(),
+                       name->shard->count);
+  }
+  const auto found = series_by_path_.find(path);
+  return found == series_by_path_.end() ? "" : found->second;
+}
 
 ShardRound ShardRound::From(const Metadata& metadata) {
   ShardRound round{.mixed = metadata.contains(kMixedKey)};
@@ -40,7 +57,8 @@ void ShardRound::AddTo(Metadata& metadata) const {
   if (mixed) metadata[kMixedKey] = "true";
 }
 
-ShardRound ShardRound::After(const std::map<std::string, Fate>& fates) const {
+ShardRound ShardRound::After(const Shards& shards,
+                             const std::map<std::string, Fate>& fates) const {
   struct Series {
     std::vector<std::string> untouched;
     bool begins = false;
@@ -49,11 +67,14 @@ ShardRound ShardRound::After(const std::map<std::string, Fate>& fates) const {
   };
   std::map<std::string, Series> all;
   for (const auto& [path, fate] : fates) {
-    if (!IsShard(path)) continue;
-    Series& series = all[SeriesOf(path)];
+    const std::string name = shards.SeriesOf(path);
+    if (name.empty()) continue;
+    Series& series = all[name];
     if (fate == Fate::kUntouched) series.untouched.push_back(path);
-    series.begins |= fate == Fate::kRepeated || fate == Fate::kReplaced;
-    series.changes |= fate == Fate::kReplaced;
+    // Whatever later takes the place of a deleted shard may be new.
+    const bool changes = fate == Fate::kReplaced || fate == Fate::kDeleted;
+    series.begins |= changes || fate == Fate::kRepeated;
+    series.changes |= changes;
     series.under_way |= awaited.contains(path);
   }
   ShardRound next;
@@ -72,7 +93,7 @@ ShardRound ShardRound::After(const std::map<std::string, Fate>& fates) const {
 std::string ShardRound::Flaw() const {
   if (!mixed) return "";
   return fmt::format(
-      "some shards are new, but {} are from before; commit those too",
+      "some shards are new, but {} are from before; commit or delete those too",
       QuoteList({awaited.begin(), awaited.end()}));
 }
 

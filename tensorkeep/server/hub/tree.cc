@@ -221,6 +221,7 @@ AnswerOr Preupload(Call& call) {
   TK_ASSIGN_OR_RETURN(const Gitignore gitignore,
                       GitignoreOf(request, revision));
   TK_ASSIGN_OR_RETURN(const bool damaged, HasDamage(call, call.model));
+  const Shards shards(revision);
 
   Json files = Json::array();
   std::vector<const File*> olds;
@@ -233,7 +234,7 @@ AnswerOr Preupload(Call& call) {
     const File* const old = revision.Find(path);
     // The commit must name every shard, to show that the model is whole.
     if (old != nullptr && old->info.size() == size && !damaged &&
-        !IsShard(path)) {
+        shards.SeriesOf(path).empty()) {
       olds.push_back(old);
       places.push_back(files.size());
     }
