@@ -16,7 +16,8 @@ list(TRANSFORM client_libraries PREPEND tensorkeep_)
 install(TARGETS ${client_libraries} EXPORT TensorkeepTargets)
 
 set(public_headers
-    client/backup.h client/client.h client/options.h client/types.h
+    client/backup.h client/client.h client/options.h client/registry.h
+    client/types.h
     tensor/blob_spec.h tensor/bytes.h tensor/device.h tensor/dtype.h
     tensor/graph/attributes.h tensor/graph/graph.h
     tensor/reason.h tensor/shape.h tensor/strings.h tensor/tensor.h)

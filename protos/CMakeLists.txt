@@ -3,7 +3,7 @@
 
 set(out "${CMAKE_CURRENT_BINARY_DIR}")
 foreach(name types upload read memory manage policy backup copy graph inspect
-             watch service)
+             watch registry browse service)
   list(APPEND protos "${CMAKE_CURRENT_SOURCE_DIR}/tensorkeep/v1/${name}.proto")
   list(APPEND messages
        "${out}/tensorkeep/v1/${name}.pb.cc" "${out}/tensorkeep/v1/${name}.pb.h")

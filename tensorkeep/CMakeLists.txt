@@ -14,7 +14,7 @@ foreach(folder
     storage/ingest storage/maintenance
     server/core server/auth server/memory server/sets server/formats
     server/maintenance server/api server/http server/hub/wire server/hub
-    server/monitor server/grpc server
+    server/pages server/monitor server/grpc server
     client client/net client/transfer client/folders client/hub
     client/methods
     client/op_spec client/cli)

@@ -40,9 +40,36 @@ auto Delete(const ClientHandle& self, const CallOptions& call,
 
 auto SetTag(const ClientHandle& self, const CallOptions& call,
             const std::string& ref, const std::string& tag, Expected expected,
-            bool end_ttl, bool accept_expiry) {
+            bool end_ttl, bool accept_expiry, const std::string& message) {
   return self->SetTag(ref, tag, expected, call,
-                      IfExpiringOf(end_ttl, accept_expiry));
+                      IfExpiringOf(end_ttl, accept_expiry), message);
+}
+
+template <auto kMethod>
+absl::StatusOr<client::TagMove> MoveTag(const ClientHandle& self,
+                                        const CallOptions& call,
+                                        const std::string& ref,
+                                        Expected expected,
+                                        const std::string& message) {
+  return (*self.client.*kMethod)(ref, expected, call, message);
+}
+
+// The times are in microseconds since the Unix epoch.
+auto Find(const ClientHandle& self, const CallOptions& call,
+          const std::string& prefix, const Metadata& metadata,
+          const Metadata& notes, const std::string& parent,
+          const std::string& tag, std::optional<int64_t> since,
+          std::optional<int64_t> before, const std::string& author) {
+  client::Search search{prefix, metadata, notes, parent, tag, {}, {}, author};
+  if (since) search.since = absl::FromUnixMicros(*since);
+  if (before) search.before = absl::FromUnixMicros(*before);
+  return self->Find(search, call);
+}
+
+auto Protect(const ClientHandle& self, const CallOptions& call,
+             const std::string& target, const std::string& tag,
+             const std::vector<std::string>& movers, bool require_finite) {
+  return self->Protect({target, tag, movers, require_finite}, call);
 }
 
 auto Pin(const ClientHandle& self, const CallOptions& call,
@@ -90,10 +117,19 @@ void BindManagement(nb::class_<ClientHandle>& type) {
       .def("delete", Method(Delete))
       .def("restore", Forward<&Client::Restore, string>())
       .def("tag", Method(SetTag))
-      .def("untag", Forward<&Client::DeleteTag, string, Expected>())
-      .def("undo_tag", Forward<&Client::UndoTag, string, Expected>())
+      .def("untag", Method(MoveTag<&Client::DeleteTag>))
+      .def("undo_tag", Method(MoveTag<&Client::UndoTag>))
       .def("tags", Forward<&Client::ListTags, string>())
       .def("tag_history", Forward<&Client::ListTagMoves, string>())
+      .def("details", Forward<&Client::GetDetails, string>())
+      .def("set_notes",
+           Forward<&Client::SetNotes, string, Metadata, std::vector<string>>())
+      .def("find", Method(Find))
+      .def("promote", Forward<&Client::Promote, string, string, string>())
+      .def("rename", Forward<&Client::Rename, string, string>())
+      .def("protect", Method(Protect))
+      .def("unprotect", Forward<&Client::Unprotect, string, string>())
+      .def("protections", Forward<&Client::ListProtections, string>())
       .def("pin", Method(Pin))
       .def("unpin", Method(Unpin))
       .def("stats", Forward<&Client::GetStats>())

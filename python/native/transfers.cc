@@ -30,23 +30,27 @@ using TileArg =
 using BytesArg = std::tuple<std::string, std::string, Region>;
 
 // Metadata, seconds to live, the server's device, the ref and set to derive
-// from, how many versions to keep, and the base.
+// from, how many versions to keep, the base, the message and the parents.
 using WriteArgs = std::tuple<Metadata, std::optional<double>, std::string,
-                             std::string, std::string, uint32_t, std::string>;
+                             std::string, std::string, uint32_t, std::string,
+                             std::string, std::vector<std::string>>;
 
 // A start and stop for each leading dimension.
 using SliceArg = std::vector<std::pair<int64_t, int64_t>>;
 using SelectorArg = std::pair<std::optional<std::string>, SliceArg>;
 
 client::WriteOptions OptionsOf(const WriteArgs& args, const CallOptions& call) {
-  const auto& [metadata, ttl, device, from, set, keep_last, base] = args;
+  const auto& [metadata, ttl, device, from, set, keep_last, base, message,
+               parents] = args;
   client::WriteOptions options{.metadata = metadata,
                                .device = device,
                                .derive_from = from,
                                .derive_set = set,
                                .keep_last = keep_last,
                                .base = base,
-                               .call = call};
+                               .call = call,
+                               .message = message,
+                               .parents = parents};
   if (ttl) options.ttl = absl::Seconds(*ttl);
   return options;
 }

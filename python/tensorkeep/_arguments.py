@@ -17,8 +17,12 @@ from ._types import Version
 LocalPath: TypeAlias = str | os.PathLike[str]
 Ref: TypeAlias = str | Version
 Seconds: TypeAlias = float | timedelta
-# Metadata, ttl, device, the ref and set to derive from, keep_last, and the base.
-WriteArgs: TypeAlias = tuple[dict[str, str], float | None, str, str, str, int, str]
+# Metadata, ttl, device, the ref and set to derive from, keep_last, the base, the
+# message and the parents.
+WriteArgs: TypeAlias = tuple[
+    dict[str, str], float | None, str, str, str, int, str, str, list[str]
+]
+Refs: TypeAlias = Ref | Iterable[Ref]
 
 # Metadata keys that start with this are the package's own.
 RESERVED_PREFIX = "tensorkeep."
@@ -144,6 +148,9 @@ def write_args(
     derive_from: Ref | None = None,
     derive_set: str | None = None,
     base: Ref | None = None,
+    *,
+    message: str | None,
+    parents: Refs,
 ) -> WriteArgs:
     checked = text_map(metadata, "metadata")
     for key in checked:
@@ -167,6 +174,8 @@ def write_args(
         weight_set,
         kept_count(keep_last),
         optional_ref(base),
+        optional_text(message, "message"),
+        [ref_text(ref) for ref in ([parents] if isinstance(parents, Ref) else parents)],
     )
 
 

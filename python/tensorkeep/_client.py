@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias, TypedDict, 
 from . import _load, _load_into, _native
 from ._arguments import (
     Ref,
+    Refs,
     Seconds,
     dtype_text,
     optional_ref,
@@ -26,6 +27,7 @@ from ._management import Management
 from ._placement import Device, Framework, Placement
 from ._policies import Policies
 from ._reader import Reader
+from ._registry import Registry
 from ._save import FileContent, Write
 from ._target import Target
 from ._types import Loaded, Version
@@ -50,13 +52,15 @@ class _SaveOptions(TypedDict, total=False):
     metadata: Mapping[str, str] | None
     ttl: Seconds | None
     keep_last: int | None
+    message: str | None
+    parents: Refs
     base: Ref | None
     server_device: str | None
     progress: Progress
     timeout: Seconds | None
 
 
-class Client(Files, Inspection, Management, Policies):
+class Client(Files, Inspection, Management, Policies, Registry):
     """A connection to a Tensorkeep server. Threads may share it.
 
     Calls release the GIL, and Ctrl-C interrupts them. Transient failures are
@@ -73,6 +77,9 @@ class Client(Files, Inspection, Management, Policies):
         server_device: Where the server keeps a version in its own memory.
         keep_last: A write also deletes all but this many of the model's newest
             versions. Tagged and pinned ones stay, and `restore` can undo it.
+        message: Why a version is written, or a tag moved. The log shows it.
+        parents: The refs or URLs that a new version was made from, besides `base`
+            and `derive_from`. They may be in other namespaces.
         base: A similar version in the same namespace, against which the new one is
             stored as deltas. The default is the model's previous version.
         dtype: float16, bfloat16, float32 or float64. The server casts floating
@@ -92,13 +99,17 @@ class Client(Files, Inspection, Management, Policies):
         metadata: Mapping[str, str] | None = None,
         ttl: Seconds | None = None,
         keep_last: int | None = None,
+        message: str | None = None,
+        parents: Refs = (),
         server_device: str | None = None,
         progress: Progress = False,
         timeout: Seconds | None = None,
     ) -> Version:
         """Stores one array as a new version: NumPy, torch, or anything with DLPack."""
         native = self._client()
-        args = write_args(metadata, ttl, keep_last, server_device)
+        args = write_args(
+            metadata, ttl, keep_last, server_device, message=message, parents=parents
+        )
         write = Write(text(ref, "a ref"), args)
         call = Call(ref, timeout, progress)
         return self._write(native, write, lambda: write.add_array(array), call)
@@ -163,6 +174,8 @@ class Client(Files, Inspection, Management, Policies):
         metadata: Mapping[str, str] | None = None,
         ttl: Seconds | None = None,
         keep_last: int | None = None,
+        message: str | None = None,
+        parents: Refs = (),
         base: Ref | None = None,
         server_device: str | None = None,
         wait: bool = True,
@@ -185,7 +198,15 @@ class Client(Files, Inspection, Management, Policies):
                 caller may change it at once.
         """
         native = self._client()
-        args = write_args(metadata, ttl, keep_last, server_device, base=base)
+        args = write_args(
+            metadata,
+            ttl,
+            keep_last,
+            server_device,
+            base=base,
+            message=message,
+            parents=parents,
+        )
         write = Write(text(ref, "a ref"), args)
         call = Call(ref, timeout, progress)
 
@@ -207,6 +228,8 @@ class Client(Files, Inspection, Management, Policies):
         metadata: Mapping[str, str] | None = None,
         ttl: Seconds | None = None,
         keep_last: int | None = None,
+        message: str | None = None,
+        parents: Refs = (),
         server_device: str | None = None,
         progress: Progress = False,
         timeout: Seconds | None = None,
@@ -222,7 +245,16 @@ class Client(Files, Inspection, Management, Policies):
         """
         native = self._client()
         source = ref_text(derive_from)
-        args = write_args(metadata, ttl, keep_last, server_device, source, set)
+        args = write_args(
+            metadata,
+            ttl,
+            keep_last,
+            server_device,
+            source,
+            set,
+            message=message,
+            parents=parents,
+        )
         write = Write(text(ref, "a ref"), args)
         call = Call(ref, timeout, progress)
         self._catch_up(source, call)

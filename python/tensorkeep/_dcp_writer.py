@@ -18,7 +18,7 @@ from torch.distributed.checkpoint.storage import WriteResult
 from torch.futures import Future
 
 from . import _dcp, _native, _numpy, _torch
-from ._arguments import Seconds, text, write_args
+from ._arguments import Refs, Seconds, text, write_args
 from ._arrays import Region, Tile
 from ._call import Call, call_args, log_notices
 from ._client import Client
@@ -87,6 +87,8 @@ class StorageWriter(_dcp.Checkpoint, storage.StorageWriter):
         metadata: Mapping[str, str] | None = None,
         ttl: Seconds | None = None,
         keep_last: int | None = None,
+        message: str | None = None,
+        parents: Refs = (),
         timeout: Seconds | None = None,
     ) -> None:
         """The options are those of `Client.save`; `timeout` is for each step."""
@@ -95,7 +97,9 @@ class StorageWriter(_dcp.Checkpoint, storage.StorageWriter):
             "its async_save stores tensors while training changes them",
         )
         super().__init__(client, ref)
-        self._args = write_args(metadata, ttl, keep_last, None)
+        self._args = write_args(
+            metadata, ttl, keep_last, None, message=message, parents=parents
+        )
         self._args[0][KIND_KEY] = "torch"
         self._call = call_args(timeout)
         self.version: Version | None = None

@@ -176,6 +176,8 @@ _CLASSES = {member.reason: member for member in _family(Error)} | {
     "SET_NOT_FOUND": NotFoundError,
     "BACKUP_NOT_FOUND": NotFoundError,
     "VERSION_TAGGED": ConflictError,
+    "TAG_PROTECTED": ConflictError,
+    "MODEL_EXISTS": ConflictError,
     "VERSION_EXPIRES": ConflictError,
     "FILES_IN_THE_WAY": ConflictError,
     "CHECKSUM_MISMATCH": DataLossError,

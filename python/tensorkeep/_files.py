@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from ._arguments import (
     LocalPath,
     Ref,
+    Refs,
     Seconds,
     dtype_text,
     encoded_path,
@@ -41,6 +42,8 @@ class Files(Connection):
         metadata: Mapping[str, str] | None = None,
         ttl: Seconds | None = None,
         keep_last: int | None = None,
+        message: str | None = None,
+        parents: Refs = (),
         base: Ref | None = None,
         server_device: str | None = None,
         progress: Progress = False,
@@ -75,7 +78,15 @@ class Files(Connection):
                 texts(exclude, "a glob"),
                 bool(include_secrets),
                 write_args(
-                    metadata, ttl, keep_last, server_device, derive_from, set, base
+                    metadata,
+                    ttl,
+                    keep_last,
+                    server_device,
+                    derive_from,
+                    set,
+                    base,
+                    message=message,
+                    parents=parents,
                 ),
                 call.args(),
             )

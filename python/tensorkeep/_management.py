@@ -100,6 +100,7 @@ class Management(Connection):
         require_finite: bool = False,
         end_ttl: bool = False,
         accept_expiry: bool = False,
+        message: str | None = None,
         timeout: Seconds | None = None,
     ) -> TagMove:
         """Points a tag at a version.
@@ -113,34 +114,45 @@ class Management(Connection):
         """
         native, tag, named = self._client(), text(tag, "a tag"), ref_text(ref)
         expiry = _expiry_choice(end_ttl, accept_expiry)
+        why = optional_text(message, "message")
         call = self._begin(timeout, ref)
         expected = self._expected(expect, named, call)
         if require_finite:
             named = ref_text(native.check_finite(named, call.args()))
-        return native.tag(named, tag, expected, *expiry, call.args())
+        return native.tag(named, tag, expected, *expiry, why, call.args())
 
     def untag(
         self,
         ref: str,
         *,
         expect: int | Version | None = None,
+        message: str | None = None,
         timeout: Seconds | None = None,
     ) -> TagMove:
         """Removes the tag that `ref` names, as in "team/bert:prod"."""
         call = self._begin(timeout, text(ref, "a ref"))
-        return self._client().untag(ref, self._expected(expect, ref, call), call.args())
+        return self._client().untag(
+            ref,
+            self._expected(expect, ref, call),
+            optional_text(message, "message"),
+            call.args(),
+        )
 
     def undo_tag(
         self,
         ref: str,
         *,
         expect: int | Version | None = None,
+        message: str | None = None,
         timeout: Seconds | None = None,
     ) -> TagMove:
         """Moves the tag that `ref` names back to where it was."""
         call = self._begin(timeout, text(ref, "a ref"))
         return self._client().undo_tag(
-            ref, self._expected(expect, ref, call), call.args()
+            ref,
+            self._expected(expect, ref, call),
+            optional_text(message, "message"),
+            call.args(),
         )
 
     def tags(self, model: str, *, timeout: Seconds | None = None) -> dict[str, int]:

@@ -10,14 +10,18 @@ from ._types import (
     BlobStats,
     Changes,
     Deletion,
+    Details,
     Difference,
     Manifest,
     PickledFile,
     Pin,
+    Protection,
     Pruned,
     Pulled,
+    Renamed,
     Retention,
     Stats,
+    TaggedVersion,
     TagMove,
     Usage,
     Version,
@@ -197,13 +201,48 @@ class Client:
         expected: int | None,
         end_ttl: bool,
         accept_expiry: bool,
+        message: str,
         call: CallArgs,
         /,
     ) -> TagMove: ...
-    def untag(self, ref: str, expected: int | None, call: CallArgs, /) -> TagMove: ...
-    def undo_tag(
-        self, ref: str, expected: int | None, call: CallArgs, /
+    def untag(
+        self, ref: str, expected: int | None, message: str, call: CallArgs, /
     ) -> TagMove: ...
+    def undo_tag(
+        self, ref: str, expected: int | None, message: str, call: CallArgs, /
+    ) -> TagMove: ...
+    def details(self, ref: str, call: CallArgs, /) -> Details: ...
+    def set_notes(
+        self, ref: str, notes: dict[str, str], remove: list[str], call: CallArgs, /
+    ) -> dict[str, str]: ...
+    def find(
+        self,
+        prefix: str,
+        metadata: dict[str, str],
+        notes: dict[str, str],
+        parent: str,
+        tag: str,
+        since: int | None,
+        before: int | None,
+        author: str,
+        call: CallArgs,
+        /,
+    ) -> list[TaggedVersion]: ...
+    def promote(
+        self, ref: str, to: str, message: str, call: CallArgs, /
+    ) -> Version: ...
+    def rename(self, model: str, to: str, call: CallArgs, /) -> Renamed: ...
+    def protect(
+        self,
+        target: str,
+        tag: str,
+        movers: list[str],
+        require_finite: bool,
+        call: CallArgs,
+        /,
+    ) -> Protection: ...
+    def unprotect(self, target: str, tag: str, call: CallArgs, /) -> Protection: ...
+    def protections(self, prefix: str, call: CallArgs, /) -> list[Protection]: ...
     def tags(self, model: str, call: CallArgs, /) -> list[tuple[str, int]]: ...
     def tag_history(self, ref: str, call: CallArgs, /) -> list[TagMove]: ...
     def pin(

@@ -1,12 +1,14 @@
-"""The methods of `Client` for quotas and retention."""
+"""The methods of `Client` for quotas, retention and protected tags."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from . import _native
-from ._arguments import Seconds, count, kept_count, lifetime, text
+from ._arguments import Seconds, count, kept_count, lifetime, text, texts
 from ._call import Call, call_args
 from ._connection import Connection
-from ._types import Pruned, Retention, Usage
+from ._types import Protection, Pruned, Retention, Usage
 
 
 def _quota_bytes(size: int | str) -> int | None:
@@ -78,6 +80,44 @@ class Policies(Connection):
     ) -> list[Retention]:
         """The rules whose "namespace/name" or "namespace/" has the prefix."""
         return self._client().retentions(text(prefix, "prefix"), call_args(timeout))
+
+    def protect(
+        self,
+        target: str,
+        tag: str,
+        *,
+        by: str | Iterable[str] = (),
+        require_finite: bool = False,
+        timeout: Seconds | None = None,
+    ) -> Protection:
+        """Limits who may move a tag, and keeps its version from being deleted.
+
+        Args:
+            target: "team/bert", or "team/" for its models with no rule of their own.
+            by: The names of the tokens that may move it, besides admins.
+            require_finite: It goes only to weights with no NaN and no infinity.
+        """
+        return self._client().protect(
+            text(target, "a target"),
+            text(tag, "a tag"),
+            texts(by, "a token's name"),
+            bool(require_finite),
+            self._begin_rule(timeout, target).args(),
+        )
+
+    def unprotect(
+        self, target: str, tag: str, *, timeout: Seconds | None = None
+    ) -> Protection:
+        """Removes a rule of `protect`, and returns it."""
+        return self._client().unprotect(
+            text(target, "a target"), text(tag, "a tag"), call_args(timeout)
+        )
+
+    def protections(
+        self, prefix: str = "", *, timeout: Seconds | None = None
+    ) -> list[Protection]:
+        """The rules of `protect` whose target has the prefix."""
+        return self._client().protections(text(prefix, "prefix"), call_args(timeout))
 
     def _begin_rule(self, timeout: Seconds | None, target: str) -> Call:
         if target.endswith("/"):

@@ -35,6 +35,8 @@ class Version:
     create_time: datetime = field(repr=False)
     expire_time: datetime | None = field(repr=False)  # If it has a time to live.
     purge_time: datetime | None = field(repr=False)  # If it is deleted.
+    author: str | None = field(default=None, repr=False)  # The name of a token.
+    message: str | None = field(default=None, repr=False)
 
     def __str__(self) -> str:
         return self.ref
@@ -129,6 +131,50 @@ class TagMove:
     to_version: int | None
     time: datetime = field(repr=False)
     expired: bool = False  # The tag went because its version's time to live ran out.
+    author: str | None = field(default=None, repr=False)  # The name of a token.
+    message: str | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Parent:
+    """What a version was made from. The record outlives the parent."""
+
+    ref: str  # By the name that its model has now; or a URL.
+    digest: str | None = field(repr=False)
+    state: Literal["live", "deleted", "gone", "external"]
+
+
+@dataclass(frozen=True, slots=True)
+class TaggedVersion:
+    version: Version
+    tags: tuple[str, ...]  # Up to 100.
+
+
+@dataclass(frozen=True, slots=True)
+class Details:
+    """What is known of a version, apart from what its digest covers."""
+
+    version: Version
+    tags: tuple[str, ...]  # Up to 100.
+    parents: tuple[Parent, ...]  # Only those that the caller may read.
+    notes: Mapping[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class Renamed:
+    model: str
+    to: str
+    version_count: int
+
+
+@dataclass(frozen=True, slots=True)
+class Protection:
+    """A rule that guards a tag: see `Client.protect`."""
+
+    target: str
+    tag: str
+    movers: tuple[str, ...]
+    require_finite: bool
 
 
 @dataclass(frozen=True, slots=True)

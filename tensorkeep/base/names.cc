@@ -112,6 +112,12 @@ absl::StatusOr<std::string> ParseModel(std::string_view text) {
   return std::move(ref.model);
 }
 
+absl::StatusOr<std::string> ParseRuleTarget(std::string_view text) {
+  if (!text.ends_with('/')) return ParseModel(text);
+  TK_RETURN_IF_ERROR(ValidateNamespace(text.substr(0, text.size() - 1)));
+  return std::string(text);
+}
+
 std::string_view NamespaceOf(std::string_view model) {
   return model.substr(0, model.find('/'));
 }

@@ -45,6 +45,9 @@ absl::StatusOr<Ref> ParseWriteRef(std::string_view text);
 // "namespace/name" for a ref that has no tag, number or digest.
 absl::StatusOr<std::string> ParseModel(std::string_view text);
 
+// What a lasting rule is for: "namespace/", or a model as ParseModel gives it.
+absl::StatusOr<std::string> ParseRuleTarget(std::string_view text);
+
 // The part of "namespace/name" before the slash.
 std::string_view NamespaceOf(std::string_view model);
 

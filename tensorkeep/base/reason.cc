@@ -68,6 +68,8 @@ constexpr auto kReasons = std::to_array<ReasonInfo>({
     {Reason::kTlsFailure, "TLS_FAILURE", Code::kFailedPrecondition},
     {Reason::kVersionExpires, "VERSION_EXPIRES", Code::kFailedPrecondition},
     {Reason::kFilesInTheWay, "FILES_IN_THE_WAY", Code::kFailedPrecondition},
+    {Reason::kTagProtected, "TAG_PROTECTED", Code::kFailedPrecondition},
+    {Reason::kModelExists, "MODEL_EXISTS", Code::kAlreadyExists},
 });
 
 constexpr const char* kPayloadUrl = "tensorkeep/reason";

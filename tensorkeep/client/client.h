@@ -16,6 +16,7 @@
 #include "absl/status/statusor.h"
 #include "tensorkeep/client/backup.h"
 #include "tensorkeep/client/options.h"
+#include "tensorkeep/client/registry.h"
 #include "tensorkeep/client/types.h"
 #include "tensorkeep/tensor/bytes.h"
 #include "tensorkeep/tensor/graph/graph.h"
@@ -243,18 +244,47 @@ class Client {
   absl::StatusOr<Version> Restore(std::string_view ref,
                                   const CallOptions& call = {}) const;
 
+  // A version's tags, parents and notes.
+  absl::StatusOr<Details> GetDetails(std::string_view ref,
+                                     const CallOptions& call = {}) const;
+
+  // Changes some of a version's notes, and returns all that it then has.
+  absl::StatusOr<Metadata> SetNotes(std::string_view ref, const Metadata& set,
+                                    const std::vector<std::string>& remove = {},
+                                    const CallOptions& call = {}) const;
+
+  // Live versions, newest first.
+  absl::StatusOr<std::vector<TaggedVersion>> Find(
+      const Search& search, const CallOptions& call = {}) const;
+
+  // Makes a version of the model `to`, in any namespace of this server, with
+  // the digest, metadata and notes of `ref`. If `to` has a tag, that moves too.
+  // No bytes pass through the client.
+  absl::StatusOr<Version> Promote(std::string_view ref, std::string_view to,
+                                  std::string_view message = "",
+                                  const CallOptions& call = {}) const;
+
+  // Within a namespace. The versions keep their numbers, and the tags, their
+  // history, the pins and the model's own rules go along. kModelExists.
+  absl::StatusOr<Renamed> Rename(std::string_view model, std::string_view to,
+                                 const CallOptions& call = {}) const;
+
   // With `expected`, these three fail with kTagConflict unless the tag is on
   // that version now; 0 stands for no such tag. `tag_ref` is "team/bert:prod".
-  absl::StatusOr<TagMove> SetTag(
-      std::string_view ref, std::string_view tag,
-      std::optional<uint64_t> expected = {}, const CallOptions& call = {},
-      IfExpiring if_expiring = IfExpiring::kRefuse) const;
+  // A protected tag may also give kPermissionDenied or kTagProtected.
+  absl::StatusOr<TagMove> SetTag(std::string_view ref, std::string_view tag,
+                                 std::optional<uint64_t> expected = {},
+                                 const CallOptions& call = {},
+                                 IfExpiring if_expiring = IfExpiring::kRefuse,
+                                 std::string_view message = "") const;
   absl::StatusOr<TagMove> DeleteTag(std::string_view tag_ref,
                                     std::optional<uint64_t> expected = {},
-                                    const CallOptions& call = {}) const;
+                                    const CallOptions& call = {},
+                                    std::string_view message = "") const;
   absl::StatusOr<TagMove> UndoTag(std::string_view tag_ref,
                                   std::optional<uint64_t> expected = {},
-                                  const CallOptions& call = {}) const;
+                                  const CallOptions& call = {},
+                                  std::string_view message = "") const;
 
   absl::StatusOr<std::vector<Tag>> ListTags(std::string_view model,
                                             const CallOptions& call = {}) const;
@@ -298,6 +328,15 @@ class Client {
 
   // The rules whose "namespace/name" or "namespace/" has the prefix.
   absl::StatusOr<std::vector<Retention>> ListRetentions(
+      std::string_view prefix = "", const CallOptions& call = {}) const;
+
+  // Both return the rule, with its target spelled out.
+  absl::StatusOr<Protection> Protect(const Protection& rule,
+                                     const CallOptions& call = {}) const;
+  absl::StatusOr<Protection> Unprotect(std::string_view target,
+                                       std::string_view tag,
+                                       const CallOptions& call = {}) const;
+  absl::StatusOr<std::vector<Protection>> ListProtections(
       std::string_view prefix = "", const CallOptions& call = {}) const;
 
   // Checks one version or, with no ref, all. Damage is a result, not an error.

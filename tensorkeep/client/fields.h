@@ -15,6 +15,7 @@
 
 #include "tensorkeep/client/backup.h"
 #include "tensorkeep/client/field_list.h"
+#include "tensorkeep/client/registry.h"
 #include "tensorkeep/client/types.h"
 
 namespace tensorkeep::client {
@@ -33,6 +34,8 @@ TK_RESULT(Version) {
   TK_FIELD(create_time, create_time, "create_time");
   TK_FIELD(expire_time, expire_time, "expire_time");
   TK_FIELD(purge_time, purge_time, "purge_time");
+  TK_FIELD(author, author, "author", .if_empty = IfEmpty::kNull);
+  TK_FIELD(message, message, "message", .if_empty = IfEmpty::kNull);
 }
 
 TK_RESULT(FileInfo) {
@@ -121,6 +124,39 @@ TK_RESULT(TagMove) {
   TK_FIELD(to_version, to_version, "to", .if_empty = IfEmpty::kNull);
   TK_FIELD(time, time, "time");
   TK_FIELD(expired, expired, "expired");
+  TK_FIELD(author, author, "author", .if_empty = IfEmpty::kNull);
+  TK_FIELD(message, message, "message", .if_empty = IfEmpty::kNull);
+}
+
+TK_RESULT(Parent) {
+  TK_FIELD(ref, ref, "ref");
+  TK_FIELD(digest, digest, "digest", .if_empty = IfEmpty::kNull);
+  TK_FIELD(state, state, "state");
+}
+
+TK_RESULT(TaggedVersion) {
+  TK_FIELD(version, version, kFlattened);
+  TK_FIELD(tags, tags, "tags");
+}
+
+TK_RESULT(Details) {
+  TK_FIELD(version, version, kFlattened);
+  TK_FIELD(tags, tags, "tags");
+  TK_FIELD_OF(proto.annotations(), parents, parents, "parents");
+  TK_FIELD_OF(proto.annotations(), notes, notes, "notes");
+}
+
+TK_RESULT(Renamed) {
+  TK_FIELD(model, model, "model");
+  TK_FIELD(to, to, "to");
+  TK_FIELD(version_count, version_count, "versions");
+}
+
+TK_RESULT(Protection) {
+  TK_FIELD(target, target, "target");
+  TK_FIELD(tag, tag, "tag");
+  TK_FIELD(movers, movers, "movers");
+  TK_FIELD(require_finite, require_finite, "require_finite");
 }
 
 TK_RESULT(Changes) {

@@ -103,6 +103,13 @@ struct WriteOptions {
   std::string base;
 
   CallOptions call;
+
+  // Why it is written. A tag that the write moves gets it too.
+  std::string message;
+
+  // What it was made from, besides `base` and `derive_from`: refs in any
+  // namespace that the caller may read, or URLs.
+  std::vector<std::string> parents;
 };
 
 // A blob, or a box of a tensor.

@@ -60,6 +60,8 @@ struct Version {
   uint64_t blob_count = 0;
   uint64_t file_count = 0;
   uint64_t bytes = 0;
+  std::string author;  // The name of a token; empty on a server without any.
+  std::string message;
 };
 
 struct FileInfo {
@@ -142,6 +144,8 @@ struct TagMove {
   uint64_t to_version = 0;
   absl::Time time;
   bool expired = false;  // The time to live of `from_version` ran out.
+  std::string author;
+  std::string message;
 };
 
 // What has happened to a watched ref. Each list is in order.

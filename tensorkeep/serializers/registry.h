@@ -18,8 +18,8 @@ namespace tensorkeep {
 
 struct DecodedFile {
   std::string format;  // Empty if the file is only kept.
-  // Why it is only kept, or what was left out of it. Clients take the words
-  // "not decoded" to mean that it has weights which they cannot check.
+  // Why it is only kept, or what was left out of it. The words "not decoded"
+  // mean that it has weights which cannot be checked for NaNs.
   std::string notice;
 };
 

@@ -2,7 +2,8 @@
 tensorkeep_library(server
   PUBLIC tensorkeep::server_core tensorkeep::store
   PRIVATE tensorkeep::journal tensorkeep::server_api tensorkeep::server_grpc
-          tensorkeep::server_hub tensorkeep::server_monitor CLI11::CLI11)
+          tensorkeep::server_hub tensorkeep::server_monitor tensorkeep::server_pages
+          CLI11::CLI11)
 
 tensorkeep_program(tensorkeep-server
   SOURCES main.cc LINK tensorkeep::server OpenSSL::Crypto)

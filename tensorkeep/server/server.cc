@@ -11,6 +11,7 @@
 #include "tensorkeep/server/hub/router.h"
 #include "tensorkeep/server/monitor/damage_watch.h"
 #include "tensorkeep/server/monitor/monitor.h"
+#include "tensorkeep/server/pages/endpoints.h"
 
 namespace tensorkeep {
 namespace {
@@ -85,9 +86,11 @@ absl::Status RunServer(const ServerOptions& options,
   Maintenance maintenance(*store, residency, *metrics, options.maintenance);
   Backups backups(*store, options.data_dir);
   Watches watches(*store);
+  Browser browser(opener, memory);
   const Backends backends(*store, registry, caches, opener, residency, pins,
                           leases, trays, memory, views, writes, decoder,
-                          committer, maintenance, backups, watches, hashes);
+                          committer, maintenance, backups, watches, hashes,
+                          browser);
   const Methods methods =
       BindApi(backends, *gate, options.auth.trust_gpu_readers);
   TK_ASSIGN_OR_RETURN(const std::vector<Route> routes,
@@ -102,7 +105,7 @@ absl::Status RunServer(const ServerOptions& options,
   std::optional<hub::Router> router;
   std::unique_ptr<http::Port> http_port;
   if (has_http) {
-    router.emplace(hub::Services{backends, methods, *gate},
+    router.emplace(hub::Services{backends, methods, *gate}, pages::Endpoints(),
                    transport.http_hosts, admission, *metrics);
     TK_ASSIGN_OR_RETURN(http_port,
                         StartHttp(transport, certificates.get(), *router));

@@ -66,6 +66,8 @@ enum class Reason : uint8_t {
   kTlsFailure,
   kVersionExpires,
   kFilesInTheWay,
+  kTagProtected,
+  kModelExists,
 };
 
 // The spelling on the wire, such as "DISK_FULL".

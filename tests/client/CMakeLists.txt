@@ -2,7 +2,7 @@ set(server "$<TARGET_FILE:tensorkeep-server>")
 
 tensorkeep_test(client_test
   SOURCES
-    contents_test.cc faults_test.cc fields_test.cc folders_test.cc gather_test.cc
+    faults_test.cc fields_test.cc folders_test.cc gather_test.cc
     graphs_test.cc harness.cc link_gauge_test.cc locks_test.cc manage_test.cc
     proxy.cc values_test.cc writers_test.cc
   LINK tensorkeep::client tensorkeep::client_net absl::synchronization)

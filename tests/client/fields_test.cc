@@ -34,7 +34,10 @@ TEST(FieldsTest, ListsEveryFieldOfTheMessages) {
   EXPECT_EQ(FieldCount<PickleGlobal>(), FieldsOf<v1::PickleGlobal>());
   EXPECT_EQ(FieldCount<PickledFile>(), FieldsOf<v1::PickledFile>());
   EXPECT_EQ(FieldCount<FileDiff>(), FieldsOf<v1::FileDiff>());
-  EXPECT_EQ(FieldCount<Difference>(), FieldsOf<v1::DiffResponse>());
+  EXPECT_EQ(FieldCount<Protection>(), FieldsOf<v1::Protection>());
+  EXPECT_EQ(FieldCount<Renamed>(), FieldsOf<v1::RenameResponse>());
+  // Less the two by which the pages compare a stretch at a time.
+  EXPECT_EQ(FieldCount<Difference>(), FieldsOf<v1::DiffResponse>() - 2);
   EXPECT_EQ(FieldCount<Pinned>(), FieldsOf<v1::PinResponse>());
   // A put has no files.
   EXPECT_EQ(FieldCount<Commit>(), FieldsOf<v1::PutResponse>() + 1);
@@ -52,7 +55,7 @@ TEST(FieldsTest, KnowsEveryFieldOfTheResultsWithoutAList) {
   EXPECT_EQ(MemberCount<BlobInfo>(), 2);
   EXPECT_EQ(FieldsOf<v1::BlobInfo>(), 4);
   EXPECT_EQ(MemberCount<BlobDiff>(), 8);
-  EXPECT_EQ(FieldsOf<v1::BlobDiff>(), 7);
+  EXPECT_EQ(FieldsOf<v1::BlobDiff>(), 8);
 }
 
 TEST(FieldsTest, TellsAbsentFromZero) {

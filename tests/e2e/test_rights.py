@@ -28,14 +28,15 @@ TOKENS = [
 # The least of them that may call each method on the namespace "team".
 LEAST = {
     "stranger": "ListModels ListUploads ListRetentions ListFormats GetUsage GetStats "
-    "OpenTray",
+    "OpenTray FindVersions ListProtections",
     "reader": "Get BatchGet Resolve GetManifest ReadBlobs ListFiles ReadFiles "
     "ListVersions ListTags ListTagMoves Attach Verify ExportVersion ReadChunks "
-    "GetBlobStats ListPickles Diff Watch",
+    "GetBlobStats ListPickles Diff Watch GetDetails CheckFinite GetOverview Browse "
+    "PreviewBlob OutlineGraph",
     "writer": "Put BatchPut BeginUpload ExtendUpload PlanFiles Write GetUpload "
     "CommitUpload AbortUpload Delete Restore SetTag DeleteTag UndoTag Pin Unpin "
-    "FindChunks",
-    "owner": "SetRetention HoldChunks WriteChunks ImportVersion",
+    "FindChunks SetNotes Promote Rename",
+    "owner": "SetRetention SetProtection HoldChunks WriteChunks ImportVersion",
     "operator": "Collect SetQuota BeginBackup ListBackupFiles ReadBackup EndBackup",
 }
 NEEDS = {name: token for token, names in LEAST.items() for name in names.split()}
@@ -63,7 +64,7 @@ def guarded(tmp_path_factory):
 def aim(message, upload):
     """Points every name in a request at the namespace "team"."""
     names = {"ref": "team/m", "model": "team/m", "target": "team/m"}
-    names |= {"from_ref": "team/m", "once": True}
+    names |= {"from_ref": "team/m", "to": "team/m", "once": True}
     names |= {"namespace": "team", "upload_id": upload}
     for field in message.DESCRIPTOR.fields:
         if field.name in names:
@@ -179,6 +180,26 @@ def test_a_second_ref_needs_its_own_rights(guarded):
         with fails("PERMISSION_DENIED", "PERMISSION_DENIED"):
             list(getattr(stranger, method)(request))
 
+    for method, request in (
+        ("Promote", pb.PromoteRequest(ref=theirs, to="elsewhere/copy")),
+        ("FindVersions", pb.FindVersionsRequest(parent=theirs)),
+        (
+            "Put",
+            calls.put_request(
+                "elsewhere/m", {"w": np.ones(1)}, options={"parents": [theirs]}
+            ),
+        ),
+        (
+            "BeginUpload",
+            pb.BeginUploadRequest(ref="elsewhere/m", options={"parents": [theirs]}),
+        ),
+    ):
+        assert getattr(reader, method)(request)
+        with fails("PERMISSION_DENIED", "PERMISSION_DENIED"):
+            getattr(stranger, method)(request)
+    with fails("PERMISSION_DENIED", "PERMISSION_DENIED"):
+        reader.Promote(pb.PromoteRequest(ref=own, to="team/copy"))
+
 
 @every_method
 def test_each_method_that_changes_something_is_audited(guarded, method):
@@ -210,6 +231,8 @@ def test_lists_and_stats_show_only_what_the_caller_may_see(guarded):
             calls.put(operator, f"{space}/{name}", {"w": np.zeros(100, np.uint8)})
             calls.begin(operator, f"{space}/{name}")
         operator.Pin(pb.PinRequest(ref=f"{space}/x"))
+        rule = {"target": f"{space}/", "tag": "prod"}
+        operator.SetProtection(pb.SetProtectionRequest(rule=rule))
         # A pin that follows a tag which is gone has no ref.
         operator.SetTag(pb.SetTagRequest(ref=f"{space}/x", tag="gone"))
         operator.Pin(pb.PinRequest(ref=f"{space}/x:gone", follow=True))
@@ -228,6 +251,13 @@ def test_lists_and_stats_show_only_what_the_caller_may_see(guarded):
         request = pb.ListUploadsRequest(page_size=size)
         uploads = listed(pair.ListUploads, request, "uploads")
         assert sorted(u.ref for u in uploads) == ["a/x", "a/y"]
+        for filters in ({}, {"author": "operator"}, {"since": {"seconds": 1}}):
+            request = pb.FindVersionsRequest(page_size=size, **filters)
+            found = listed(pair.FindVersions, request, "versions")
+            assert sorted(f.version.model for f in found) == [v.model for v in models]
+        request = pb.ListProtectionsRequest(page_size=size)
+        rules = listed(pair.ListProtections, request, "rules")
+        assert [rule.target for rule in rules] == ["a-b/", "a/"]
     for prefix, count in (("a/", 2), ("a-b/y", 1), ("hidden", 0), ("a", 4)):
         assert len(pair.ListModels(pb.ListModelsRequest(prefix=prefix)).newest) == count
 

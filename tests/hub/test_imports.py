@@ -49,6 +49,8 @@ def test_a_revision_arrives_whole_and_says_where_from(each_hub, target, repo):
     assert target.pulled(repo) == hashes(FILES)
     metadata = target.cli_json("show", repo)["metadata"]
     assert metadata["source_endpoint"] == each_hub.hub_url
+    (child,) = target.cli_json("find", repo, "--parent", f"hf://{repo}")["versions"]
+    assert child["ref"] == f"{repo}@1"
     assert push(target, each_hub.variables(), metadata["source"], repo).returncode == 0
     assert target.pulled(f"{repo}@2") == hashes(FILES)
 

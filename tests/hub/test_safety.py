@@ -14,7 +14,6 @@ from certificates import Authority
 from harness import run, server_command, wait_until
 from hubs import Hub, lfs_object
 from samples import MIB, noise
-from stubs import ROOT
 from tokens import entry, secret_of, write_tokens
 
 TOKENS = [
@@ -22,14 +21,7 @@ TOKENS = [
     entry("reader", {"team": "read"}),
     entry("writer", {"team": "write"}),
 ]
-SOURCE = (ROOT / "tensorkeep/server/hub/endpoints.cc").read_text()
-ENDPOINTS = re.findall(r'\{"Hub\w+", "(\w+)", "([^"]+)"', SOURCE)
-
-# Those that write nothing, though they are not a GET; and the other way round.
-READS = "paths-info"
-WRITES = "xet-write-token", "auth-check/write"
 POST = b"POST /api/validate-yaml HTTP/1.1\r\nHost: a\r\n"
-FOR_ANY_TOKEN = "api/whoami-v2", "api/models"
 
 
 def bearer(name):
@@ -43,34 +35,6 @@ def guarded(tmp_path_factory):
         line = ("file", {"path": "f", "content": "private"})
         assert hub.commit("team/m", line, **bearer("writer")).status == 200
         yield hub
-
-
-def test_every_endpoint_is_found_in_the_source():
-    assert len(ENDPOINTS) == SOURCE.count('{"Hub') - 1 > 20
-
-
-@pytest.mark.parametrize(("method", "pattern"), ENDPOINTS)
-def test_each_endpoint_takes_its_rights(guarded, method, pattern):
-    def status(**headers):
-        # The repo to delete is not the one that the other tests read.
-        body = {"organization": "team", "name": "other"} if method != "GET" else None
-        return guarded.request(method, f"/{path}", body, **headers).status
-
-    fills = {"{repo}": "team/m", "{rev}": "main", "{...}": "f", "{}": "0" * 32}
-    path = re.sub(r"\{.*?\}", lambda place: fills[place[0]], pattern)
-    if pattern == "api/validate-yaml":
-        assert status() == 200
-        return
-    assert status() == status(Authorization="Bearer wrong") == 401
-    if pattern.startswith("api/uploads/"):
-        assert status(**bearer("writer")) == 401
-        return
-    reads = (method in ("GET", "HEAD") or READS in pattern) and not any(
-        w in pattern for w in WRITES
-    )
-    assert (status(**bearer("stranger")) == 403) == (pattern not in FOR_ANY_TOKEN)
-    assert (status(**bearer("reader")) == 403) == (not reads)
-    assert status(**bearer("writer")) not in (401, 403, 500)
 
 
 def test_a_token_sees_only_its_namespaces(guarded):

@@ -506,3 +506,17 @@ def test_a_bad_commit_is_named_and_leaves_nothing(
     assert (reply.status, message in json.loads(reply.body)["error"]) == (status, True)
     assert calls.resolve(hub.stub, repo).number == 1
     assert hub.open_uploads(namespace) == []
+
+
+def test_a_summary_is_the_message_and_a_long_one_is_kept_whole(hub, api, repo):
+    long = "a" + "\u00e9" * 600
+    for summary in ("Short", long):
+        api.upload_file(
+            path_or_fileobj=summary.encode(),
+            path_in_repo="f",
+            repo_id=repo,
+            commit_message=summary,
+        )
+    commits = [(each.title, each.message) for each in api.list_repo_commits(repo)]
+    assert commits == [(long[:512], long), ("Short", "")]
+    assert hub.cli_json("show", f"{repo}@1")["message"] == "Short"

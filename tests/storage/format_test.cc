@@ -8,6 +8,7 @@
 #include "tensorkeep/storage/catalog/sqlite/connection.h"
 #include "tensorkeep/storage/catalog/sqlite/page_checksum.h"
 #include "tensorkeep/storage/versions/pins.h"
+#include "tensorkeep/storage/versions/search.h"
 #include "tensorkeep/storage/versions/tags.h"
 #include "tensorkeep/storage/versions/usage.h"
 #include "tests/rpc/as_text.h"
@@ -133,6 +134,13 @@ TEST_P(FormatTest, IsSound) {
   EXPECT_EQ(report.damage_count(), 0);
   EXPECT_EQ(Stats().pack_count(), first_format() ? 1 : 4);
   EXPECT_EQ(Must(Collect(store(), {})).removed_chunk_count(), 0);
+}
+
+TEST_P(FormatTest, IsFoundByItsMetadata) {
+  const auto found = Must(FindVersions(
+      store(), Message("metadata { key: 'by' value: 'é' }"), Scope::All()));
+  ASSERT_THAT(found.versions(), testing::Not(IsEmpty()));
+  EXPECT_EQ(found.versions(0).version().number(), 1);
 }
 
 TEST_P(FormatTest, IsCompressed) {

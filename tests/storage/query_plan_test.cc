@@ -5,7 +5,11 @@
 
 #include "tensorkeep/storage/ingest/put.h"
 #include "tensorkeep/storage/versions/events.h"
+#include "tensorkeep/storage/versions/lineage.h"
 #include "tensorkeep/storage/versions/pins.h"
+#include "tensorkeep/storage/versions/protection.h"
+#include "tensorkeep/storage/versions/rename.h"
+#include "tensorkeep/storage/versions/search.h"
 #include "tensorkeep/storage/versions/tags.h"
 #include "tensorkeep/storage/versions/usage.h"
 #include "tests/storage/rig.h"
@@ -49,6 +53,35 @@ class QueryPlanTest : public StoreTest {
     ASSERT_OK(RemovePins(store(), Message("ref: 'm'")));
     ASSERT_OK(Delete(version.ref()));
     ASSERT_OK(RestoreVersion(store(), Message("ref: '" + version.ref() + "'")));
+    UseTheRegistry(item);
+  }
+
+  void UseTheRegistry(int item) {
+    const std::string model = fmt::format("child{}", item);
+    v1::PutRequest put = PutOf(model + ":prod", "a");
+    *put.mutable_options() =
+        Message("parents: 'f' metadata { key: 'k' value: 'v' }");
+    ASSERT_OK(SetProtection(
+        store(), Message("rule { target: '" + model + "' tag: 'gold' }"),
+        Scope::All()));
+    ASSERT_OK(ListProtections(store(), Message("page_size: 5"), Scope::All()));
+    ASSERT_OK(Put(put));
+    ASSERT_OK(SetNotes(
+        store(), Message("ref: '" + model + "' set { key: 'n' value: 'v' }")));
+    ASSERT_OK(
+        GetDetails(store(), Message("ref: '" + model + "'"), Scope::All()));
+    for (const std::string filter :
+         {"", "prefix: 'default/z'", "parent: 'f'", "tag: 'prod' author: 'ci'",
+          "since { seconds: 1 } metadata { key: 'k' value: 'v' }",
+          "since { seconds: 1 }",
+          "tag: 'prod' notes { key: 'n' value: 'v' }"}) {
+      ASSERT_OK(FindVersions(store(), Message("page_size: 5 " + filter),
+                             Scope::All()));
+    }
+    ASSERT_OK(RenameModel(
+        store(), Message(fmt::format("model: '{0}' to: '{0}b'", model)),
+        {"admin", Scope::All()}));
+    ASSERT_OK(Purge(model + "b@1"));
   }
 
   // The tables that `sql` scans.
@@ -152,6 +185,11 @@ class PostgresPlanTest : public QueryPlanTest {
         LATERAL (VALUES ('default/m', 1000 + n), ('default/z' || n, 1)) AS v (model, number);
       INSERT INTO tag_moves SELECT model, 'z', id, n + 999, n + 1000, 0, 1 FROM some_rows,
         LATERAL (VALUES ('default/m'), ('default/z' || n)) AS v (model);
+      INSERT INTO annotations SELECT 'default/z' || n, 1, '' FROM some_rows;
+      INSERT INTO labels SELECT model, number, int8send(n / 1000) FROM some_rows,
+        LATERAL (VALUES ('default/m', 1000 + n), ('default/z' || n, 1)) AS v (model, number);
+      INSERT INTO protections SELECT 'default/z' || n, 'z', '', 0 FROM some_rows;
+      INSERT INTO renames SELECT 'default/y' || n, 1, 'default/z' || n FROM some_rows;
       INSERT INTO version_marks SELECT 'default/m', 1000 + n, 'restored' FROM some_rows;
       INSERT INTO receipts SELECT 'default/z' || n, '', '', {0} FROM some_rows;
       INSERT INTO uploads SELECT id, n::text, 'default/z', '', 0, {0}, 1, 0, 1, '' FROM some_rows;

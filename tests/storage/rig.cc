@@ -259,6 +259,8 @@ void Rig::ExpectConsistent() {
        "pieces) AS u "
        "WHERE upload NOT IN (SELECT id FROM uploads WHERE committed = 0)"),
       ("SELECT model, number FROM tags UNION SELECT model, number FROM pins "
+       "UNION SELECT model, number FROM annotations "
+       "UNION SELECT model, number FROM labels "
        "EXCEPT SELECT model, number FROM versions"),
       ("SELECT 1 FROM accounts a WHERE excused_size <> (SELECT "
        "coalesce(sum(excused_size), 0) FROM upload_charges WHERE namespace = "
@@ -300,9 +302,9 @@ std::vector<std::string> Rig::Contents(Catalog& catalog) {
   // Each with its columns: 'i' for a number, and 't' for text or bytes.
   constexpr std::pair<std::string_view, const char*> kQueries[] = {
       {"ti", "SELECT * FROM models"},
-      {"titiiiiiii",
+      {"titiiiiiiitt",
        "SELECT model, number, digest, created, expires, deleted, ends, "
-       "blob_count, file_count, size FROM versions"},
+       "blob_count, file_count, size, author, message FROM versions"},
       {"tiit",
        "SELECT model, number, page, bytes FROM versions JOIN manifest_pages ON "
        "version = id WHERE ends > 0"},
@@ -310,8 +312,14 @@ std::vector<std::string> Rig::Contents(Catalog& catalog) {
        "SELECT model, number, hash FROM versions v JOIN holds ON held_by = "
        "v.id JOIN chunks c ON c.id = chunk WHERE ends > 0"},
       {"tti", "SELECT * FROM tags"},
-      {"ttiiiii", "SELECT * FROM tag_moves"},
-
+      {"ttiiiiitt", "SELECT * FROM tag_moves"},
+      {"tit", "SELECT * FROM annotations"},
+      {"tit",
+       "SELECT model, number, label FROM labels JOIN versions USING (model, "
+       "number) "
+       "WHERE ends > 0"},
+      {"ttti", "SELECT * FROM protections"},
+      {"tit", "SELECT * FROM renames"},
       {"titti", "SELECT * FROM pins"},
       {"tttt", "SELECT * FROM following_pins"},
       {"tii", "SELECT * FROM retentions"},

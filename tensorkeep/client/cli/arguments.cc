@@ -68,16 +68,24 @@ void AddSecurityOptions(Options app, client::ClientOptions& connection) {
       .Variable("TENSORKEEP_PLAINTEXT");
 }
 
+void AddAllOptions(Options app, Arguments& args) {
+  AddGeneralOptions(app, args);
+  AddSecurityOptions(app, args.connection);
+  AddCommands(app, args);
+}
+
 }  // namespace
+
+Completions CompleteArguments(const std::vector<std::string>& words) {
+  Arguments unused;
+  return CompleteCommandLine(words,
+                             [&](Options app) { AddAllOptions(app, unused); });
+}
 
 absl::StatusOr<Arguments> ParseArguments(int argc, const char* const* argv) {
   Arguments args;
   args.tokens_file = client::FirstVariable({"TENSORKEEP_TOKENS"});
-  const auto declare = [&args](Options app) {
-    AddGeneralOptions(app, args);
-    AddSecurityOptions(app, args.connection);
-    AddCommands(app, args);
-  };
+  const auto declare = [&args](Options app) { AddAllOptions(app, args); };
   TK_ASSIGN_OR_RETURN(const std::string help,
                       ParseCommandLine(argc, argv, declare));
   if (!help.empty()) return Arguments{.help = help};

@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "tensorkeep/client/cli/parser.h"
 #include "tensorkeep/client/options.h"
+#include "tensorkeep/client/registry.h"
 
 namespace tensorkeep::cli {
 
@@ -33,6 +34,7 @@ struct Arguments {
   client::DeleteOptions rm;
   client::PinOptions pin;
   client::CollectOptions gc;
+  client::Search search;
 
   std::string ref;
   std::vector<std::string> paths;
@@ -52,6 +54,8 @@ struct Arguments {
   std::optional<std::string> expect;
   std::string abort;
   std::string tokens_file;
+  std::string message;
+  Metadata notes;
   Slice slice;
   uint32_t keep_last = 0;
   std::optional<absl::Duration> keep_for;
@@ -62,6 +66,8 @@ struct Arguments {
   std::vector<std::string> read;
   std::vector<std::string> write;
   std::vector<std::string> admin;
+  std::vector<std::string> movers;
+  std::vector<std::string> keys;
 
   bool accept_expiry = false;
   bool all = false;
@@ -76,10 +82,15 @@ struct Arguments {
   bool stats = false;
   bool tidy = false;
   bool undo = false;
+  bool yes = false;
 };
 
 // Also reads the TENSORKEEP_ variables. kInvalidRequest for bad usage.
 absl::StatusOr<Arguments> ParseArguments(int argc, const char* const* argv);
+
+// The words that could take the place of the last of `words`, which follow the
+// program's name.
+Completions CompleteArguments(const std::vector<std::string>& words);
 
 // Declares the arguments that each command takes; see syntax.cc. Parsing then
 // sets `args.command`, and that command's fields.

@@ -120,11 +120,28 @@ absl::Status Get(Context& context) {
        {"bytes", size}});
 }
 
+absl::Status Cat(Context& context) {
+  OutputFile output("-");
+  TK_RETURN_IF_ERROR(output.Open());
+  client::CallOptions call = context.call;
+  call.progress = nullptr;  // Its line would be in the way of the text.
+  const auto write = [&](std::string_view bytes) {
+    return output.Append(bytes);
+  };
+  TK_RETURN_IF_ERROR(
+      context.client.ReadFile(context.args.ref, context.args.name, write, call)
+          .status());
+  return output.Commit();
+}
+
 absl::Status Show(Context& context) {
   const client::ReadOptions options = ReadOptionsOf(context);
   Shown shown;
   TK_ASSIGN_OR_RETURN(shown.manifest,
                       context.client.GetManifest(context.args.ref, options));
+  TK_ASSIGN_OR_RETURN(
+      shown.details, context.client.GetDetails(shown.manifest.version.ReadRef(),
+                                               options.call));
   if (!shown.manifest.files.empty()) {
     TK_ASSIGN_OR_RETURN(shown.pickles,
                         context.client.ListPickles(
@@ -192,7 +209,7 @@ absl::Status Tag(Context& context) {
   }
   if (args.undo) {
     return context.Print(
-        context.client.UndoTag(args.ref, expected, context.call));
+        context.client.UndoTag(args.ref, expected, context.call, args.message));
   }
   std::string ref = args.ref;
   if (args.require_finite) {
@@ -201,27 +218,14 @@ absl::Status Tag(Context& context) {
                         context.client.CheckFinite(args.ref, context.call));
     ref = checked.ExactRef();
   }
-  return context.Print(context.client.SetTag(ref, *args.tag, expected,
-                                             context.call, if_expiring));
+  return context.Print(context.client.SetTag(
+      ref, *args.tag, expected, context.call, if_expiring, args.message));
 }
 
 absl::Status Untag(Context& context) {
   TK_ASSIGN_OR_RETURN(const auto expected, ParseExpected(context.args.expect));
-  return context.Print(
-      context.client.DeleteTag(context.args.ref, expected, context.call));
-}
-
-absl::Status Remove(Context& context) {
-  const Arguments& args = context.args;
-  TK_ASSIGN_OR_RETURN(const Ref ref, Ref::Parse(args.ref));
-  if (!args.rm.all && !ref.names_a_version()) {
-    return Error(Reason::kInvalidRequest,
-                 "rm takes one version, such as {0}@7, or --all {0}",
-                 ref.model);
-  }
-  client::DeleteOptions options = args.rm;
-  options.call = context.call;
-  return context.Print(context.client.Delete(args.ref, options));
+  return context.Print(context.client.DeleteTag(
+      context.args.ref, expected, context.call, context.args.message));
 }
 
 absl::Status Restore(Context& context) {

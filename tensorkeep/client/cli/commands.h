@@ -13,6 +13,7 @@ struct Context;
 absl::Status Push(Context& context);
 absl::Status Pull(Context& context);
 absl::Status Get(Context& context);
+absl::Status Cat(Context& context);
 absl::Status Copy(Context& context);
 absl::Status Generate(Context& context);
 absl::Status Bench(Context& context);
@@ -28,6 +29,14 @@ absl::Status Tag(Context& context);
 absl::Status Untag(Context& context);
 absl::Status Remove(Context& context);
 absl::Status Restore(Context& context);
+
+absl::Status Find(Context& context);
+absl::Status Note(Context& context);
+absl::Status Lineage(Context& context);
+absl::Status Promote(Context& context);
+absl::Status Rename(Context& context);
+absl::Status Protect(Context& context);
+absl::Status Completion(Context& context);
 
 absl::Status Pin(Context& context);
 absl::Status Unpin(Context& context);

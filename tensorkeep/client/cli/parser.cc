@@ -6,6 +6,42 @@
 
 namespace tensorkeep::cli {
 
+namespace {
+
+// Those of the command and of all above it, less the hidden ones.
+std::vector<const CLI::Option*> FlagsOf(const CLI::App* command) {
+  std::vector<const CLI::Option*> flags;
+  for (; command != nullptr; command = command->get_parent()) {
+    for (const CLI::Option* option : command->get_options()) {
+      if (option->nonpositional() && !option->get_group().empty())
+        flags.push_back(option);
+    }
+  }
+  return flags;
+}
+
+// Null if the word is no flag, or one that takes no value.
+const CLI::Option* FlagWithValue(const CLI::App* command,
+                                 const std::string& word) {
+  for (const CLI::Option* flag : FlagsOf(command)) {
+    if (word.starts_with('-') && flag->check_name(word) &&
+        flag->get_items_expected_max() > 0)
+      return flag;
+  }
+  return nullptr;
+}
+
+std::string NameOfPositional(const CLI::App* command, size_t place) {
+  for (const CLI::Option* option : command->get_options()) {
+    if (!option->nonpositional() &&
+        (option->get_items_expected_max() > 1 || place-- == 0))
+      return option->get_name(/*positional=*/true);
+  }
+  return "";
+}
+
+}  // namespace
+
 void Option::Required() const { option_->required(); }
 
 void Option::Hidden() const { option_->group(""); }
@@ -61,7 +97,7 @@ void Options::Pairs(const char* name, Metadata& out, const char* help) const {
   };
   app_->add_option_function<std::vector<std::string>>(name, set, help)
       ->type_name("K=V")
-      ->allow_extra_args(false);
+      ->allow_extra_args(name[0] != '-');
 }
 
 absl::StatusOr<std::string> Options::ParseText(const std::string& text) {
@@ -100,6 +136,38 @@ absl::StatusOr<std::string> ParseCommandLine(
     return Error(Reason::kInvalidRequest, "{}; try --help", error.what());
   }
   return std::string();
+}
+
+Completions CompleteCommandLine(const std::vector<std::string>& words,
+                                const std::function<void(Options)>& declare) {
+  CLI::App app;
+  declare(Options(&app));
+  const CLI::App* command = &app;
+  const auto any = [](const CLI::App* /*below*/) { return true; };
+  size_t positionals = 0;
+  for (size_t i = 0; i + 1 < words.size(); ++i) {
+    if (const CLI::Option* flag = FlagWithValue(command, words[i])) {
+      if (++i + 1 == words.size())
+        return {.placeholder = flag->get_type_name()};
+    } else if (!words[i].starts_with('-')) {
+      const auto named = command->get_subcommands(
+          [&](const CLI::App* below) { return below->check_name(words[i]); });
+      positionals = named.empty() ? positionals + 1 : 0;
+      if (!named.empty()) command = named.front();
+    }
+  }
+  Completions found;
+  if (!words.empty() && words.back().starts_with('-')) {
+    for (const CLI::Option* flag : FlagsOf(command)) {
+      for (const std::string& name : flag->get_lnames())
+        found.words.push_back("--" + name);
+    }
+    return found;
+  }
+  for (const CLI::App* below : command->get_subcommands(any))
+    found.words.push_back(below->get_name());
+  found.placeholder = NameOfPositional(command, positionals);
+  return found;
 }
 
 }  // namespace tensorkeep::cli

@@ -81,7 +81,7 @@ class Options {
   Option Rest(const char* name, std::vector<std::string>& out,
               const char* help) const;
 
-  // Each use of these two gives one value.
+  // Each use of these two as a flag gives one value.
   Option List(const char* name, const char* type, std::vector<std::string>& out,
               const char* help) const;
   void Pairs(const char* name, Metadata& out, const char* help) const;
@@ -100,6 +100,17 @@ class Options {
 absl::StatusOr<std::string> ParseCommandLine(
     int argc, const char* const* argv,
     const std::function<void(Options)>& declare);
+
+struct Completions {
+  // Commands or flags, if the last word can be one.
+  std::vector<std::string> words;
+  // Otherwise what it stands for, as the help names that: "REF" or "FILE".
+  std::string placeholder;
+};
+
+// For the last of `words`, which follow the program's name.
+Completions CompleteCommandLine(const std::vector<std::string>& words,
+                                const std::function<void(Options)>& declare);
 
 // A parser of whole numbers from `least` to `most`.
 template <typename T>

@@ -1,7 +1,8 @@
-// `tensorkeep quota` and `tensorkeep retention`.
+// `tensorkeep quota`, `retention` and `protect`.
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/base/names.h"
@@ -46,13 +47,6 @@ std::string ChangeText(const Arguments& args, const client::Retention& rule,
   if (listed < pruned.count) {
     text += Line(fmt::format("  and {} more", pruned.count - listed));
   }
-  return text;
-}
-
-// "team/", or a model with its namespace spelled out.
-absl::StatusOr<std::string> ParseRuleTarget(const std::string& text) {
-  if (!text.ends_with('/')) return ParseModel(text);
-  TK_RETURN_IF_ERROR(ValidateNamespace(text.substr(0, text.size() - 1)));
   return text;
 }
 
@@ -102,6 +96,39 @@ absl::Status ShowQuota(Context& context, std::string_view space) {
                "namespace {} holds nothing and has no quota of its own, or "
                "is not yours to read",
                Quote(space));
+}
+
+std::string ProtectionsText(const std::vector<client::Protection>& rules) {
+  Table table({"TARGET", "TAG", "MOVED BY", "REQUIRES"});
+  for (client::Protection rule : rules) {
+    rule.movers.emplace_back("admins");
+    table.Add({rule.target, rule.tag, Join(rule.movers, ", "),
+               rule.require_finite ? "finite weights" : ""});
+  }
+  return table.ToString();
+}
+
+// For a model: its own rules, and those of its namespace for other tags.
+absl::Status ListProtections(Context& context) {
+  const std::string& name = context.args.name;
+  std::string target;
+  if (!name.empty()) {
+    TK_ASSIGN_OR_RETURN(target, ParseRuleTarget(name));
+  }
+  TK_RETURN_IF_ERROR(RefuseNamespaceAsModel(context, name, target));
+  const std::string space =
+      target.empty() ? "" : fmt::format("{}/", NamespaceOf(target));
+  TK_ASSIGN_OR_RETURN(std::vector<client::Protection> rules,
+                      context.client.ListProtections(space, context.call));
+  std::set<std::string> own_tags;
+  for (const client::Protection& rule : rules) {
+    if (rule.target == target) own_tags.insert(rule.tag);
+  }
+  std::erase_if(rules, [&](const client::Protection& rule) {
+    return target != space &&
+           rule.target != (own_tags.contains(rule.tag) ? target : space);
+  });
+  return context.Print(ProtectionsText(rules), {{"rules", JsonOf(rules)}});
 }
 
 }  // namespace
@@ -155,6 +182,28 @@ absl::Status Retention(Context& context) {
                        {"rule", args.clear ? Json() : JsonOf(rule)}};
   return context.Print(ChangeText(args, rule, pruned),
                        Merged(change, JsonOf(pruned)));
+}
+
+absl::Status Protect(Context& context) {
+  const Arguments& args = context.args;
+  const bool has_terms = !args.movers.empty() || args.require_finite;
+  if (!args.tag && !has_terms && !args.clear) return ListProtections(context);
+  if (!args.tag || (args.clear && has_terms)) {
+    return Error(Reason::kInvalidRequest,
+                 "a change takes a target and a tag, such as team/ prod, and "
+                 "either --by and --require-finite, or --clear");
+  }
+  TK_ASSIGN_OR_RETURN(
+      const client::Protection rule,
+      args.clear ? context.client.Unprotect(args.name, *args.tag, context.call)
+                 : context.client.Protect(
+                       {args.name, *args.tag, args.movers, args.require_finite},
+                       context.call));
+  if (!args.clear)
+    return context.Print(ProtectionsText({rule}), {{"rule", JsonOf(rule)}});
+  return context.Print(Line(fmt::format("{} has no rule of its own for {}",
+                                        rule.target, rule.tag)),
+                       {{"rule", nullptr}});
 }
 
 }  // namespace tensorkeep::cli

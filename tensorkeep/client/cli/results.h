@@ -21,14 +21,11 @@ struct Shown {
   client::Manifest manifest;
   std::optional<std::map<std::string, client::BlobStats>> stats;  // By blob.
   std::vector<client::PickledFile> pickles;
+  client::Details details;
 };
 
 struct History {
-  struct Entry {
-    client::Version version;
-    std::vector<std::string> tags;
-  };
-  std::vector<Entry> entries;
+  std::vector<client::TaggedVersion> entries;
 };
 
 std::string ToText(const client::Commit& commit);
@@ -51,6 +48,9 @@ std::string ToText(const std::vector<client::UploadInfo>& uploads);
 std::string ToText(const client::Verification& verification);
 std::string ToText(const client::Collection& done, bool dry_run);
 std::string ToText(const client::BackedUp& backup);
+
+// Not a line, and not yet printable.
+std::string ParentText(const client::Parent& parent);
 
 template <client::Listed T>
 std::string ToJson(const T& result) {

@@ -58,6 +58,9 @@ std::string ToJson(const Shown& shown) {
   const client::Version& version = shown.manifest.version;
   Json json = Merged({{"version", version.number}, {"digest", version.digest}},
                      JsonOf(shown.manifest));
+  const Json details = JsonOf(shown.details);
+  for (const char* key : {"author", "message", "tags", "parents", "notes"})
+    json[key] = details[key];
   json["pickles"] = Json::array();
   for (const client::PickledFile& file : shown.pickles)
     json["pickles"].push_back(JsonOf(file));
@@ -71,12 +74,7 @@ std::string ToJson(const Shown& shown) {
 }
 
 std::string ToJson(const History& history) {
-  Json versions = Json::array();
-  for (const auto& [version, tags] : history.entries) {
-    versions.push_back(JsonOf(version));
-    versions.back()["tags"] = tags;
-  }
-  return Dump({{"versions", std::move(versions)}});
+  return Dump({{"versions", JsonOf(history.entries)}});
 }
 
 std::string ToJson(const client::Stats& stats) {

@@ -38,6 +38,10 @@ void AppendStats(const client::BlobStats& stats, Table::Row& row) {
   row.push_back(to_string(stats.inf_count));
 }
 
+std::string Subject(const std::string& message) {
+  return message.substr(0, message.find('\n'));
+}
+
 std::string At(uint64_t version) {
   return version == 0 ? "(none)" : "@" + to_string(version);
 }
@@ -106,10 +110,18 @@ std::string ToText(const Shown& shown) {
   if (version.expire_time) {
     summary.Add({"expires", TimeText(*version.expire_time)});
   }
+  if (!version.author.empty()) summary.Add({"by", version.author});
+  if (!version.message.empty()) summary.Add({"message", version.message});
+  if (!shown.details.tags.empty())
+    summary.Add({"tags", Join(shown.details.tags, ",")});
+  for (const client::Parent& parent : shown.details.parents)
+    summary.Add({"parent", ParentText(parent)});
   summary.Add({"holds", Contents(version)});
 
   Table metadata({"KEY", "VALUE"});
   for (const auto& [key, value] : manifest.metadata) metadata.Add({key, value});
+  Table notes({"NOTE", "VALUE"});
+  for (const auto& [key, value] : shown.details.notes) notes.Add({key, value});
   Table files({"FILE", "SIZE", "FORMAT"});
   for (const client::FileInfo& file : manifest.files) {
     files.Add({file.path, FormatBytes(file.bytes), file.format, file.notice});
@@ -135,7 +147,13 @@ std::string ToText(const Shown& shown) {
     blobs.Add(std::move(row));
   }
   const Table globals = GlobalsTable(shown.pickles);
-  return Sections({&summary, &metadata, &files, &globals, &sets, &blobs});
+  return Sections(
+      {&summary, &metadata, &notes, &files, &globals, &sets, &blobs});
+}
+
+std::string ParentText(const client::Parent& parent) {
+  const bool usual = parent.state == "live" || parent.state == "external";
+  return usual ? parent.ref : fmt::format("{} ({})", parent.ref, parent.state);
 }
 
 std::string ToText(const client::Changes& changes) {
@@ -158,20 +176,22 @@ std::string ToText(const std::vector<client::Version>& models) {
 }
 
 std::string ToText(const History& history) {
-  Table table({"VERSION", "DIGEST", "SIZE", "CREATED", "TAGS"});
+  Table table(
+      {"VERSION", "DIGEST", "SIZE", "CREATED", "TAGS", "BY", "MESSAGE"});
   for (const auto& [version, tags] : history.entries) {
     table.Add({version.ref, version.digest.substr(0, kShortDigestBytes),
                FormatBytes(version.bytes), TimeText(version.create_time),
-               Join(tags, ","), Fate(version)});
+               Join(tags, ","), version.author, Subject(version.message),
+               Fate(version)});
   }
   return table.ToString();
 }
 
 std::string ToText(const std::vector<client::TagMove>& moves) {
-  Table table({"TIME", "FROM", "TO"});
+  Table table({"TIME", "FROM", "TO", "BY", "MESSAGE"});
   for (const client::TagMove& move : moves) {
     table.Add({TimeText(move.time), At(move.from_version), At(move.to_version),
-               move.expired ? "expired" : ""});
+               move.author, move.expired ? "expired" : Subject(move.message)});
   }
   return table.ToString();
 }

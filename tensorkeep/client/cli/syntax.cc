@@ -1,5 +1,6 @@
 // The arguments that each command takes.
 
+#include "absl/time/clock.h"
 #include "tensorkeep/client/cli/arguments.h"
 #include "tensorkeep/client/cli/commands.h"
 
@@ -54,6 +55,52 @@ absl::StatusOr<absl::Duration> ParseLifetime(std::string_view text) {
   return Error(Reason::kInvalidRequest, "it must be above zero");
 }
 
+void AddMessage(Options command, std::string& out) {
+  command.Text("-m,--message", "TEXT", out, "Why, for the log");
+}
+
+absl::StatusOr<absl::Time> ParseMoment(const std::string& text) {
+  for (const char* form : {"%Y-%m-%d", "%Y-%m-%d%ET%H:%M", "%Y-%m-%d %H:%M",
+                           "%Y-%m-%d%ET%H:%M:%E*S", "%Y-%m-%d %H:%M:%E*S"}) {
+    for (const std::string zone : {"", "%Ez"}) {
+      absl::Time time;
+      if (absl::ParseTime(form + zone, text, absl::LocalTimeZone(), &time,
+                          nullptr) &&
+          time >= absl::UnixEpoch() && time != absl::InfiniteFuture()) {
+        return time;
+      }
+    }
+  }
+  // A bare number could be a year, a Unix time or a count of days.
+  if (const auto age = ParseDuration(text); age.ok() && !ParseUint(text))
+    return std::max(absl::UnixEpoch(), absl::Now() - *age);
+  return Error(Reason::kInvalidRequest,
+               "{} is not a time like 2030-01-31 or 2030-01-31T12:00Z, or an "
+               "age like 7d",
+               Quote(text));
+}
+
+// An empty value, as from an unset variable, would let every version pass.
+absl::StatusOr<std::string> ParseFilter(const std::string& text) {
+  if (!text.empty() && IsUtf8(text)) return text;
+  return Error(Reason::kInvalidRequest, "{} is empty, or not UTF-8",
+               Quote(text));
+}
+
+void AddFilters(Options command, client::Search& search) {
+  command.Pairs("--meta", search.metadata, "With this metadata");
+  command.Pairs("--note", search.notes, "With this note");
+  command.Parsed("--parent", "REF", search.parent, ParseFilter,
+                 "Made from this version, or from hf://org/model");
+  command.Parsed("--tag", "TAG", search.tag, ParseFilter, "With this tag");
+  command.Parsed("--since", "TIME", search.since, ParseMoment,
+                 "Written then or later: 2030-01-31, or 7d for a week ago");
+  command.Parsed("--before", "TIME", search.before, ParseMoment,
+                 "Written earlier");
+  command.Parsed("--by", "NAME", search.author, ParseFilter,
+                 "Written with this token");
+}
+
 void AddTransferCommands(Options app, Arguments& args) {
   const Options push = AddCommand(app, args, "push", Push,
                                   "Store files or folders as a version");
@@ -84,6 +131,9 @@ void AddTransferCommands(Options app, Arguments& args) {
             "Copy this version, replacing the tensors that are pushed");
   push.Text("--from", "SET", args.push.write.derive_set,
             "Its weight set, if not the primary one");
+  push.List("--parent", "REF", args.push.write.parents,
+            "A version or URL that it was made from");
+  AddMessage(push, args.push.write.message);
 
   const Options pull = AddCommand(app, args, "pull", Pull,
                                   "Write a version's files to a folder");
@@ -114,6 +164,11 @@ void AddTransferCommands(Options app, Arguments& args) {
   AddDType(get, args.dtype);
   AddDrop(get, args.drop);
   AddFrom(get, args.set);
+
+  const Options cat =
+      AddCommand(app, args, "cat", Cat, "Print one of a version's files");
+  AddRef(cat, args.ref);
+  cat.Text("PATH", "", args.name, "Such as config.json").Required();
 }
 
 void AddCopyCommand(Options app, Arguments& args) {
@@ -210,17 +265,77 @@ void AddVersionCommands(Options app, Arguments& args) {
   for (const Options command : {tag, untag}) {
     command.Text("--expect", "@N", args.expect,
                  "Only if the tag is on this version now; @0 for none");
+    AddMessage(command, args.message);
   }
 
   const Options rm = AddCommand(app, args, "rm", Remove, "Delete versions");
-  AddRef(rm, args.ref, "MODEL@7, or MODEL with --all");
+  rm.Text("REF", "", args.ref,
+          "MODEL@7, MODEL with --all, or a prefix with the filters of find");
   rm.Flag("--all", args.rm.all, "Every version of the model");
   rm.Flag("--force", args.rm.force, "Even if it is tagged");
   rm.Flag("--purge", args.rm.purge, "With no chance to restore it");
+  AddFilters(rm, args.search);
+  rm.Flag("--dry-run", args.dry_run, "With filters: only list what would go");
+  rm.Flag("-y,--yes", args.yes, "With filters: do not ask");
 
   AddRef(
       AddCommand(app, args, "restore", Restore, "Bring back a deleted version"),
       args.ref, "MODEL@7");
+}
+
+void AddRegistryCommands(Options app, Arguments& args) {
+  const Options find = AddCommand(app, args, "find", Find,
+                                  "List the versions that pass some filters");
+  find.Footer("Example: tensorkeep find team/ --meta task=ner --since 7d");
+  find.Text("PREFIX", "", args.search.prefix, "Of namespace/name");
+  AddFilters(find, args.search);
+
+  const Options note =
+      AddCommand(app, args, "note", Note, "Show or change a version's notes");
+  note.Footer("Example: tensorkeep note team/bert@7 f1=0.91");
+  AddRef(note, args.ref);
+  note.Pairs("NOTE", args.notes, "What to set");
+  note.List("--remove", "KEY", args.keys, "Remove this one");
+
+  AddRef(AddCommand(
+             app, args, "lineage", Lineage,
+             "Show what a version was made from, and what was made from it"),
+         args.ref);
+
+  const Options cp = AddCommand(app, args, "cp", Promote,
+                                "Copy a version to another model or namespace");
+  cp.Footer("Example: tensorkeep cp lab/bert@7 team/bert:prod");
+  AddRef(cp, args.ref);
+  cp.Text("TO", "", args.destination, "A model, or a tag to put on the copy")
+      .Required();
+  AddMessage(cp, args.message);
+
+  const Options mv = AddCommand(app, args, "mv", Rename,
+                                "Rename a model, with its history and tags");
+  mv.Text("MODEL", "", args.ref, "Such as team/bert").Required();
+  mv.Text("TO", "", args.destination, "In the same namespace").Required();
+
+  const Options protect = AddCommand(app, args, "protect", Protect,
+                                     "List or set the rules that guard tags");
+  protect.Footer(
+      "Example: tensorkeep protect team/ prod --by release --require-finite");
+  protect.Text("TARGET", "", args.name,
+               "A model, or team/ for its models with no rule of their own");
+  protect.Text("TAG", "", args.tag, "Such as prod");
+  protect.List("--by", "NAME", args.movers,
+               "A token that may move it, besides admins");
+  protect.Flag("--require-finite", args.require_finite,
+               "Only onto weights with no NaN or infinity");
+  protect.Flag("--clear", args.clear, "Remove the rule");
+}
+
+void AddCompletionCommand(Options app, Arguments& args) {
+  const Options completion =
+      AddCommand(app, args, "completion", Completion,
+                 "Print the script that lets a shell complete commands");
+  completion.Footer("Example: source <(tensorkeep completion bash)");
+  completion.Text("SHELL", "", args.name, "bash or zsh").Required();
+  completion.List("--word", "WORD", args.paths, "").Hidden();
 }
 
 void AddServerCommands(Options app, Arguments& args) {
@@ -304,7 +419,7 @@ void AddTokenCommands(Options app, Arguments& args) {
   create.List("--write", "NAMESPACE", args.write,
               "May also write, tag, pin and delete");
   create.List("--admin", "NAMESPACE", args.admin,
-              "May also purge and set retention; '*' runs the server");
+              "May also purge and set rules; '*' runs the server");
   create.Parsed("--ttl", "TIME", args.ttl, ParseLifetime,
                 "Let the token expire after this long");
   create.Flag("--hf", args.hf_shape,
@@ -318,9 +433,11 @@ void AddCommands(Options app, Arguments& args) {
   AddCopyCommand(app, args);
   AddSpecCommands(app, args);
   AddVersionCommands(app, args);
+  AddRegistryCommands(app, args);
   AddServerCommands(app, args);
   AddPolicyCommands(app, args);
   AddTokenCommands(app, args);
+  AddCompletionCommand(app, args);
 }
 
 }  // namespace tensorkeep::cli

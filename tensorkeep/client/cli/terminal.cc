@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <atomic>
 #include <cerrno>
 #include <csignal>
@@ -56,6 +58,17 @@ absl::Status Terminal::Print(std::string_view text) {
 void Terminal::Say(std::string_view message) {
   ClearProgress();
   WriteError(fmt::format("tensorkeep: {}\n", Printable(message)));
+}
+
+bool Terminal::Confirm(std::string_view question) {
+  if (!interactive_ || isatty(STDIN_FILENO) == 0) return false;
+  WriteAll(STDERR_FILENO, "stderr", Printable(question) + " [y/N] ")
+      .IgnoreError();
+  std::array<char, 256> line{};
+  const ssize_t size = read(STDIN_FILENO, line.data(), line.size());
+  const std::string answer = AsciiLower(
+      Trim({line.data(), static_cast<size_t>(std::max<ssize_t>(size, 0))}));
+  return CaughtSignal() == 0 && (answer == "y" || answer == "yes");
 }
 
 void Terminal::Show(client::Progress progress) {

@@ -33,6 +33,10 @@ class Terminal {
   // To stderr: one line, whatever `message` holds.
   void Say(std::string_view message);
 
+  // Asks on stderr, and returns whether the answer is yes. Without a terminal
+  // to answer on, or after a signal, it is no.
+  bool Confirm(std::string_view question);
+
   void Show(client::Progress progress);
   void ClearProgress();
 

@@ -21,9 +21,13 @@ std::string AddressOrDefault(std::string address) {
 template <typename Response, typename Request>
 absl::StatusOr<TagMove> MoveTag(Connection& connection, const CallOptions& call,
                                 std::string_view method, Request request,
-                                std::optional<uint64_t> expected) {
+                                std::optional<uint64_t> expected,
+                                std::string_view message) {
   if (expected) request.set_expected_version(*expected);
-  return AskFor<TagMove>(connection, call, method, request, &Response::move);
+  request.set_message(std::string(message));
+  // The server may have to scan the version for NaNs.
+  return AskFor<TagMove>(connection, call, method, request, &Response::move,
+                         Pace::kSlow);
 }
 
 }  // namespace
@@ -73,35 +77,38 @@ absl::StatusOr<Version> Client::Restore(std::string_view ref,
                                         const CallOptions& call) const {
   return AskFor<Version>(*connection_, call, "Restore",
                          RequestFor<v1::RestoreRequest>(ref),
-                         &v1::RestoreResponse::version);
+                         &v1::RestoreResponse::version, Pace::kSlow);
 }
 
 absl::StatusOr<TagMove> Client::SetTag(std::string_view ref,
                                        std::string_view tag,
                                        std::optional<uint64_t> expected,
                                        const CallOptions& call,
-                                       IfExpiring if_expiring) const {
+                                       IfExpiring if_expiring,
+                                       std::string_view message) const {
   auto request = RequestFor<v1::SetTagRequest>(ref);
   request.set_if_expiring(ProtoOf(if_expiring));
   request.set_tag(std::string(tag));
   return MoveTag<v1::SetTagResponse>(*connection_, call, "SetTag", request,
-                                     expected);
+                                     expected, message);
 }
 
 absl::StatusOr<TagMove> Client::DeleteTag(std::string_view tag_ref,
                                           std::optional<uint64_t> expected,
-                                          const CallOptions& call) const {
+                                          const CallOptions& call,
+                                          std::string_view message) const {
   return MoveTag<v1::DeleteTagResponse>(
       *connection_, call, "DeleteTag",
-      RequestFor<v1::DeleteTagRequest>(tag_ref), expected);
+      RequestFor<v1::DeleteTagRequest>(tag_ref), expected, message);
 }
 
 absl::StatusOr<TagMove> Client::UndoTag(std::string_view tag_ref,
                                         std::optional<uint64_t> expected,
-                                        const CallOptions& call) const {
+                                        const CallOptions& call,
+                                        std::string_view message) const {
   return MoveTag<v1::UndoTagResponse>(*connection_, call, "UndoTag",
                                       RequestFor<v1::UndoTagRequest>(tag_ref),
-                                      expected);
+                                      expected, message);
 }
 
 absl::StatusOr<std::vector<Tag>> Client::ListTags(

@@ -2,9 +2,9 @@
 
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/client/client.h"
+#include "tensorkeep/client/net/ask.h"
 #include "tensorkeep/client/net/call.h"
 #include "tensorkeep/client/net/messages.h"
-#include "tensorkeep/client/transfer/contents.h"
 #include "tensorkeep/client/transfer/download.h"
 #include "tensorkeep/rpc/convert.h"
 #include "tensorkeep/v1/inspect.pb.h"
@@ -30,65 +30,19 @@ absl::StatusOr<BlobDiff> BlobDiffOf(const v1::BlobDiff& proto) {
   return diff;
 }
 
-absl::StatusOr<std::vector<BlobStats>> FetchBlobStats(Operation& operation,
-                                                      std::string_view ref,
-                                                      const std::string& set) {
+}  // namespace
+
+absl::StatusOr<std::vector<BlobStats>> Client::GetBlobStats(
+    std::string_view ref, const ReadOptions& options) const {
+  Operation operation(*connection_, options.call);
   auto request = RequestFor<v1::GetBlobStatsRequest>(ref);
-  request.set_set(set);
+  request.set_set(options.set);
   TK_ASSIGN_OR_RETURN(
       const auto response,
       ReadMerged<v1::GetBlobStatsResponse>(operation, "GetBlobStats", request));
   std::vector<BlobStats> all;
   ReadField(response.blobs(), all);
   return all;
-}
-
-absl::Status CannotShowFinite(const Version& version, std::string_view why) {
-  return Error(Reason::kInvalidTensor, "{} cannot be shown to be finite: {}",
-               version.ref, why);
-}
-
-// A block has scales, which may be NaN, and the server does not look into it.
-// It skips floats of under eight bits too, but all their values are finite.
-absl::Status CheckHasNoBlocks(const Manifest& manifest) {
-  for (const BlobInfo& blob : manifest.blobs) {
-    const BlobSpec& spec = blob.spec;
-    if (!spec.is_tensor() || !InfoOf(spec.dtype).blocks_stay_in_rows())
-      continue;
-    return CannotShowFinite(
-        manifest.version,
-        fmt::format("blob {} of set {} is {}, whose blocks are not checked",
-                    Quote(spec.name), Quote(manifest.set), NameOf(spec.dtype)));
-  }
-  return absl::OkStatus();
-}
-
-// Fails if the statistics of the version's sets would leave any weights out.
-absl::Status CheckAllCanBeScanned(Operation& operation,
-                                  const Manifest& primary) {
-  if (const std::vector<std::string> kept = UndecodedWeights(primary);
-      !kept.empty()) {
-    return CannotShowFinite(
-        primary.version,
-        fmt::format("not all the weights in {} were decoded", QuoteList(kept)));
-  }
-  TK_RETURN_IF_ERROR(CheckHasNoBlocks(primary));
-  for (const WeightSet& set : primary.sets) {
-    if (set.name == primary.set) continue;
-    TK_ASSIGN_OR_RETURN(const Manifest other,
-                        FetchManifest(operation, primary.version.ReadRef(),
-                                      {.set = set.name}, {}));
-    TK_RETURN_IF_ERROR(CheckHasNoBlocks(other));
-  }
-  return absl::OkStatus();
-}
-
-}  // namespace
-
-absl::StatusOr<std::vector<BlobStats>> Client::GetBlobStats(
-    std::string_view ref, const ReadOptions& options) const {
-  Operation operation(*connection_, options.call);
-  return FetchBlobStats(operation, ref, options.set);
 }
 
 absl::StatusOr<std::vector<PickledFile>> Client::ListPickles(
@@ -105,29 +59,9 @@ absl::StatusOr<std::vector<PickledFile>> Client::ListPickles(
 
 absl::StatusOr<Version> Client::CheckFinite(std::string_view ref,
                                             const CallOptions& call) const {
-  Operation operation(*connection_, call);
-  TK_ASSIGN_OR_RETURN(const Manifest manifest,
-                      FetchManifest(operation, ref, {}, {}));
-  TK_RETURN_IF_ERROR(CheckAllCanBeScanned(operation, manifest));
-  bool any = false;
-  for (const WeightSet& set : manifest.sets) {
-    TK_ASSIGN_OR_RETURN(
-        const std::vector<BlobStats> blobs,
-        FetchBlobStats(operation, manifest.version.ReadRef(), set.name));
-    any = any || !blobs.empty();
-    for (const BlobStats& blob : blobs) {
-      if (blob.nan_count + blob.inf_count == 0) continue;
-      return Error(
-          Reason::kInvalidTensor,
-          "{} is not finite: blob {}{} has {} NaN and {} infinite values",
-          manifest.version.ref, Quote(blob.name),
-          manifest.sets.size() > 1 ? " of set " + Quote(set.name) : "",
-          blob.nan_count, blob.inf_count);
-    }
-  }
-  if (any) return manifest.version;
-  return CannotShowFinite(manifest.version,
-                          "it has no decoded tensor of numbers");
+  return AskFor<Version>(*connection_, call, "CheckFinite",
+                         RequestFor<v1::CheckFiniteRequest>(ref),
+                         &v1::CheckFiniteResponse::version, Pace::kSlow);
 }
 
 absl::StatusOr<Difference> Client::Diff(std::string_view before,

@@ -188,6 +188,7 @@ absl::StatusOr<Commit> PushFromHub(Operation& operation, std::string_view url,
     return Error(Reason::kInvalidRequest, "there are no files to push");
   options.write.metadata.emplace("source", source.url);
   options.write.metadata.emplace("source_endpoint", hub->endpoint());
+  options.write.parents.push_back(source.url);
   return UploadWithNotices(operation, ref, source.parts, options,
                            IfCutShort::kResume, source.notices);
 }

@@ -38,9 +38,10 @@ absl::StatusOr<T> AskFor(Connection& connection, const CallOptions& call,
 template <typename T, typename Response, typename Value>
 absl::StatusOr<T> AskFor(Connection& connection, const CallOptions& call,
                          std::string_view method, const Message& request,
-                         const Value& (Response::*field)() const) {
+                         const Value& (Response::*field)() const,
+                         Pace pace = Pace::kPrompt) {
   TK_ASSIGN_OR_RETURN(const Response response,
-                      Ask<Response>(connection, call, method, request));
+                      Ask<Response>(connection, call, method, request, pace));
   T result;
   ReadField((response.*field)(), result);
   return result;

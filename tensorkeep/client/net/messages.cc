@@ -9,6 +9,13 @@ void ReadField(v1::Change change, Change& out) {
   if (change == v1::CHANGE_RESHAPED) out = Change::kReshaped;
 }
 
+void ReadField(v1::Parent::State state, std::string& out) {
+  out = "gone";
+  if (state == v1::Parent::STATE_LIVE) out = "live";
+  if (state == v1::Parent::STATE_DELETED) out = "deleted";
+  if (state == v1::Parent::STATE_EXTERNAL) out = "external";
+}
+
 v1::IfExpiring ProtoOf(IfExpiring choice) {
   if (choice == IfExpiring::kEndTtl) return v1::IF_EXPIRING_END_TTL;
   if (choice == IfExpiring::kAccept) return v1::IF_EXPIRING_ACCEPT;
@@ -30,6 +37,8 @@ v1::WriteOptions ProtoOf(const WriteOptions& options) {
   proto.set_device(options.device);
   proto.set_keep_last(options.keep_last);
   proto.set_base(options.base);
+  proto.set_message(options.message);
+  proto.mutable_parents()->Add(options.parents.begin(), options.parents.end());
   if (!options.derive_from.empty() || !options.derive_set.empty()) {
     proto.mutable_derive_from()->set_ref(options.derive_from);
     proto.mutable_derive_from()->set_set(options.derive_set);

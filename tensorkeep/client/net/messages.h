@@ -14,6 +14,7 @@
 #include "tensorkeep/v1/manage.pb.h"
 #include "tensorkeep/v1/policy.pb.h"
 #include "tensorkeep/v1/read.pb.h"
+#include "tensorkeep/v1/registry.pb.h"
 #include "tensorkeep/v1/upload.pb.h"
 
 namespace tensorkeep::client {
@@ -41,6 +42,7 @@ inline void ReadField(const google::protobuf::Duration& proto,
 }
 
 void ReadField(v1::Change change, Change& out);
+void ReadField(v1::Parent::State state, std::string& out);
 
 template <Listed T>
 void ReadField(const auto& proto, T& out) {

@@ -3,10 +3,8 @@
 #include <algorithm>
 #include <optional>
 
-#include "absl/strings/str_replace.h"
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/base/names.h"
-#include "tensorkeep/base/word_lists.h"
 #include "tensorkeep/tensor/conventions/weights_name.h"
 
 namespace tensorkeep::client {
@@ -42,27 +40,6 @@ std::string WhyNoBlobs(const Manifest& manifest) {
   return fmt::format("none was decoded from its files ({})", QuoteList(paths));
 }
 
-// Notices are stored, and those of format 2 say it in other words. Of Caffe2's
-// blobs that are kept as bytes, only two kinds are not tensors.
-bool SaysNotDecoded(const std::string& notice) {
-  return HasOneOf(absl::StrReplaceAll(notice, {{"as bytes: its type,", ""},
-                                               {"as bytes: its content ", ""}}),
-                  {"not decoded", "stay in the graph", "given as bytes",
-                   "no dense tensor in", "kept as bytes"});
-}
-
-bool HasUndecodedWeights(const FileInfo& file) {
-  // Only the notice tells a file that was decoded in part, or one with an
-  // unusual name in a known format. See DecodedFile in serializers/registry.h.
-  const bool said = SaysNotDecoded(file.notice);
-  if (const std::optional<WeightsName> name = WeightsName::Parse(file.path)) {
-    return (said || file.format.empty()) && !name->is_index &&
-           !name->is_training_state();
-  }
-  const WeightsName other{.stem = std::string(BaseNameOf(file.path))};
-  return said && !other.is_training_state();
-}
-
 }  // namespace
 
 absl::Status CheckHasBlobs(const Manifest& manifest) {
@@ -70,14 +47,6 @@ absl::Status CheckHasBlobs(const Manifest& manifest) {
   return Error(Reason::kSetNotFound, "{} has no tensors: {}{}",
                manifest.version.ref, WhyNoBlobs(manifest),
                manifest.files.empty() ? "" : "; pull gives the files");
-}
-
-std::vector<std::string> UndecodedWeights(const Manifest& manifest) {
-  std::vector<std::string> paths;
-  for (const FileInfo& file : manifest.files) {
-    if (HasUndecodedWeights(file)) paths.push_back(file.path);
-  }
-  return paths;
 }
 
 }  // namespace tensorkeep::client

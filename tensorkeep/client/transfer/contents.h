@@ -15,10 +15,6 @@ namespace tensorkeep::client {
 // kSetNotFound, saying why, if it lists no blob.
 absl::Status CheckHasBlobs(const Manifest& manifest);
 
-// The files that seem to hold a model's weights, but were only kept, or decoded
-// in part. Training state and the indexes of shards do not count.
-std::vector<std::string> UndecodedWeights(const Manifest& manifest);
-
 }  // namespace tensorkeep::client
 
 #endif  // TENSORKEEP_CLIENT_TRANSFER_CONTENTS_H_

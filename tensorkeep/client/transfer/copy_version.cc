@@ -174,6 +174,7 @@ class VersionCopy {
     v1::ImportVersionRequest request;
     request.set_upload_id(upload_id_);
     *request.mutable_version() = exported_.version();
+    *request.mutable_annotations() = exported_.annotations();
     const Bytes manifest(std::move(manifest_));
     std::vector<OutPiece> pieces;
     for (size_t at = 0; at < manifest.size(); at += kMaxChunkBytes) {

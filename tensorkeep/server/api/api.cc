@@ -6,10 +6,15 @@
 #include "tensorkeep/server/api/handlers.h"
 #include "tensorkeep/server/auth/guard.h"
 #include "tensorkeep/storage/ingest/imports.h"
+#include "tensorkeep/storage/ingest/promotion.h"
 #include "tensorkeep/storage/ingest/uploads.h"
 #include "tensorkeep/storage/maintenance/retention.h"
 #include "tensorkeep/storage/maintenance/verify.h"
+#include "tensorkeep/storage/versions/lineage.h"
+#include "tensorkeep/storage/versions/protection.h"
 #include "tensorkeep/storage/versions/quotas.h"
+#include "tensorkeep/storage/versions/rename.h"
+#include "tensorkeep/storage/versions/search.h"
 #include "tensorkeep/storage/versions/tags.h"
 #include "tensorkeep/storage/versions/usage.h"
 #include "tensorkeep/storage/versions/versions.h"
@@ -20,7 +25,7 @@ namespace {
 using google::protobuf::Message;
 
 // Calls a handler, and picks each of its arguments by type: the request, the
-// caller's Scope, CancelCheck or WakeCall, or one of the backends.
+// call's Caller, Scope, CancelCheck or WakeCall, or one of the backends.
 struct Invoker {
   template <typename T>
   T& Pick() const {
@@ -28,6 +33,8 @@ struct Invoker {
       return static_cast<T&>(*request);
     } else if constexpr (std::is_same_v<T, const Scope>) {
       return context.scope;
+    } else if constexpr (std::is_same_v<T, const Caller>) {
+      return context.caller;
     } else if constexpr (std::is_same_v<T, const CancelCheck>) {
       return context.cancel_check;
     } else if constexpr (std::is_same_v<T, const WakeCall>) {
@@ -85,6 +92,25 @@ absl::Status Unary(const Invoker& invoke, Message& out) {
   return absl::OkStatus();
 }
 
+// For a handler that may move a tag which needs finite weights. The scan takes
+// long, so it is made between two runs, outside any transaction.
+template <auto Handler>
+absl::Status UnaryWithScan(const Invoker& invoke, Message& out) {
+  absl::Status status = Unary<Handler>(invoke, out);
+  const std::optional<std::string> unscanned = UnscannedVersionOf(status);
+  if (!unscanned) return status;
+  v1::CheckFiniteRequest scan;
+  scan.set_ref(*unscanned);
+  status =
+      Invoker{invoke.backends, invoke.context, &scan}(CheckFinite).status();
+  if (ReasonOf(status) == Reason::kInvalidTensor) {
+    return Error(Reason::kTagProtected,
+                 "a protected tag needs finite weights, and {}",
+                 MessageOf(status));
+  }
+  return status.ok() ? Unary<Handler>(invoke, out) : status;
+}
+
 template <auto Handler>
 ProducerOr Produce(const Invoker& invoke) {
   return invoke(Handler);
@@ -117,6 +143,24 @@ absl::StatusOr<v1::ImportVersionResponse> Import(
     FileHashKeeper& hashes, const v1::ImportVersionRequest& request) {
   TK_ASSIGN_OR_RETURN(v1::ImportVersionResponse response,
                       ImportWithinBudget(store, memory, request));
+  opener.SaveDirectorySoon(response.version());
+  hashes.Committed(response.version());
+  return response;
+}
+
+absl::StatusOr<v1::PromoteResponse> Promote(Store& store, DecodeMemory& memory,
+                                            VersionOpener& opener,
+                                            FileHashKeeper& hashes,
+                                            const v1::PromoteRequest& request,
+                                            const Caller& caller,
+                                            const CancelCheck& cancel_check) {
+  TK_ASSIGN_OR_RETURN(const OpenedVersion source, opener.Open(request.ref()));
+  DecodeMemory::Reservation reservation(memory);
+  // For a copy of the manifest, its encoding, and the sets of its chunks.
+  TK_RETURN_IF_ERROR(reservation.Grow(3 * source.indexed().memory_bytes()));
+  TK_ASSIGN_OR_RETURN(
+      v1::PromoteResponse response,
+      PromoteVersion(store, *source.reader, request, caller, cancel_check));
   opener.SaveDirectorySoon(response.version());
   hashes.Committed(response.version());
   return response;
@@ -181,18 +225,30 @@ Methods BindApi(const Backends& backends, const Gate& gate,
   add("ListFiles", kStream, Produce<ListFiles>);
   add("ReadFiles", kStream, Produce<ReadFiles>);
   add("GetBlobStats", kStream, Produce<GetBlobStats>);
+  add("CheckFinite", kCommit, Unary<CheckFinite>);
   add("ListPickles", kStream, Produce<ListPickles>);
   add("Diff", kStream, Produce<Diff>);
   add("Watch", kWatch, Produce<&Watches::Open>);
 
+  add("GetOverview", kRead, Unary<GetOverview>);
+  add("Browse", kRead, Unary<&Browser::Browse>);
+  add("PreviewBlob", kMaintenance, Unary<PreviewBlob>);
+  add("OutlineGraph", kMaintenance, Unary<OutlineGraph>);
+
   add("ListModels", kRead, Unary<ListModels>);
   add("ListVersions", kRead, Unary<ListVersions>);
   add("Delete", kWrite, Unary<Delete>);
-  add("Restore", kWrite, Unary<RestoreVersion>);
+  add("Restore", kWrite, UnaryWithScan<RestoreVersion>);
 
-  add("SetTag", kWrite, Unary<SetTag>);
+  add("GetDetails", kRead, Unary<GetDetails>);
+  add("SetNotes", kWrite, Unary<SetNotes>);
+  add("FindVersions", kRead, Unary<FindVersions>);
+  add("Promote", kCommit, UnaryWithScan<Promote>);
+  add("Rename", kWrite, Unary<RenameModel>);
+
+  add("SetTag", kWrite, UnaryWithScan<SetTag>);
   add("DeleteTag", kWrite, Unary<DeleteTag>);
-  add("UndoTag", kWrite, Unary<UndoTag>);
+  add("UndoTag", kWrite, UnaryWithScan<UndoTag>);
   add("ListTags", kRead, Unary<ListTags>);
   add("ListTagMoves", kRead, Unary<ListTagMoves>);
 
@@ -210,6 +266,8 @@ Methods BindApi(const Backends& backends, const Gate& gate,
   add("SetQuota", kWrite, Unary<SetQuota>);
   add("SetRetention", kMaintenance, Unary<&Maintenance::SetRetention>);
   add("ListRetentions", kRead, Unary<ListRetentions>);
+  add("SetProtection", kWrite, Unary<SetProtection>);
+  add("ListProtections", kRead, Unary<ListProtections>);
 
   add("BeginBackup", kMaintenance, Unary<&Backups::Begin>);
   add("ListBackupFiles", kRead, Unary<&Backups::ListFiles>);

@@ -17,6 +17,7 @@
 #include "tensorkeep/server/memory/residency.h"
 
 #include <tuple>
+#include "tensorkeep/server/api/browser.h"
 #include "tensorkeep/server/memory/trays.h"
 
 namespace tensorkeep {
@@ -26,7 +27,7 @@ using Backends =
     std::tuple<Store&, const Registry&, Caches&, VersionOpener&, Residency&,
                PinKeeper&, Leases&, Trays&, DecodeMemory&, VersionFilesCache&,
                Writes&, Decoder&, Committer&, Maintenance&, Backups&, Watches&,
-               FileHashKeeper&>;
+               FileHashKeeper&, Browser&>;
 
 // Every handler checks its caller against `gate`. `backends` and `gate` must
 // outlive the result.

@@ -9,6 +9,7 @@
 #include "tensorkeep/server/memory/pin_keeper.h"
 #include "tensorkeep/server/memory/trays.h"
 #include "tensorkeep/server/memory/version_opener.h"
+#include "tensorkeep/v1/browse.pb.h"
 #include "tensorkeep/v1/copy.pb.h"
 #include "tensorkeep/v1/inspect.pb.h"
 #include "tensorkeep/v1/manage.pb.h"
@@ -44,13 +45,34 @@ ProducerOr GetBlobStats(VersionOpener& opener,
                         const v1::GetBlobStatsRequest& request);
 ProducerOr Diff(VersionOpener& opener, const v1::DiffRequest& request);
 
+// finite_check.cc: it scans the whole version, unless that has passed before.
+absl::StatusOr<v1::CheckFiniteResponse> CheckFinite(
+    Store& store, VersionOpener& opener, const v1::CheckFiniteRequest& request,
+    const CancelCheck& cancel_check);
+// Whether a file's notice tells of weights that were only kept.
+bool SaysNotDecoded(const std::string& notice);
+
+// blob_preview.cc: it reads the tensor twice.
+absl::StatusOr<v1::PreviewBlobResponse> PreviewBlob(
+    VersionOpener& opener, const v1::PreviewBlobRequest& request,
+    const CancelCheck& cancel_check);
+
+// overviews.cc: summaries for people.
+absl::StatusOr<v1::GetOverviewResponse> GetOverview(
+    VersionOpener& opener, const v1::GetOverviewRequest& request);
+absl::StatusOr<v1::OutlineGraphResponse> OutlineGraph(
+    VersionOpener& opener, DecodeMemory& memory,
+    const v1::OutlineGraphRequest& request);
+
 // pickles.cc: each step reads one file.
 ProducerOr ListPickles(VersionOpener& opener, DecodeMemory& memory,
                        const v1::ListPicklesRequest& request);
 
 // server_copy.cc: copying a version from one server to another.
-ProducerOr ExportVersion(VersionOpener& opener, DecodeMemory& memory,
-                         const v1::ExportVersionRequest& request);
+ProducerOr ExportVersion(Store& store, VersionOpener& opener,
+                         DecodeMemory& memory,
+                         const v1::ExportVersionRequest& request,
+                         const Scope& scope);
 ProducerOr ReadChunks(VersionOpener& opener,
                       const v1::ReadChunksRequest& request);
 std::unique_ptr<Consumer> WriteChunks(Store& store);

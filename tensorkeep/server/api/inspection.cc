@@ -6,10 +6,9 @@
 
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/base/limits.h"
-#include "tensorkeep/rpc/convert.h"
 #include "tensorkeep/server/api/handlers.h"
 #include "tensorkeep/server/api/tensor_statistics.h"
-#include "tensorkeep/server/formats/selection.h"
+#include "tensorkeep/server/api/windows.h"
 #include "tensorkeep/tensor/numbers.h"
 
 namespace tensorkeep {
@@ -19,44 +18,6 @@ namespace {
 // kEntryCost, so a message has at most 512 entries.
 constexpr uint64_t kStepBytes = 32 * kMiB;
 constexpr uint64_t kEntryCost = 64 * kKiB;
-
-constexpr size_t kWindowUnits = 16'384;
-
-// Reads a dense tensor in order, in windows of whole units (see UnitBytes).
-class Windows {
- public:
-  static absl::StatusOr<Windows> Open(VersionReader& reader,
-                                      const BlobEntry& blob) {
-    TK_ASSIGN_OR_RETURN(auto source, Selected::Whole(blob).Open(reader));
-    return Windows(std::move(source), UnitBytes(blob.spec.dtype));
-  }
-
-  // Returns how many units Take can give, or 0 at the end.
-  absl::StatusOr<size_t> Ready() {
-    if (read_.empty() && offset_ < source_->size()) {
-      TK_ASSIGN_OR_RETURN(read_, source_->ReadAt(offset_));
-      // A box that is gathered from tiles may end inside a block.
-      read_ = read_.Sub(0, read_.size() / unit_ * unit_);
-    }
-    return std::min(kWindowUnits, read_.size() / unit_);
-  }
-
-  Bytes Take(size_t units) {
-    Bytes taken = read_.Sub(0, units * unit_);
-    read_ = read_.Sub(taken.size(), read_.size());
-    offset_ += taken.size();
-    return taken;
-  }
-
- private:
-  Windows(std::unique_ptr<Source> source, size_t unit)
-      : source_(std::move(source)), unit_(unit) {}
-
-  std::unique_ptr<Source> source_;
-  size_t unit_;
-  uint64_t offset_ = 0;
-  Bytes read_;
-};
 
 // A weight set that is being inspected, or one of the two in a diff.
 struct Side : OpenedVersion {
@@ -115,7 +76,7 @@ class StatsProducer final : public Producer {
 
   absl::StatusOr<uint64_t> Advance(const BlobEntry& blob,
                                    v1::GetBlobStatsResponse& out) {
-    if (!blob.spec.is_tensor() || NumberBytes(blob.spec.dtype) == 0) {
+    if (!HasNumbers(blob.spec)) {
       ++next_;
       return 0;
     }
@@ -143,19 +104,12 @@ class StatsProducer final : public Producer {
   std::optional<Scan> scan_;
 };
 
-void Describe(const BlobEntry& blob, v1::BlobSpec* out) {
-  const BlobSpec& spec = blob.spec;
-  ToProto({spec.name, spec.kind, spec.bytes, spec.type_name, spec.dtype,
-           spec.shape},
-          out);
-}
-
 v1::BlobDiff DiffOf(v1::Change change, const BlobEntry* before,
                     const BlobEntry* after) {
   v1::BlobDiff diff;
   diff.set_change(change);
-  if (before != nullptr) Describe(*before, diff.mutable_before());
-  if (after != nullptr) Describe(*after, diff.mutable_after());
+  if (before != nullptr) DescribeBriefly(*before, diff.mutable_before());
+  if (after != nullptr) DescribeBriefly(*after, diff.mutable_after());
   return diff;
 }
 
@@ -171,8 +125,17 @@ bool Comparable(const BlobSpec& a, const BlobSpec& b) {
 // Visits the new version's blobs, then the old one's, then the files of each.
 class DiffProducer final : public Producer {
  public:
-  DiffProducer(Side before, Side after)
-      : before_(std::move(before)), after_(std::move(after)) {}
+  DiffProducer(Side before, Side after, const v1::DiffRequest& request)
+      : before_(std::move(before)),
+        after_(std::move(after)),
+        detailed_(request.detailed()),
+        entries_(after_.set->blobs.size() + before_.set->blobs.size() +
+                 after_.manifest().files.size() +
+                 before_.manifest().files.size()),
+        next_(request.count() == 0 ? 0 : std::min(request.first(), entries_)),
+        end_(request.count() == 0
+                 ? entries_
+                 : next_ + std::min(request.count(), entries_ - next_)) {}
 
   absl::StatusOr<Step> Next(google::protobuf::Message& head,
                             std::vector<OutPiece>& /*pieces*/) override {
@@ -185,21 +148,12 @@ class DiffProducer final : public Producer {
       uint64_t cost = kEntryCost;
       if (comparison_) {
         TK_ASSIGN_OR_RETURN(cost, Compare(out));
-      } else if (new_blob_ < after_.set->blobs.size()) {
-        TK_RETURN_IF_ERROR(Begin(after_.blob(new_blob_++), out));
-      } else if (old_blob_ < before_.set->blobs.size()) {
-        const BlobEntry& blob = before_.blob(old_blob_++);
-        if (after_.Find(blob) != nullptr) continue;
-        *out.add_blobs() = DiffOf(v1::CHANGE_REMOVED, &blob, nullptr);
-      } else if (new_file_ < after_.manifest().files.size()) {
-        const FileEntry& file = after_.manifest().files[new_file_++];
-        AddFile(file.path, before_.Find(file), &file, out);
-      } else if (old_file_ < before_.manifest().files.size()) {
-        const FileEntry& file = before_.manifest().files[old_file_++];
-        if (after_.Find(file) == nullptr)
-          AddFile(file.path, &file, nullptr, out);
+      } else if (next_ < end_) {
+        TK_ASSIGN_OR_RETURN(cost, Visit(next_++, out));
       } else {
         out.set_same_count(same_);
+        out.set_next(end_ < entries_ ? end_ : 0);
+        out.set_entry_count(entries_);
         return Step::kLast;
       }
       spent += cost;
@@ -216,12 +170,43 @@ class DiffProducer final : public Producer {
     DiffStatistics statistics;
   };
 
+  // Returns its cost.
+  absl::StatusOr<uint64_t> Visit(size_t entry, v1::DiffResponse& out) {
+    const std::vector<FileEntry>& new_files = after_.manifest().files;
+    if (entry < after_.set->blobs.size()) {
+      TK_RETURN_IF_ERROR(Begin(after_.blob(entry), out));
+      return kEntryCost;
+    }
+    entry -= after_.set->blobs.size();
+    if (entry < before_.set->blobs.size()) {
+      const BlobEntry& blob = before_.blob(entry);
+      if (after_.Find(blob) != nullptr) return 0;
+      *out.add_blobs() = DiffOf(v1::CHANGE_REMOVED, &blob, nullptr);
+      return kEntryCost;
+    }
+    entry -= before_.set->blobs.size();
+    if (entry < new_files.size()) {
+      const FileEntry& file = new_files[entry];
+      AddFile(file.path, before_.Find(file), &file, out);
+    } else if (const FileEntry& file =
+                   before_.manifest().files[entry - new_files.size()];
+               after_.Find(file) == nullptr) {
+      AddFile(file.path, &file, nullptr, out);
+    }
+    return kEntryCost;
+  }
+
+  void AddSame(const BlobEntry& blob, v1::DiffResponse& out) {
+    ++same_;
+    if (detailed_) *out.add_blobs() = DiffOf(v1::CHANGE_NONE, &blob, &blob);
+  }
+
   absl::Status Begin(const BlobEntry& blob, v1::DiffResponse& out) {
     const BlobEntry* old = before_.Find(blob);
     if (old == nullptr) {
       *out.add_blobs() = DiffOf(v1::CHANGE_ADDED, nullptr, &blob);
     } else if (DigestOf(*old) == DigestOf(blob)) {
-      ++same_;
+      AddSame(blob, out);
     } else if (old->spec.shape != blob.spec.shape) {
       *out.add_blobs() = DiffOf(v1::CHANGE_RESHAPED, old, &blob);
     } else if (!Comparable(old->spec, blob.spec)) {
@@ -229,8 +214,9 @@ class DiffProducer final : public Producer {
     } else {
       TK_ASSIGN_OR_RETURN(Windows from, Windows::Open(*before_.reader, *old));
       TK_ASSIGN_OR_RETURN(Windows to, Windows::Open(*after_.reader, blob));
-      comparison_ = {old, &blob, std::move(from), std::move(to),
-                     DiffStatistics(old->spec.dtype, blob.spec.dtype)};
+      comparison_ = {
+          old, &blob, std::move(from), std::move(to),
+          DiffStatistics(old->spec.dtype, blob.spec.dtype, detailed_)};
     }
     return absl::OkStatus();
   }
@@ -251,7 +237,7 @@ class DiffProducer final : public Producer {
     // Equal tensors have different digests if they are tiled differently.
     if (diff.changed_count() == 0 && a.dtype == b.dtype && a.lod == b.lod &&
         a.quantization == b.quantization) {
-      ++same_;
+      AddSame(*after, out);
     } else {
       *out.add_blobs() = std::move(diff);
     }
@@ -275,11 +261,11 @@ class DiffProducer final : public Producer {
 
   const Side before_;
   const Side after_;
+  const bool detailed_;
+  const uint64_t entries_;
+  uint64_t next_;
+  const uint64_t end_;
   bool begun_ = false;
-  size_t new_blob_ = 0;
-  size_t old_blob_ = 0;
-  size_t new_file_ = 0;
-  size_t old_file_ = 0;
   uint64_t same_ = 0;
   std::optional<Comparison> comparison_;
 };
@@ -298,7 +284,7 @@ ProducerOr Diff(VersionOpener& opener, const v1::DiffRequest& request) {
                       opener.OpenSet(request.from_ref(), request.set()));
   TK_ASSIGN_OR_RETURN(auto after, opener.OpenSet(request.ref(), request.set()));
   return std::make_unique<DiffProducer>(Side{std::move(before)},
-                                        Side{std::move(after)});
+                                        Side{std::move(after)}, request);
 }
 
 }  // namespace tensorkeep

@@ -10,6 +10,7 @@
 #include "tensorkeep/storage/ingest/imports.h"
 #include "tensorkeep/storage/ingest/uploads.h"
 #include "tensorkeep/storage/ingest/write_pipeline.h"
+#include "tensorkeep/storage/versions/lineage.h"
 #include "tensorkeep/tensor/device.h"
 
 namespace tensorkeep {
@@ -20,10 +21,10 @@ constexpr int kMaxChunksPerRead = 4096;
 
 class ExportProducer final : public Producer {
  public:
-  ExportProducer(v1::Version version, const Manifest& manifest,
+  ExportProducer(v1::GetDetailsResponse details, const Manifest& manifest,
                  std::unique_ptr<DecodeMemory::Reservation> memory)
       : memory_(std::move(memory)),
-        version_(std::move(version)),
+        details_(std::move(details)),
         encoded_(EncodeManifest(manifest)) {
     manifest.ForEachChunk(
         [&](const ChunkRef& chunk) { chunks_.push_back(chunk); });
@@ -33,8 +34,10 @@ class ExportProducer final : public Producer {
   absl::StatusOr<Step> Next(google::protobuf::Message& head,
                             std::vector<OutPiece>& /*pieces*/) override {
     auto& out = static_cast<v1::ExportVersionResponse&>(head);
-    if (bytes_left_.size() == encoded_.size())
-      *out.mutable_version() = version_;
+    if (bytes_left_.size() == encoded_.size()) {
+      *out.mutable_version() = details_.version();
+      *out.mutable_annotations() = details_.annotations();
+    }
     out.set_manifest(std::string(bytes_left_.substr(0, kMiB)));
     bytes_left_.remove_prefix(out.manifest().size());
     const size_t count = std::min(chunks_left_.size(), kChunksPerListMessage);
@@ -50,7 +53,7 @@ class ExportProducer final : public Producer {
 
  private:
   const std::unique_ptr<DecodeMemory::Reservation> memory_;
-  const v1::Version version_;
+  const v1::GetDetailsResponse details_;
   const std::string encoded_;
   std::vector<ChunkRef> chunks_;
   std::string_view bytes_left_ = encoded_;
@@ -141,15 +144,21 @@ class ChunkConsumer final : public Consumer {
 
 }  // namespace
 
-ProducerOr ExportVersion(VersionOpener& opener, DecodeMemory& memory,
-                         const v1::ExportVersionRequest& request) {
-  TK_ASSIGN_OR_RETURN(OpenedVersion opened, opener.Open(request.ref()));
+ProducerOr ExportVersion(Store& store, VersionOpener& opener,
+                         DecodeMemory& memory,
+                         const v1::ExportVersionRequest& request,
+                         const Scope& scope) {
+  TK_ASSIGN_OR_RETURN(const OpenedVersion opened, opener.Open(request.ref()));
   const ManifestIndex& indexed = opened.indexed();
+  v1::GetDetailsRequest asked;
+  asked.set_ref(indexed.version().ReadRef());
+  TK_ASSIGN_OR_RETURN(v1::GetDetailsResponse details,
+                      GetDetails(store, asked, scope));
   auto reservation = std::make_unique<DecodeMemory::Reservation>(memory);
   // For the encoded manifest and its list of chunks, with room to grow.
   TK_RETURN_IF_ERROR(reservation->Grow(5 * indexed.encoded_bytes()));
   return std::make_unique<ExportProducer>(
-      std::move(opened.version), indexed.manifest(), std::move(reservation));
+      std::move(details), indexed.manifest(), std::move(reservation));
 }
 
 ProducerOr ReadChunks(VersionOpener& opener,

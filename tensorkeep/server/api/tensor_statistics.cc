@@ -46,13 +46,40 @@ void DiffStatistics::Add(std::string_view before, std::string_view after) {
   const size_t unit = UnitBytes(from_);
   const size_t count = before.size() / unit;
   count_ += count;
-  if (NumberBytes(from_) > 0)
+  if (NumberBytes(from_) > 0) {
+    if (detailed_) AddMagnitude(before, after, count);
     return AddDifferences(from_, before, to_, after, differences_);
+  }
   if (before == after) return;
   for (size_t i = 0; i < count; ++i) {
     if (before.substr(i * unit, unit) != after.substr(i * unit, unit))
       ++differences_.changed;
   }
+}
+
+void DiffStatistics::AddMagnitude(std::string_view before,
+                                  std::string_view after, size_t count) {
+  values_.resize(2 * count);
+  ReadNumbers(from_, before, values_.data());
+  ReadNumbers(to_, after, values_.data() + count);
+  // Locals, so that they stay in registers.
+  long double of_before = 0;
+  long double of_after = 0;
+  long double of_difference = 0;
+  for (size_t i = 0; i < count; ++i) {
+    if (!std::isfinite(values_[count + i])) {
+      ++nonfinite_after_;
+    } else if (std::isfinite(values_[i])) {
+      const long double a = values_[i];
+      const long double b = values_[count + i];
+      of_before += a * a;
+      of_after += b * b;
+      of_difference += (a - b) * (a - b);
+    }
+  }
+  of_before_ += of_before;
+  of_after_ += of_after;
+  of_difference_ += of_difference;
 }
 
 void DiffStatistics::Report(v1::BlobDiff& out) const {
@@ -62,6 +89,12 @@ void DiffStatistics::Report(v1::BlobDiff& out) const {
   if (NumberBytes(from_) == 0) return;
   out.set_max_difference(
       std::min(differences_.largest, std::numeric_limits<double>::max()));
+  if (!detailed_) return;
+  v1::Magnitude& magnitude = *out.mutable_magnitude();
+  magnitude.set_nonfinite_count(nonfinite_after_);
+  if (const long double longer = std::max(of_before_, of_after_); longer > 0)
+    magnitude.set_relative(
+        static_cast<double>(std::sqrt(of_difference_ / longer)));
 }
 
 }  // namespace tensorkeep

@@ -40,17 +40,29 @@ class ValueStatistics {
 class DiffStatistics {
  public:
   // The dtypes must be equal, or both have a NumberBytes.
-  DiffStatistics(DType before, DType after) : from_(before), to_(after) {}
+  // A `detailed` one also reports the magnitude, which takes longer.
+  DiffStatistics(DType before, DType after, bool detailed = false)
+      : from_(before), to_(after), detailed_(detailed) {}
 
   // Both must have the same number of units.
   void Add(std::string_view before, std::string_view after);
   void Report(v1::BlobDiff& out) const;
 
  private:
+  void AddMagnitude(std::string_view before, std::string_view after,
+                    size_t count);
+
   DType from_;
   DType to_;
+  bool detailed_;
   uint64_t count_ = 0;
   Differences differences_;
+  std::vector<double> values_;
+  uint64_t nonfinite_after_ = 0;
+  // Sums of squares, wide enough for any float64 tensor.
+  long double of_before_ = 0;
+  long double of_after_ = 0;
+  long double of_difference_ = 0;
 };
 
 }  // namespace tensorkeep

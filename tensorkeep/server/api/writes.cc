@@ -217,15 +217,16 @@ absl::Status KeepUploadId(const std::string& given, std::string& id) {
                "a stream names one upload, in its first message");
 }
 
-absl::StatusOr<v1::PutResponse> Writes::Put(const v1::PutRequest& request) {
+absl::StatusOr<v1::PutResponse> Writes::Put(const v1::PutRequest& request,
+                                            const Caller& caller) {
   TK_RETURN_IF_ERROR(CheckPut(request));
-  TK_ASSIGN_OR_RETURN(v1::PutResponse response, puts_.Put(request));
+  TK_ASSIGN_OR_RETURN(v1::PutResponse response, puts_.Put(request, caller));
   AfterPut(request, response);
   return response;
 }
 
 absl::StatusOr<v1::BatchPutResponse> Writes::BatchPut(
-    const v1::BatchPutRequest& request) {
+    const v1::BatchPutRequest& request, const Caller& caller) {
   if (request.puts_size() > kMaxPutsPerBatch) {
     return Error(Reason::kLimitExceeded,
                  "{} puts are above the limit of {} for one batch",
@@ -233,10 +234,11 @@ absl::StatusOr<v1::BatchPutResponse> Writes::BatchPut(
   }
   for (const v1::PutRequest& put : request.puts())
     TK_RETURN_IF_ERROR(CheckPut(put));
-  TK_ASSIGN_OR_RETURN(
-      std::vector<v1::PutResponse> responses,
-      PutVersions(store_, {request.puts().data(),
-                           static_cast<size_t>(request.puts_size())}));
+  TK_ASSIGN_OR_RETURN(std::vector<v1::PutResponse> responses,
+                      PutVersions(store_,
+                                  {request.puts().data(),
+                                   static_cast<size_t>(request.puts_size())},
+                                  caller));
   v1::BatchPutResponse out;
   for (int i = 0; i < request.puts_size(); ++i) {
     AfterPut(request.puts(i), responses[i]);
@@ -246,7 +248,7 @@ absl::StatusOr<v1::BatchPutResponse> Writes::BatchPut(
 }
 
 absl::StatusOr<v1::BeginUploadResponse> Writes::BeginUpload(
-    const v1::BeginUploadRequest& request) {
+    const v1::BeginUploadRequest& request, const Caller& caller) {
   TK_RETURN_IF_ERROR(CheckBase(store_, request.ref(), request.options()));
   uint64_t size = 0;
   for (const v1::BlobInfo& blob : request.blobs()) {
@@ -276,7 +278,7 @@ absl::StatusOr<v1::BeginUploadResponse> Writes::BeginUpload(
   v1::BeginUploadRequest joined = request;
   joined.clear_blobs();
   TK_RETURN_IF_ERROR(JoinLod(request.blobs(), *joined.mutable_blobs()));
-  return tensorkeep::BeginUpload(store_, joined);
+  return tensorkeep::BeginUpload(store_, joined, caller);
 }
 
 std::unique_ptr<Consumer> Writes::ExtendUpload() {

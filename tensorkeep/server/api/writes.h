@@ -26,12 +26,13 @@ class Writes {
         residency_(residency),
         trays_(trays) {}
 
-  absl::StatusOr<v1::PutResponse> Put(const v1::PutRequest& request);
+  absl::StatusOr<v1::PutResponse> Put(const v1::PutRequest& request,
+                                      const Caller& caller);
   absl::StatusOr<v1::BatchPutResponse> BatchPut(
-      const v1::BatchPutRequest& request);
+      const v1::BatchPutRequest& request, const Caller& caller);
 
   absl::StatusOr<v1::BeginUploadResponse> BeginUpload(
-      const v1::BeginUploadRequest& request);
+      const v1::BeginUploadRequest& request, const Caller& caller);
   std::unique_ptr<Consumer> ExtendUpload();
   absl::StatusOr<v1::PlanFilesResponse> PlanFiles(
       const v1::PlanFilesRequest& request);

@@ -8,6 +8,7 @@
 #include "tensorkeep/v1/manage.pb.h"
 #include "tensorkeep/v1/memory.pb.h"
 #include "tensorkeep/v1/policy.pb.h"
+#include "tensorkeep/v1/registry.pb.h"
 #include "tensorkeep/v1/upload.pb.h"
 
 namespace tensorkeep {
@@ -91,6 +92,38 @@ void AuditTag(const Request& in, const Response& out,
          fmt::format("moved {} from @{} to @{}",
                      Quote(move.model() + ':' + move.tag()),
                      move.from_version(), move.to_version()));
+}
+
+void AuditNotes(const v1::SetNotesRequest& in, const v1::SetNotesResponse& out,
+                const absl::Status& status) {
+  Record(in.ref(), status,
+         "changed the notes of " + Quote(out.version().ref()));
+}
+
+void AuditPromote(const v1::PromoteRequest& in, const v1::PromoteResponse& out,
+                  const absl::Status& status) {
+  Record(in.to(), status,
+         fmt::format("copied {} to {}", Quote(in.ref()),
+                     Quote(out.version().ref())));
+}
+
+void AuditRename(const v1::RenameRequest& in, const v1::RenameResponse& out,
+                 const absl::Status& status) {
+  Record(in.model(), status, "renamed it to " + Quote(out.to()));
+}
+
+void AuditProtection(const v1::SetProtectionRequest& in,
+                     const v1::SetProtectionResponse& /*out*/,
+                     const absl::Status& status) {
+  const v1::Protection& rule = in.rule();
+  Record(rule.target(), status,
+         in.clear()
+             ? "ended the protection of tag " + Quote(rule.tag())
+             : fmt::format(
+                   "protected tag {}: movers=[{}] require_finite={}",
+                   Quote(rule.tag()),
+                   Join({rule.movers().begin(), rule.movers().end()}, ", "),
+                   rule.require_finite()));
 }
 
 void AuditPin(const v1::PinRequest& in, const v1::PinResponse& out,
@@ -184,7 +217,8 @@ void Audit(const Message& request, const Message& response,
            AuditTag<v1::DeleteTagRequest, v1::DeleteTagResponse>,
            AuditTag<v1::UndoTagRequest, v1::UndoTagResponse>, AuditPin,
            AuditUnpin, AuditCollect, AuditQuota, AuditRetention, AuditBackup,
-           AuditEndBackup);
+           AuditEndBackup, AuditNotes, AuditPromote, AuditRename,
+           AuditProtection);
 }
 
 }  // namespace tensorkeep

@@ -44,6 +44,7 @@ struct Door {
     Access access(store, *token);
     TK_RETURN_IF_ERROR(Check(access, request));
     context.scope = ScopeOf(*token, rule.to_see);
+    context.caller = {token->name, ScopeOf(*token, Right::kAdmin)};
     return token;
   }
 

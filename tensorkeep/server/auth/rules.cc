@@ -5,13 +5,16 @@
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/base/names.h"
 #include "tensorkeep/storage/ingest/uploads.h"
+#include "tensorkeep/storage/versions/protection.h"
 #include "tensorkeep/v1/backup.pb.h"
+#include "tensorkeep/v1/browse.pb.h"
 #include "tensorkeep/v1/copy.pb.h"
 #include "tensorkeep/v1/inspect.pb.h"
 #include "tensorkeep/v1/manage.pb.h"
 #include "tensorkeep/v1/memory.pb.h"
 #include "tensorkeep/v1/policy.pb.h"
 #include "tensorkeep/v1/read.pb.h"
+#include "tensorkeep/v1/registry.pb.h"
 #include "tensorkeep/v1/upload.pb.h"
 #include "tensorkeep/v1/watch.pb.h"
 
@@ -69,9 +72,19 @@ absl::Status CheckBatchGet(Access& access, const v1::BatchGetRequest& batch) {
   return absl::OkStatus();
 }
 
+// Naming a parent tells the caller that it exists, and its digest.
+template <typename Request>
+absl::Status CheckWrite(Access& access, const Request& request) {
+  TK_RETURN_IF_ERROR(access.OnRef(kWrite, request.ref()));
+  for (const std::string& parent : request.options().parents()) {
+    if (!IsParentUrl(parent)) TK_RETURN_IF_ERROR(access.OnRef(kRead, parent));
+  }
+  return absl::OkStatus();
+}
+
 absl::Status CheckBatchPut(Access& access, const v1::BatchPutRequest& batch) {
   for (const v1::PutRequest& put : batch.puts())
-    TK_RETURN_IF_ERROR(access.OnRef(kWrite, put.ref()));
+    TK_RETURN_IF_ERROR(CheckWrite(access, put));
   return absl::OkStatus();
 }
 
@@ -106,8 +119,19 @@ absl::Status CheckVerify(Access& access, const v1::VerifyRequest& request) {
                                : access.OnRef(kRead, request.ref());
 }
 
-absl::Status CheckSetRetention(Access& access,
-                               const v1::SetRetentionRequest& request) {
+absl::Status CheckFind(Access& access, const v1::FindVersionsRequest& request) {
+  const std::string& parent = request.parent();
+  return parent.empty() || IsParentUrl(parent) ? absl::OkStatus()
+                                               : access.OnRef(kRead, parent);
+}
+
+absl::Status CheckPromote(Access& access, const v1::PromoteRequest& request) {
+  TK_RETURN_IF_ERROR(access.OnRef(kRead, request.ref()));
+  return access.OnRef(kWrite, request.to());
+}
+
+template <typename Request>
+absl::Status CheckSetRule(Access& access, const Request& request) {
   const std::string& target = request.rule().target();
   if (target.ends_with('/'))
     return access.OnNamespace(kAdmin, NamespaceOf(target));
@@ -149,7 +173,7 @@ absl::Status Access::OnUpload(Right right, const std::string& upload_id) {
     return Error(Reason::kPermissionDenied, "token {} has no {} rights",
                  Quote(token_.name), RightName(right));
   }
-  if (token_.RightOn(kEveryNamespace) >= right || upload_id.empty() ||
+  if (token_.RightOn(kEveryNamespace) == kAdmin || upload_id.empty() ||
       upload_id == allowed_upload_) {
     return absl::OkStatus();
   }
@@ -162,19 +186,26 @@ absl::Status Access::OnUpload(Right right, const std::string& upload_id) {
                  "token {} lacks {} rights on the namespace of upload {}",
                  Quote(token_.name), RightName(right), Quote(upload_id));
   }
+  // Or any writer could put its own bytes into an upload that moves the tag.
+  TK_ASSIGN_OR_RETURN(const Ref target, Ref::Parse(upload->ref));
+  if (!target.tag.empty()) {
+    const Author author{token_.name, token_.RightOn(upload->space()) == kAdmin};
+    TK_RETURN_IF_ERROR(store_.catalog().Read(
+        [&](Transaction& txn) { return CheckMover(txn, target, author); }));
+  }
   allowed_upload_ = upload_id;
   return absl::OkStatus();
 }
 
 Rules ApiRules(bool trust_gpu_readers) {
   return {
-      {"Put", {OnRef<v1::PutRequest, kWrite>}},
+      {"Put", {Typed<v1::PutRequest, CheckWrite>}},
       {"BatchPut", {Typed<v1::BatchPutRequest, CheckBatchPut>}},
       {"Get", {OnRef<v1::GetRequest, kRead>}},
       {"BatchGet", {Typed<v1::BatchGetRequest, CheckBatchGet>}},
 
       // An upload can derive from or cite only its own namespace.
-      {"BeginUpload", {OnRef<v1::BeginUploadRequest, kWrite>}},
+      {"BeginUpload", {Typed<v1::BeginUploadRequest, CheckWrite>}},
       {"ExtendUpload", {OnUpload<v1::ExtendUploadRequest>}},
       {"PlanFiles", {OnUpload<v1::PlanFilesRequest>}},
       {"FindChunks", {OnUpload<v1::FindChunksRequest>}},
@@ -190,15 +221,29 @@ Rules ApiRules(bool trust_gpu_readers) {
       {"ListFiles", {OnRef<v1::ListFilesRequest, kRead>}},
       {"ReadFiles", {OnRefAndLocalCopy<v1::ReadFilesRequest>}},
       {"GetBlobStats", {OnRef<v1::GetBlobStatsRequest, kRead>}},
+      {"CheckFinite", {OnRef<v1::CheckFiniteRequest, kRead>}},
       {"ListPickles", {OnRef<v1::ListPicklesRequest, kRead>}},
       {"Diff", {Typed<v1::DiffRequest, CheckDiff>}},
       {"Watch", {.check = OnRef<v1::WatchRequest, kRead>, .endless = true}},
+
+      {"GetOverview", {OnRef<v1::GetOverviewRequest, kRead>}},
+      {"Browse", {OnRef<v1::BrowseRequest, kRead>}},
+      {"PreviewBlob", {OnRef<v1::PreviewBlobRequest, kRead>}},
+      {"OutlineGraph", {OnRef<v1::OutlineGraphRequest, kRead>}},
 
       {"ListModels", {Listing}},
       {"ListVersions", {OnModel<v1::ListVersionsRequest, kRead>}},
       {"Delete", {Typed<v1::DeleteRequest, CheckDelete>}},
       {"Restore", {OnRef<v1::RestoreRequest, kWrite>}},
 
+      {"GetDetails", {OnRef<v1::GetDetailsRequest, kRead>}},
+      {"SetNotes", {OnRef<v1::SetNotesRequest, kWrite>}},
+      {"FindVersions", {Typed<v1::FindVersionsRequest, CheckFind>}},
+      {"Promote", {Typed<v1::PromoteRequest, CheckPromote>}},
+      // The new name must be in the same namespace.
+      {"Rename", {OnModel<v1::RenameRequest, kWrite>}},
+
+      // The store checks protected tags, in the transaction that moves them.
       {"SetTag", {OnRef<v1::SetTagRequest, kWrite>}},
       {"DeleteTag", {OnRef<v1::DeleteTagRequest, kWrite>}},
       {"UndoTag", {OnRef<v1::UndoTagRequest, kWrite>}},
@@ -221,8 +266,10 @@ Rules ApiRules(bool trust_gpu_readers) {
       {"Collect", {ForOperators}},
 
       {"SetQuota", {ForOperators}},
-      {"SetRetention", {Typed<v1::SetRetentionRequest, CheckSetRetention>}},
+      {"SetRetention", {Typed<v1::SetRetentionRequest, CheckSetRule>}},
       {"ListRetentions", {Listing}},
+      {"SetProtection", {Typed<v1::SetProtectionRequest, CheckSetRule>}},
+      {"ListProtections", {Listing}},
 
       {"BeginBackup", {ForOperators}},
       {"ListBackupFiles", {ForOperators}},

@@ -25,8 +25,9 @@ class Access {
   absl::Status OnRef(Right right, std::string_view ref) const;
   absl::Status OnServer(Right right) const;
 
-  // Requires `right` on the upload's namespace. An unknown id passes, for the
-  // handler to report: ids are random, so it cannot become valid later.
+  // Requires `right` on the upload's namespace, and leave to move its tag. An
+  // unknown id passes, for the handler to report: ids are random, so it cannot
+  // become valid later.
   absl::Status OnUpload(Right right, const std::string& upload_id);
 
  private:

@@ -18,6 +18,7 @@
 #include "google/protobuf/message.h"
 #include "tensorkeep/base/cancel_check.h"
 #include "tensorkeep/rpc/pieces.h"
+#include "tensorkeep/storage/model/caller.h"
 #include "tensorkeep/storage/model/scope.h"
 #include "tensorkeep/tensor/reason.h"
 
@@ -96,6 +97,9 @@ struct CallContext {
 
   // The namespaces that a list may show the caller.
   Scope scope = Scope::Of({});
+
+  // Set once it is authorized.
+  Caller caller;
 };
 
 // The messages have the types that the service's descriptor gives them.

@@ -13,6 +13,7 @@
 #include "tensorkeep/server/sets/naming.h"
 #include "tensorkeep/server/sets/ties.h"
 #include "tensorkeep/storage/model/manifest_edits.h"
+#include "tensorkeep/storage/versions/lineage.h"
 #include "tensorkeep/storage/versions/versions.h"
 
 namespace tensorkeep {
@@ -342,6 +343,7 @@ absl::StatusOr<v1::CommitUploadResponse> CommitDerived(
   TK_RETURN_IF_ERROR(PutLooseFiles(derivation.manifest(), LooseFilesOf(given)));
   RemoveUnusedBlobs(derivation.manifest());
   derivation.NameOtherSets(notices);
+  builder.annotations().AddParent(RecordOfParent(base->version()));
   return builder.CommitInstead(std::move(derivation.manifest()), notices);
 }
 

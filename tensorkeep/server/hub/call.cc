@@ -85,6 +85,13 @@ Answer AnswerFor(const absl::Status& failure) {
   return answer;
 }
 
+absl::Status Call::Run(const char* method,
+                       const google::protobuf::Message& message,
+                       google::protobuf::Message& response) const {
+  return std::get<Method::Unary>(services_.api.at(method).handler)(
+      message, response, core_.context());
+}
+
 ProducerOr Call::Open(const char* method,
                       const google::protobuf::Message& message) const {
   return std::get<Method::Produce>(services_.api.at(method).handler)(

@@ -33,6 +33,10 @@ struct Answer {
   http::Headers headers;
   std::string body;
 
+  // The content security policy. With this one, whatever a stored file holds,
+  // no browser will run it or show it as a page.
+  std::string_view policy = "default-src 'none'; sandbox";
+
   // In place of `body`: its size and, unless the request is HEAD, what gives
   // its next bytes.
   std::optional<uint64_t> streamed_size;
@@ -67,10 +71,11 @@ class Call {
   absl::StatusOr<Response> Run(const char* method,
                                const google::protobuf::Message& message) const {
     Response response;
-    TK_RETURN_IF_ERROR(std::get<Method::Unary>(
-        services_.api.at(method).handler)(message, response, core_.context()));
+    TK_RETURN_IF_ERROR(Run(method, message, response));
     return response;
   }
+  absl::Status Run(const char* method, const google::protobuf::Message& message,
+                   google::protobuf::Message& response) const;
   ProducerOr Open(const char* method,
                   const google::protobuf::Message& message) const;
 

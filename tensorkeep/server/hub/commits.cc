@@ -8,6 +8,7 @@
 #include "tensorkeep/server/hub/draft_upload.h"
 #include "tensorkeep/server/hub/handlers.h"
 #include "tensorkeep/server/hub/known_files.h"
+#include "tensorkeep/storage/model/annotations.h"
 #include "tensorkeep/tensor/conventions/weights_name.h"
 
 namespace tensorkeep::hub {
@@ -53,16 +54,27 @@ bool KeepsWeights(Draft& draft) {
 
 // The parent's metadata, such as a step or a score, describes its weights, and
 // so stays only while they do.
-Metadata NewMetadata(Draft& draft, const CommitRequest& request) {
+Metadata NewMetadata(Draft& draft) {
   Metadata metadata;
   if (KeepsWeights(draft)) metadata = MetadataOf(draft.parent());
   std::erase_if(metadata, [](const auto& entry) {
     return entry.first.starts_with("hub.");
   });
-  if (!request.summary.empty()) metadata[kSummaryKey] = request.summary;
-  if (!request.description.empty())
-    metadata[kDescriptionKey] = request.description;
   return metadata;
+}
+
+// A summary that is too long for a message is also kept whole, in front of the
+// description.
+void AddMessage(const CommitRequest& request, v1::WriteOptions& options) {
+  std::string message = request.summary.substr(0, kMaxMessageBytes);
+  while (!IsUtf8(message)) message.pop_back();
+  const std::string description =
+      message == request.summary
+          ? request.description
+          : std::string(Trim(request.summary + "\n\n" + request.description));
+  options.set_message(message);
+  if (!description.empty())
+    (*options.mutable_metadata())[kDescriptionKey] = description;
 }
 
 absl::StatusOr<v1::CommitUploadResponse> CommitOnNewest(
@@ -92,9 +104,12 @@ absl::StatusOr<v1::CommitUploadResponse> CommitOnNewest(
     *unchanged.mutable_version() = parent.version();
     return unchanged;
   }
-  Metadata metadata = NewMetadata(draft, request);
+  Metadata metadata = NewMetadata(draft);
   round.AddTo(metadata);
-  return StoreDraft(call, draft, metadata, round.Flaw());
+  v1::WriteOptions options;
+  options.mutable_metadata()->insert(metadata.begin(), metadata.end());
+  AddMessage(request, options);
+  return StoreDraft(call, draft, options, round.Flaw());
 }
 
 // One that has files which no version has may be for a later commit.

@@ -50,12 +50,11 @@ class DraftUpload {
     }
   }
 
-  absl::StatusOr<v1::CommitUploadResponse> Run(const Metadata& metadata,
+  absl::StatusOr<v1::CommitUploadResponse> Run(const v1::WriteOptions& options,
                                                std::string unfinished) {
     v1::BeginUploadRequest request;
     request.set_ref(call_.model);
-    request.mutable_options()->mutable_metadata()->insert(metadata.begin(),
-                                                          metadata.end());
+    *request.mutable_options() = options;
     TK_ASSIGN_OR_RETURN(const auto begun, call_.Run<v1::BeginUploadResponse>(
                                               "BeginUpload", request));
     id_ = begun.upload_id();
@@ -211,10 +210,10 @@ class DraftUpload {
 
 }  // namespace
 
-absl::StatusOr<v1::CommitUploadResponse> StoreDraft(Call& call, Draft& draft,
-                                                    const Metadata& metadata,
-                                                    std::string unfinished) {
-  return DraftUpload(call, draft).Run(metadata, std::move(unfinished));
+absl::StatusOr<v1::CommitUploadResponse> StoreDraft(
+    Call& call, Draft& draft, const v1::WriteOptions& options,
+    std::string unfinished) {
+  return DraftUpload(call, draft).Run(options, std::move(unfinished));
 }
 
 }  // namespace tensorkeep::hub

@@ -12,9 +12,9 @@ namespace tensorkeep::hub {
 // and commits on the draft's parent. It uses up the draft's sources. If
 // `unfinished` is not empty, it says why the files are not yet a model. Fails
 // as Committer::Amend does, and then leaves no upload open.
-absl::StatusOr<v1::CommitUploadResponse> StoreDraft(Call& call, Draft& draft,
-                                                    const Metadata& metadata,
-                                                    std::string unfinished);
+absl::StatusOr<v1::CommitUploadResponse> StoreDraft(
+    Call& call, Draft& draft, const v1::WriteOptions& options,
+    std::string unfinished);
 
 }  // namespace tensorkeep::hub
 

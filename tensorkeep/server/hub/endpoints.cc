@@ -39,6 +39,7 @@ std::optional<Match> MatchPath(std::string_view pattern,
     return Join({taken.begin(), taken.end()}, "/");
   };
   for (const std::string_view step : Split(pattern, '/')) {
+    if (step.empty()) continue;
     if (step == "{...}") {
       match.rest = take(path.size());
     } else if (path.size() < (step.starts_with(kRepo) ? repo_segments : 1)) {
@@ -62,13 +63,13 @@ std::optional<Match> MatchPath(std::string_view pattern,
 
 }  // namespace
 
-const std::vector<Endpoint>& Endpoints() {
+std::vector<Endpoint> Endpoints() {
   using enum Needs;
   constexpr Lane kReads = Lane::kRead;
   constexpr Lane kWrites = Lane::kWrite;
   constexpr Lane kStreams = Lane::kStream;
   // clang-format off
-  static const auto& kAll = *new std::vector<Endpoint>{
+  return {
     {"HubWhoAmI", "GET", "api/whoami-v2", kToken, kReads, WhoAmI},
     {"HubSearch", "GET", "api/models", kToken, Lane::kMaintenance, SearchModels},
     {"HubInfo", "GET", "api/models/{repo}", kRead, kReads, GetInfo},
@@ -101,11 +102,10 @@ const std::vector<Endpoint>& Endpoints() {
     {"HubOther", "", "", kNothing, kReads, NotServed, Body::kStreamed},
   };
   // clang-format on
-  return kAll;
 }
 
-Match FindEndpoint(const http::Request& request) {
-  const std::vector<Endpoint>& all = Endpoints();
+Match FindEndpoint(std::span<const Endpoint> all,
+                   const http::Request& request) {
   // "api/models/bert/refs" is not the info of a repo named "bert/refs".
   for (const auto& [ends_with_repo, repo_segments] :
        {std::pair(false, 2), {false, 1}, {true, 2}, {true, 1}}) {

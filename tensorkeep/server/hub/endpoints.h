@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -36,20 +37,21 @@ struct Endpoint {
   Body body = Body::kSmall;
 };
 
-// The last takes whatever the others do not.
-const std::vector<Endpoint>& Endpoints();
+// Those of the Hub. The last takes whatever no other does.
+std::vector<Endpoint> Endpoints();
 
 // What a path has in the places of a pattern.
 struct Match {
-  size_t endpoint = 0;  // An index into Endpoints().
+  size_t endpoint = 0;  // An index into the list.
   std::string repo;
   std::optional<size_t> revision_segment;
   std::vector<std::string> arguments;
   std::string rest;
 };
 
-// A repo of one segment is in the default namespace.
-Match FindEndpoint(const http::Request& request);
+// `all` ends with Endpoints(). A repo of one segment is in the default
+// namespace.
+Match FindEndpoint(std::span<const Endpoint> all, const http::Request& request);
 
 }  // namespace tensorkeep::hub
 

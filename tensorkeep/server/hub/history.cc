@@ -9,7 +9,7 @@
 namespace tensorkeep::hub {
 namespace {
 
-// Each commit's title is in its manifest.
+// Each commit's description is in its manifest.
 constexpr uint32_t kCommitsPerPage = 20;
 
 Json RefOf(const std::string& name, std::string_view kind,
@@ -24,12 +24,16 @@ absl::StatusOr<Json> CommitOf(Call& call, const v1::Version& version) {
   TK_ASSIGN_OR_RETURN(const auto indexed, call.backend<VersionOpener>().IndexOf(
                                               version.ref(), resolved));
   Metadata metadata = indexed->metadata();
-  metadata.emplace(kSummaryKey, fmt::format("Version {}", version.number()));
+  Json authors = Json::array();
+  if (!version.author().empty())
+    authors.push_back({{"user", version.author()}});
   return Json{{"id", CommitIdOf(version)},
-              {"title", metadata[kSummaryKey]},
+              {"title", version.message().empty()
+                            ? fmt::format("Version {}", version.number())
+                            : version.message()},
               {"message", metadata[kDescriptionKey]},
               {"date", DateOf(version)},
-              {"authors", Json::array()}};
+              {"authors", authors}};
 }
 
 Answer Conflict(const std::string& message) {
@@ -102,6 +106,10 @@ AnswerOr CreateTag(Call& call) {
                  Quote(call.model));
   }
   request.set_ref(version.ref() + '@' + version.digest());
+  if (asked.contains("message")) {
+    TK_ASSIGN_OR_RETURN(*request.mutable_message(),
+                        TextField(asked, "message"));
+  }
   request.set_expected_version(0);
   const absl::Status status =
       call.Run<v1::SetTagResponse>("SetTag", request).status();

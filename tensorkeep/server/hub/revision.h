@@ -14,8 +14,8 @@
 
 namespace tensorkeep::hub {
 
-// Keys of a version's metadata, for the message of the commit that made it.
-inline constexpr char kSummaryKey[] = "hub.summary";
+// A commit's summary is its version's message. Its description may be far
+// longer, and has this key in the metadata.
 inline constexpr char kDescriptionKey[] = "hub.description";
 
 // 40 hex digits, from the version's number and digest. So the id says which

@@ -8,7 +8,6 @@
 #include "tensorkeep/base/backoff.h"
 #include "tensorkeep/server/auth/guard.h"
 #include "tensorkeep/server/http/same_site.h"
-#include "tensorkeep/server/hub/endpoints.h"
 
 namespace tensorkeep::hub {
 namespace {
@@ -56,7 +55,7 @@ class Dispatch {
     if (streams) InLane([&] { some = answer.next(); });
     if (!some.ok()) return Refuse(some.status());
 
-    AddCommonHeaders(answer.headers);
+    AddCommonHeaders(answer);
     if (!answer.streamed_size)
       return exchange_.Respond(answer.status, answer.headers, answer.body);
     TK_RETURN_IF_ERROR(
@@ -78,7 +77,7 @@ class Dispatch {
   // Returns `failure`.
   absl::Status Refuse(const absl::Status& failure) {
     Answer answer = AnswerFor(failure);
-    AddCommonHeaders(answer.headers);
+    AddCommonHeaders(answer);
     exchange_.Respond(answer.status, answer.headers, answer.body).IgnoreError();
     return failure;
   }
@@ -126,13 +125,13 @@ class Dispatch {
     done.WaitForNotification();
   }
 
-  // Whatever a stored file holds, no browser will run it or show it as a page.
-  void AddCommonHeaders(http::Headers& headers) const {
+  void AddCommonHeaders(Answer& answer) const {
+    http::Headers& headers = answer.headers;
     headers.insert(headers.end(),
                    {{"X-Request-Id", core_.request_id()},
                     {"Cache-Control", "private, no-cache"},
                     {"X-Content-Type-Options", "nosniff"},
-                    {"Content-Security-Policy", "default-src 'none'; sandbox"},
+                    {"Content-Security-Policy", std::string(answer.policy)},
                     {"Cross-Origin-Resource-Policy", "same-origin"}});
   }
 
@@ -144,10 +143,15 @@ class Dispatch {
 
 }  // namespace
 
-Router::Router(Services services, std::vector<std::string> hosts,
-               Admission& admission, Metrics& metrics)
-    : services_(services), hosts_(std::move(hosts)), admission_(admission) {
-  for (const Endpoint& endpoint : Endpoints()) {
+Router::Router(Services services, std::vector<Endpoint> others,
+               std::vector<std::string> hosts, Admission& admission,
+               Metrics& metrics)
+    : services_(services),
+      endpoints_(std::move(others)),
+      hosts_(std::move(hosts)),
+      admission_(admission) {
+  for (const Endpoint& endpoint : Endpoints()) endpoints_.push_back(endpoint);
+  for (const Endpoint& endpoint : endpoints_) {
     // Dispatch identifies the caller, since it needs the token itself.
     Method method{.lane = endpoint.lane, .identify = [](const CallContext&) {
                     return absl::OkStatus();
@@ -160,13 +164,13 @@ Router::Router(Services services, std::vector<std::string> hosts,
 
 void Router::Serve(http::Exchange& exchange) const {
   const http::Request& request = exchange.request();
-  const Match match = FindEndpoint(request);
+  const Match match = FindEndpoint(endpoints_, request);
   ServerCall core(admission_, routes_[match.endpoint]);
   absl::Status status = core.Begin(request.peer, request.Header("x-request-id"),
                                    [&] { return exchange.CheckPeer(); });
   {
     const LogFields fields = core.Fields();
-    Dispatch dispatch(services_, Endpoints()[match.endpoint], exchange, core);
+    Dispatch dispatch(services_, endpoints_[match.endpoint], exchange, core);
     status.Update(CheckSite(request));
     AnswerOr answer = status.ok() ? dispatch.Handle(match) : status;
     status = answer.ok() ? dispatch.Send(*std::move(answer))

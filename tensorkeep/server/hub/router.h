@@ -1,4 +1,4 @@
-// Serves the Hub's API: finds each request's handler, and admits and records it
+// Serves the HTTP port: finds each request's handler, and admits and records it
 // as a call.
 
 #ifndef TENSORKEEP_SERVER_HUB_ROUTER_H_
@@ -7,17 +7,18 @@
 #include <string>
 #include <vector>
 
-#include "tensorkeep/server/hub/call.h"
+#include "tensorkeep/server/hub/endpoints.h"
 
 namespace tensorkeep::hub {
 
 // Thread-safe. Its arguments must outlive it.
 class Router {
  public:
-  // A server without tokens answers only to `hosts`, and to names that no web
-  // site can own.
-  Router(Services services, std::vector<std::string> hosts,
-         Admission& admission, Metrics& metrics);
+  // It serves `others` beside the Hub's endpoints. A server without tokens
+  // answers only to `hosts`, and to names that no web site can own.
+  Router(Services services, std::vector<Endpoint> others,
+         std::vector<std::string> hosts, Admission& admission,
+         Metrics& metrics);
 
   // An http::Handler.
   void Serve(http::Exchange& exchange) const;
@@ -26,6 +27,7 @@ class Router {
   absl::Status CheckSite(const http::Request& request) const;
 
   const Services services_;
+  std::vector<Endpoint> endpoints_;
   const std::vector<std::string> hosts_;
   Admission& admission_;
   std::vector<Route> routes_;  // One for each endpoint.

@@ -10,6 +10,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <utility>
 
 #include "absl/synchronization/mutex.h"
@@ -72,10 +73,13 @@ class VersionOpener {
   ChunkSource& stored_chunks() { return chunks_; }
 
  private:
-  // The digest too, since a damaged row may have another version's id.
-  using Key = std::pair<int64_t, Digest>;
+  // The digest too, since a damaged row may have another version's id; and the
+  // model, since what is cached names it, and it may be renamed.
+  using Key = std::tuple<int64_t, Digest, std::string>;
 
-  static Key KeyOf(const VersionRow& row) { return {row.id, row.digest}; }
+  static Key KeyOf(const VersionRow& row) {
+    return {row.id, row.digest, row.model};
+  }
 
   OpenedVersion Assemble(const VersionRow& row,
                          std::shared_ptr<const ManifestIndex> indexed);

@@ -12,6 +12,7 @@
 #include "tensorkeep/storage/ingest/version_builder.h"
 #include "tensorkeep/storage/model/batches.h"
 #include "tensorkeep/storage/model/manifest_check.h"
+#include "tensorkeep/storage/versions/lineage.h"
 
 namespace tensorkeep {
 namespace {
@@ -122,12 +123,19 @@ absl::StatusOr<Provenance> ProvenanceOf(const v1::Version& version) {
     return Error(Reason::kInvalidRequest,
                  "the version's number or times are out of range");
   }
+  TK_RETURN_IF_ERROR(ValidateMessage(version.message()));
+  if (version.author().size() > kMaxWordBytes ||
+      Printable(version.author()) != version.author()) {
+    return Error(Reason::kInvalidRequest, "{} cannot be the name of a token",
+                 Quote(version.author()));
+  }
   return Provenance{
       version.number(),
       TimeUtil::TimestampToMicroseconds(version.create_time()),
       version.has_expire_time()
           ? TimeUtil::TimestampToMicroseconds(version.expire_time())
-          : kNever};
+          : kNever,
+      version.author(), version.message()};
 }
 
 absl::StatusOr<v1::CommitUploadResponse> CommitImport(
@@ -153,8 +161,10 @@ absl::StatusOr<v1::CommitUploadResponse> CommitImport(
                  Quote(request.version().digest()));
   }
   TK_RETURN_IF_ERROR(CheckStoredRefs(store, upload.space(), manifest));
-  return VersionBuilder(store, upload, absl::OkStatus)
-      .CommitInstead(std::move(manifest), {}, provenance);
+  VersionBuilder builder(store, upload, absl::OkStatus);
+  TK_ASSIGN_OR_RETURN(builder.annotations(),
+                      ParseAnnotations(request.annotations()));
+  return builder.CommitInstead(std::move(manifest), {}, provenance);
 }
 
 }  // namespace

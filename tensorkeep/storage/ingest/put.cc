@@ -9,7 +9,7 @@
 #include "tensorkeep/rpc/convert.h"
 #include "tensorkeep/storage/disk/disk.h"
 #include "tensorkeep/storage/ingest/chunk_batch.h"
-#include "tensorkeep/storage/versions/expiry.h"
+#include "tensorkeep/storage/versions/lineage.h"
 #include "tensorkeep/storage/versions/new_version.h"
 #include "tensorkeep/storage/versions/quotas.h"
 #include "tensorkeep/storage/versions/receipts.h"
@@ -30,6 +30,7 @@ struct StagedPut {
 
   std::string key;
   WriteTarget target;
+  Author author;
   std::vector<std::pair<ChunkRef, std::string_view>> chunks;
   NewVersion version;
   Digest fingerprint;
@@ -59,7 +60,8 @@ absl::StatusOr<BlobEntry> StageBlob(const v1::Blob& blob, StagedPut& put) {
   return BlobEntry{std::move(spec), {std::move(tile)}};
 }
 
-absl::StatusOr<StagedPut> StagePut(const v1::PutRequest& request) {
+absl::StatusOr<StagedPut> StagePut(const v1::PutRequest& request,
+                                   const Caller& caller) {
   TK_ASSIGN_OR_RETURN(const WriteTarget target,
                       WriteTarget::Parse(request.ref(), request.options()));
   if (request.blobs().empty()) {
@@ -67,6 +69,7 @@ absl::StatusOr<StagedPut> StagePut(const v1::PutRequest& request) {
                  "a version needs at least one blob or file");
   }
   StagedPut put{.key = request.idempotency_key(), .target = target};
+  put.author = caller.In(put.space());
   Manifest manifest{.metadata = target.metadata};
   SetEntry& set =
       manifest.sets.emplace_back(SetEntry{.name = std::string(kDirectSet)});
@@ -79,7 +82,8 @@ absl::StatusOr<StagedPut> StagePut(const v1::PutRequest& request) {
     set.blobs.push_back(manifest.blobs.size());
     TK_ASSIGN_OR_RETURN(manifest.blobs.emplace_back(), StageBlob(blob, put));
   }
-  TK_ASSIGN_OR_RETURN(put.version, NewVersion::Prepare(target, manifest));
+  TK_ASSIGN_OR_RETURN(put.version,
+                      NewVersion::Prepare(target, manifest, put.author));
 
   // The digest stands in for the bytes, which are hashed only once.
   RecordWriter fingerprint;
@@ -128,7 +132,12 @@ absl::Status InsertPuts(Transaction& txn, Store& store, const ChunkBatch& batch,
       TK_RETURN_IF_ERROR(
           About("base", base->ToString(), FindVersion(txn, *base).status()));
     }
-    TK_RETURN_IF_ERROR(CheckTagCanExpire(txn, put.target));
+    if (!put.target.parents.empty()) {
+      inserter.Flush();
+      TK_ASSIGN_OR_RETURN(put.version.annotations,
+                          ResolveParents(txn, put.target.parents));
+    }
+    TK_RETURN_IF_ERROR(put.target.CheckTag(txn, put.author));
     inserter.Add(put.version, (*ids)[i], put.response);
     receipts.Add(
         i, put.fingerprint, put.response,
@@ -159,17 +168,17 @@ absl::Status CommitPuts(Store& store, std::vector<StagedPut*> puts) {
                          [](const auto& entry) { return entry.second; });
   ChunkBatch batch(store);
   Lock lock;
-  uint64_t manifest_bytes = 0;
+  uint64_t record_bytes = 0;
   for (const StagedPut* put : puts) {
     lock.names.emplace(put->space());
-    manifest_bytes += put->version.manifest.size();
+    record_bytes += put->version.catalog_bytes();
     for (const auto& [chunk, bytes] : put->chunks) {
       // The request outlives the batch, so nothing has to own these bytes.
       TK_RETURN_IF_ERROR(batch.Add(put->space(), chunk, {nullptr, bytes}));
     }
   }
   const absl::Status room =
-      store.catalog_disk().Admit(batch.inline_size() + manifest_bytes);
+      store.catalog_disk().Admit(batch.inline_size() + record_bytes);
   return batch.Commit(lock, [&](Transaction& txn) {
     for (std::span<StagedPut* const> rest = puts; !rest.empty();) {
       const size_t count = CountAlike(rest);
@@ -191,11 +200,12 @@ bool FailsAllAlike(const absl::Status& status) {
 }  // namespace
 
 absl::StatusOr<std::vector<v1::PutResponse>> PutVersions(
-    Store& store, std::span<const v1::PutRequest* const> requests) {
+    Store& store, std::span<const v1::PutRequest* const> requests,
+    const Caller& caller) {
   std::vector<StagedPut> staged(requests.size());
   std::vector<StagedPut*> puts;
   for (size_t i = 0; i < requests.size(); ++i) {
-    TK_ASSIGN_OR_RETURN(staged[i], StagePut(*requests[i]));
+    TK_ASSIGN_OR_RETURN(staged[i], StagePut(*requests[i], caller));
     puts.push_back(&staged[i]);
   }
   TK_RETURN_IF_ERROR(CommitPuts(store, std::move(puts)));
@@ -205,8 +215,9 @@ absl::StatusOr<std::vector<v1::PutResponse>> PutVersions(
   return responses;
 }
 
-absl::StatusOr<v1::PutResponse> PutQueue::Put(const v1::PutRequest& request) {
-  TK_ASSIGN_OR_RETURN(StagedPut put, StagePut(request));
+absl::StatusOr<v1::PutResponse> PutQueue::Put(const v1::PutRequest& request,
+                                              const Caller& caller) {
+  TK_ASSIGN_OR_RETURN(StagedPut put, StagePut(request, caller));
   Job job{put};
   // One that needs a pack writes it beside the others.
   if (put.version.row.size > kMaxInlineBytes) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "tensorkeep/base/turns.h"
+#include "tensorkeep/storage/model/caller.h"
 #include "tensorkeep/storage/store/store.h"
 #include "tensorkeep/v1/upload.pb.h"
 
@@ -15,7 +16,8 @@ namespace tensorkeep {
 // Implements the API's BatchPut: it makes all the versions or none. Loading
 // them onto a device is left to the caller.
 absl::StatusOr<std::vector<v1::PutResponse>> PutVersions(
-    Store& store, std::span<const v1::PutRequest* const> requests);
+    Store& store, std::span<const v1::PutRequest* const> requests,
+    const Caller& caller = {});
 
 struct StagedPut;
 
@@ -25,7 +27,8 @@ class PutQueue {
  public:
   explicit PutQueue(Store& store) : store_(store) {}
 
-  absl::StatusOr<v1::PutResponse> Put(const v1::PutRequest& request);
+  absl::StatusOr<v1::PutResponse> Put(const v1::PutRequest& request,
+                                      const Caller& caller = {});
 
  private:
   struct Job {

@@ -12,7 +12,8 @@
 #include "tensorkeep/storage/catalog/tables/version_table.h"
 #include "tensorkeep/storage/disk/disk.h"
 #include "tensorkeep/storage/model/paging.h"
-#include "tensorkeep/storage/versions/expiry.h"
+#include "tensorkeep/storage/versions/lineage.h"
+#include "tensorkeep/storage/versions/new_version.h"
 #include "tensorkeep/storage/versions/quotas.h"
 #include "tensorkeep/storage/versions/receipts.h"
 
@@ -135,7 +136,8 @@ absl::Status ListMissing(Transaction& txn, const UploadRow& upload,
 }  // namespace
 
 absl::StatusOr<v1::BeginUploadResponse> BeginUpload(
-    Store& store, const v1::BeginUploadRequest& request) {
+    Store& store, const v1::BeginUploadRequest& request, const Caller& caller,
+    const VersionRow* source) {
   TK_ASSIGN_OR_RETURN(const WriteTarget target,
                       WriteTarget::Parse(request.ref(), request.options()));
   TK_ASSIGN_OR_RETURN(const std::vector<Part> parts, PartsOf(request));
@@ -145,10 +147,14 @@ absl::StatusOr<v1::BeginUploadResponse> BeginUpload(
       store, NamespaceOf(target.ref.model), request,
       [&](Transaction& txn, v1::BeginUploadResponse& out) {
         TK_RETURN_IF_ERROR(room);  // A repeat gets its answer all the same.
-        TK_RETURN_IF_ERROR(CheckTagCanExpire(txn, target));
+        Authorship authorship{caller.In(NamespaceOf(target.ref.model))};
+        TK_RETURN_IF_ERROR(target.CheckTag(txn, authorship.author, source));
+        TK_ASSIGN_OR_RETURN(authorship.annotations,
+                            ResolveParents(txn, target.parents));
         out.set_upload_id(ToHex(RandomBytes(kTokenBytes)));
-        UploadRow upload = InsertUpload(txn, out.upload_id(), target.ref,
-                                        options, store.options().upload_lease);
+        UploadRow upload =
+            InsertUpload(txn, out.upload_id(), target.ref, options, authorship,
+                         store.options().upload_lease);
         return Declare(txn, store.options(), std::move(upload), parts,
                        kUploadRecordBytes + std::ssize(options));
       });

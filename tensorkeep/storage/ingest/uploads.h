@@ -12,14 +12,17 @@
 #include <span>
 #include "tensorkeep/storage/catalog/tables/chunk_table.h"
 #include "tensorkeep/storage/catalog/tables/upload_table.h"
+#include "tensorkeep/storage/catalog/tables/version_table.h"
 #include "tensorkeep/storage/model/scope.h"
 #include "tensorkeep/storage/store/store.h"
 #include "tensorkeep/v1/upload.pb.h"
 
 namespace tensorkeep {
 
+// `source` is the version that the upload will be a copy of, if any.
 absl::StatusOr<v1::BeginUploadResponse> BeginUpload(
-    Store& store, const v1::BeginUploadRequest& request);
+    Store& store, const v1::BeginUploadRequest& request,
+    const Caller& caller = {}, const VersionRow* source = nullptr);
 
 // Declares all of one message, or none.
 absl::Status ExtendUpload(Store& store, const v1::ExtendUploadRequest& request);

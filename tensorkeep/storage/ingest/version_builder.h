@@ -79,6 +79,13 @@ class VersionBuilder {
   // then has this number. 0 stands for none.
   void ExpectNewest(uint64_t number) { expected_newest_ = number; }
 
+  // Those of the new version. They start out with the parents that it named.
+  Annotations& annotations() { return upload_.authorship.annotations; }
+
+  // Says that the new version has the same values as `source`, so that a tag
+  // which needs them finite can go by that one's scan.
+  void SetSource(VersionRow source) { source_ = std::move(source); }
+
   // Durable on return. The answer is kept with the upload.
   absl::StatusOr<v1::CommitUploadResponse> Commit(
       const std::vector<std::string>& notices);
@@ -149,6 +156,7 @@ class VersionBuilder {
   std::vector<const Staged*> files_;
   Manifest manifest_;
   std::optional<Provenance> provenance_;
+  std::optional<VersionRow> source_;
   std::optional<uint64_t> expected_newest_;
 
   // File i has the blobs from first_blobs_[i] up to first_blobs_[i + 1].

@@ -13,7 +13,6 @@
 #include "tensorkeep/storage/ingest/uploads.h"
 #include "tensorkeep/storage/ingest/version_builder.h"
 #include "tensorkeep/storage/model/batches.h"
-#include "tensorkeep/storage/versions/expiry.h"
 #include "tensorkeep/storage/versions/receipts.h"
 #include "tensorkeep/storage/versions/upload_tidier.h"
 
@@ -74,7 +73,7 @@ absl::Status VersionBuilder::AddLiterals(Source& bytes, FileRange range,
 absl::StatusOr<v1::CommitUploadResponse> VersionBuilder::CommitInstead(
     Manifest manifest, const std::vector<std::string>& notices,
     std::optional<Provenance> provenance) {
-  provenance_ = provenance;
+  provenance_ = std::move(provenance);
   manifest_ = std::move(manifest);
   TK_RETURN_IF_ERROR(HoldCited());
   return Insert(notices, /*cites_others=*/true);
@@ -127,10 +126,12 @@ absl::StatusOr<v1::CommitUploadResponse> VersionBuilder::Insert(
   for (const auto& [key, value] : target.metadata)
     manifest_.metadata[key] = value;
   TK_RETURN_IF_ERROR(ValidateMetadata(manifest_.metadata));
-  TK_ASSIGN_OR_RETURN(NewVersion version,
-                      NewVersion::Prepare(target, manifest_));
+  TK_ASSIGN_OR_RETURN(
+      NewVersion version,
+      NewVersion::Prepare(target, manifest_, upload_.authorship.author));
+  version.annotations = annotations();
   version.provenance = provenance_;
-  TK_RETURN_IF_ERROR(store_.catalog_disk().Admit(version.manifest.size()));
+  TK_RETURN_IF_ERROR(store_.catalog_disk().Admit(version.catalog_bytes()));
   v1::CommitUploadResponse decoded;
   for (const std::string& notice : notices) decoded.add_notices(notice);
   for (const FileEntry& file :
@@ -155,7 +156,8 @@ absl::StatusOr<v1::CommitUploadResponse> VersionBuilder::Insert(
           Reason::kInterrupted,
           "the upload was extended during its commit; commit it again");
     }
-    TK_RETURN_IF_ERROR(CheckTagCanExpire(txn, target));
+    TK_RETURN_IF_ERROR(target.CheckTag(txn, upload_.authorship.author,
+                                       source_ ? &*source_ : nullptr));
     if (expected_newest_)
       TK_RETURN_IF_ERROR(CheckNewest(txn, target.ref.model, *expected_newest_));
 

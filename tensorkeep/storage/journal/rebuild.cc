@@ -8,9 +8,12 @@
 #include "absl/container/flat_hash_set.h"
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/storage/catalog/tables/account_table.h"
+#include "tensorkeep/storage/catalog/tables/annotation_table.h"
 #include "tensorkeep/storage/catalog/tables/chunk_changes.h"
 #include "tensorkeep/storage/catalog/tables/journal_table.h"
 #include "tensorkeep/storage/catalog/tables/pin_table.h"
+#include "tensorkeep/storage/catalog/tables/protection_table.h"
+#include "tensorkeep/storage/catalog/tables/rename_table.h"
 #include "tensorkeep/storage/catalog/tables/rule_table.h"
 #include "tensorkeep/storage/catalog/tables/store_table.h"
 #include "tensorkeep/storage/catalog/tables/tag_history.h"
@@ -36,7 +39,7 @@ constexpr int64_t kNumbersSkipped = 100'000;
 // The rows of one namespace that the next transaction inserts.
 struct RowsToLoad {
   size_t count() const {
-    return chunks.size() + holds.size() + versions.size();
+    return chunks.size() + holds.size() + versions.size() + labels.size();
   }
 
   std::string space;
@@ -46,6 +49,7 @@ struct RowsToLoad {
   std::vector<VersionWithManifest> versions;
   std::deque<std::string> manifests;
   std::vector<std::pair<VersionRow, std::string_view>> flags;
+  std::vector<std::pair<VersionRow, std::vector<Digest>>> labels;
 };
 
 class Rebuilder {
@@ -74,7 +78,10 @@ class Rebuilder {
           {SubjectKind::kPins, &Rebuilder::LoadPin},
           {SubjectKind::kFollowingPins, &Rebuilder::LoadFollowingPin},
           {SubjectKind::kRule, &Rebuilder::LoadRule},
-          {SubjectKind::kQuota, &Rebuilder::LoadQuota}}) {
+          {SubjectKind::kQuota, &Rebuilder::LoadQuota},
+          {SubjectKind::kAnnotations, &Rebuilder::LoadAnnotations},
+          {SubjectKind::kProtection, &Rebuilder::LoadProtection},
+          {SubjectKind::kRenames, &Rebuilder::LoadRename}}) {
       TK_RETURN_IF_ERROR(LoadEach(kind, load));
     }
     TK_RETURN_IF_ERROR(SettlePacks(grace));
@@ -113,7 +120,7 @@ class Rebuilder {
       bool restored = false;
       TK_RETURN_IF_ERROR(replay_.ForEachRow(*subjects[i], [&](const Row& row) {
         version = VersionRow::From(row);
-        restored = row.Int(11) != 0;
+        restored = row.Int(13) != 0;
       }));
       if (NamespaceOf(version.model) != rows_.space)
         TK_RETURN_IF_ERROR(SaveRows());
@@ -163,6 +170,10 @@ class Rebuilder {
     }
     if (IsWorthRecoding(version))
       rows_.flags.emplace_back(version, VersionFlag::kToRecode);
+    if (!manifest->metadata.empty()) {
+      rows_.labels.emplace_back(version, LabelsOf(manifest->metadata));
+      rows_.bytes += manifest->metadata.size() * kLabelRecordBytes;
+    }
 
     absl::Status status;
     absl::flat_hash_set<int64_t> lost;
@@ -223,6 +234,8 @@ class Rebuilder {
                      manifest_bytes);
       for (const auto& [version, flag] : rows_.flags)
         SetVersionFlag(txn, version.model, version.number, flag, true);
+      for (const auto& [version, labels] : rows_.labels)
+        InsertLabels(txn, version.model, version.number, labels);
     }));
     report_.chunk_count += chunks.size();
     rows_ = {.space = rows_.space};
@@ -322,6 +335,22 @@ class Rebuilder {
   void LoadQuota(Transaction& txn, const Row& row) {
     SaveQuota(txn, row.View(0), row.Int(1));
     ++report_.quota_count;
+  }
+
+  void LoadAnnotations(Transaction& txn, const Row& row) {
+    if (!HasVersion(row.Text(0), row.Uint(1))) return;
+    SaveAnnotations(txn, row.Text(0), row.Uint(1), {},
+                    Annotations::Decode(row.View(2)));
+  }
+
+  void LoadProtection(Transaction& txn, const Row& row) {
+    SaveProtection(txn, ProtectionRow::From(row));
+    ++report_.rule_count;
+  }
+
+  // NOLINTNEXTLINE(readability-convert-member-functions-to-static): a LoadRow.
+  void LoadRename(Transaction& txn, const Row& row) {
+    SaveRename(txn, RenameRow::From(row));
   }
 
   // What was lost may lie in a pack that seems unneeded. Such packs then stay

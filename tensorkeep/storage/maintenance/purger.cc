@@ -7,6 +7,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/storage/catalog/tables/account_table.h"
+#include "tensorkeep/storage/catalog/tables/annotation_table.h"
 #include "tensorkeep/storage/catalog/tables/part_table.h"
 #include "tensorkeep/storage/catalog/tables/pin_table.h"
 #include "tensorkeep/storage/catalog/tables/receipt_table.h"
@@ -93,6 +94,7 @@ class Purger {
 
     RemovePinsOf(txn, versions);
     ClearVersionFlags(txn, versions);
+    RemoveAnnotations(txn, space, versions);
     RefundVersions(txn, space, IdsOf(versions));
     RemoveVersions(txn, versions);
     EndTagsOf(txn, versions);

@@ -13,6 +13,7 @@
 #include "tensorkeep/storage/model/paging.h"
 #include "tensorkeep/storage/versions/pruner.h"
 #include "tensorkeep/storage/versions/receipts.h"
+#include "tensorkeep/storage/versions/rule_target.h"
 
 namespace tensorkeep {
 namespace {
@@ -29,13 +30,8 @@ struct RuleChange {
   static absl::StatusOr<RuleChange> Parse(
       const v1::SetRetentionRequest& request) {
     const v1::Retention& rule = request.rule();
-    RuleChange change{.target = rule.target()};
-    if (change.for_namespace()) {
-      TK_RETURN_IF_ERROR(
-          ValidateNamespace(change.target.substr(0, change.target.size() - 1)));
-    } else {
-      TK_ASSIGN_OR_RETURN(change.target, ParseModel(rule.target()));
-    }
+    RuleChange change;
+    TK_ASSIGN_OR_RETURN(change.target, ParseRuleTarget(rule.target()));
     if (request.clear()) {
       if (rule.keep_last() == 0 && !rule.has_keep_for()) return change;
       return Error(Reason::kInvalidRequest,
@@ -54,28 +50,6 @@ struct RuleChange {
   bool for_namespace() const { return target.ends_with('/'); }
   std::string space() const { return std::string(NamespaceOf(target)); }
 };
-
-bool IsNamespaceInUse(Transaction& txn, const std::string& space) {
-  const Scope::Range range = {space + '/', PastNamespace(space)};
-  return FirstModelFrom(txn, range.first).value_or(range.second) <
-             range.second ||
-         !RulesIn(txn, range, 1).empty() || *AskForOwnQuota(txn, space);
-}
-
-// A bare name is a model of the namespace "default". Whoever gives the name of
-// a namespace most likely forgot its slash, and would think it had a rule.
-absl::Status RefuseAmbiguousTarget(Transaction& txn, const std::string& target,
-                                   const RuleChange& change,
-                                   const Scope& scope) {
-  if (target.find('/') != std::string::npos || !scope.Contains(target) ||
-      !IsNamespaceInUse(txn, target)) {
-    return absl::OkStatus();
-  }
-  return Error(
-      Reason::kInvalidName,
-      "{} is ambiguous: write {} for the namespace, or {} for the model",
-      Quote(target), Quote(target + '/'), Quote(change.target));
-}
 
 // No name holds U+0001, so this sorts before every name after `model`.
 std::string PastModel(const std::string& model) { return model + '\x01'; }
@@ -208,7 +182,7 @@ absl::StatusOr<v1::SetRetentionResponse> SetRetention(
   TK_ASSIGN_OR_RETURN(const RuleChange change, RuleChange::Parse(request));
   RuleSweep sweep(store, change, request.dry_run());
   const auto check = [&](Transaction& txn) {
-    return RefuseAmbiguousTarget(txn, request.rule().target(), change, scope);
+    return RefuseAmbiguousTarget(txn, request.rule().target(), scope);
   };
   if (request.dry_run()) {
     TK_RETURN_IF_ERROR(store.catalog().Read(check));

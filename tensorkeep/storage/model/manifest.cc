@@ -314,6 +314,12 @@ std::string EncodeManifest(const Manifest& manifest) {
   return std::move(out).Take();
 }
 
+Metadata PeekMetadata(std::string_view start) {
+  RecordReader in(start);
+  in.Uint();  // The format.
+  return in.Map();
+}
+
 absl::StatusOr<Manifest> DecodeManifest(std::string_view bytes) {
   const std::string_view body =
       bytes.substr(0, bytes.size() - std::min(bytes.size(), kChecksumBytes));

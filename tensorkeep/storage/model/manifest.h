@@ -100,6 +100,8 @@ std::string EncodeManifest(const Manifest& manifest);
 
 // kDamagedData or kNewerFormat.
 absl::StatusOr<Manifest> DecodeManifest(std::string_view bytes);
+// The metadata alone, unchecked, from the start of an encoded manifest.
+Metadata PeekMetadata(std::string_view start);
 // The most memory that DecodeManifest takes for `bytes`, whatever they are. It
 // takes at most MemoryToMeasure itself.
 uint64_t MemoryToDecode(std::string_view bytes);

@@ -21,17 +21,6 @@ absl::Status CheckExpiry(const VersionRow& version, std::string_view what,
                what);
 }
 
-absl::Status CheckTagCanExpire(Transaction& txn, const WriteTarget& target) {
-  if (target.ref.tag.empty() || After(txn.now(), target.ttl) == kNever)
-    return absl::OkStatus();
-  const absl::StatusOr<VersionRow> tagged = FindVersion(txn, target.ref);
-  if (!tagged.ok() || tagged->expires != kNever) return absl::OkStatus();
-  return Error(Reason::kVersionExpires,
-               "tag {} is on {}, which lasts, and would expire with the new "
-               "version; write to the model, and then tag with --accept-expiry",
-               Quote(target.ref.tag), Quote(tagged->ref()));
-}
-
 absl::Status SettleExpiry(Transaction& txn, const VersionRow& version,
                           std::string_view what, v1::IfExpiring choice) {
   TK_RETURN_IF_ERROR(CheckExpiry(version, what, choice));

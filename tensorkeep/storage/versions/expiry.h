@@ -6,7 +6,7 @@
 
 #include <string_view>
 
-#include "tensorkeep/storage/versions/new_version.h"
+#include "tensorkeep/storage/catalog/tables/version_table.h"
 #include "tensorkeep/v1/types.pb.h"
 
 namespace tensorkeep {
@@ -19,10 +19,6 @@ absl::Status CheckExpiry(const VersionRow& version, std::string_view what,
 // As CheckExpiry, and ends the time to live of the live version if so chosen.
 absl::Status SettleExpiry(Transaction& txn, const VersionRow& version,
                           std::string_view what, v1::IfExpiring choice);
-
-// kVersionExpires if a write with a time to live would take its tag from a
-// version that lasts. The tag would then vanish, while others rely on it.
-absl::Status CheckTagCanExpire(Transaction& txn, const WriteTarget& target);
 
 }  // namespace tensorkeep
 

@@ -6,7 +6,10 @@
 #include "tensorkeep/base/limits.h"
 #include "tensorkeep/rpc/convert.h"
 #include "tensorkeep/storage/catalog/tables/account_table.h"
+#include "tensorkeep/storage/catalog/tables/annotation_table.h"
 #include "tensorkeep/storage/catalog/tables/version_flags.h"
+#include "tensorkeep/storage/versions/lineage.h"
+#include "tensorkeep/storage/versions/protection.h"
 #include "tensorkeep/storage/versions/tags.h"
 
 namespace tensorkeep {
@@ -15,7 +18,12 @@ absl::StatusOr<WriteTarget> WriteTarget::Parse(
     const std::string& ref, const v1::WriteOptions& options) {
   WriteTarget target{
       .metadata = {options.metadata().begin(), options.metadata().end()},
-      .keep_last = options.keep_last()};
+      .keep_last = options.keep_last(),
+      .base_is_parent = !options.base().empty(),
+      .message = options.message(),
+      .parents = {options.parents().begin(), options.parents().end()}};
+  TK_RETURN_IF_ERROR(ValidateMessage(target.message));
+  TK_RETURN_IF_ERROR(ValidateParents(target.parents));
   TK_ASSIGN_OR_RETURN(target.ref, ParseWriteRef(ref));
   TK_RETURN_IF_ERROR(ValidateMetadata(target.metadata));
   if (!options.base().empty()) {
@@ -40,18 +48,41 @@ absl::StatusOr<WriteTarget> WriteTarget::Parse(
   return target;
 }
 
+absl::Status WriteTarget::CheckTag(Transaction& txn, const Author& author,
+                                   const VersionRow* source) const {
+  if (ref.tag.empty()) return absl::OkStatus();
+  const bool expires = After(txn.now(), ttl) != kNever;
+  TK_RETURN_IF_ERROR(CheckMoveToNew(txn, ref, author, expires, source));
+  if (!expires) return absl::OkStatus();
+  const absl::StatusOr<VersionRow> tagged = FindVersion(txn, ref);
+  if (!tagged.ok() || tagged->expires != kNever) return absl::OkStatus();
+  return Error(Reason::kVersionExpires,
+               "tag {} is on {}, which lasts, and would expire with the new "
+               "version; write to the model, and then tag with --accept-expiry",
+               Quote(ref.tag), Quote(tagged->ref()));
+}
+
+uint64_t NewVersion::catalog_bytes() const {
+  return manifest.size() + labels.size() * kLabelRecordBytes;
+}
+
 absl::StatusOr<NewVersion> NewVersion::Prepare(const WriteTarget& target,
-                                               const Manifest& manifest) {
+                                               const Manifest& manifest,
+                                               const Author& author) {
   NewVersion version{.row = {.model = target.ref.model,
                              .digest = DigestOf(manifest),
                              .blob_count = manifest.blobs.size(),
                              .file_count = manifest.files.size(),
-                             .size = manifest.Size()},
+                             .size = manifest.Size(),
+                             .author = author.name,
+                             .message = target.message},
                      .tag = target.ref.tag,
                      .ttl = target.ttl,
                      .keep_last = target.keep_last,
                      .base = target.base,
-                     .manifest = EncodeManifest(manifest)};
+                     .base_is_parent = target.base_is_parent,
+                     .manifest = EncodeManifest(manifest),
+                     .labels = LabelsOf(manifest.metadata)};
   if (version.manifest.size() > kMaxManifestBytes) {
     return Error(Reason::kLimitExceeded,
                  "the version's manifest takes {}, above the limit of {}",
@@ -90,6 +121,8 @@ VersionRow VersionInserter::Insert(const NewVersion& version, int64_t id) {
     made.number = std::max(made.number, provenance->number);
     made.created = provenance->created;
     made.expires = made.ends = provenance->expires;
+    made.author = provenance->author;
+    made.message = provenance->message;
   }
   last_number = made.number;
 
@@ -100,10 +133,15 @@ VersionRow VersionInserter::Insert(const NewVersion& version, int64_t id) {
     if (const auto found = FindVersion(txn_, *version.base); found.ok())
       named = *found;
   }
+  Annotations annotations = version.annotations;
+  if (named && version.base_is_parent)
+    annotations.AddParent(RecordOfParent(*named));
+  SaveAnnotations(txn_, made.model, made.number, {}, annotations);
+  InsertLabels(txn_, made.model, made.number, version.labels);
   waiting_.push_back({made, version.manifest});
   if (IsWorthRecoding(made) || !version.tag.empty()) Flush();
   QueueForRecoding(txn_, made, named);
-  if (!version.tag.empty()) MoveTag(txn_, made.model, version.tag, made.number);
+  if (!version.tag.empty()) TagNewVersion(txn_, made, version.tag);
   return made;
 }
 

@@ -9,6 +9,8 @@
 #include <vector>
 #include "absl/container/flat_hash_map.h"
 #include "tensorkeep/storage/catalog/tables/version_table.h"
+#include "tensorkeep/storage/model/annotations.h"
+#include "tensorkeep/storage/model/caller.h"
 #include "tensorkeep/storage/model/manifest.h"
 #include "tensorkeep/storage/store/store.h"
 #include "tensorkeep/storage/versions/pruner.h"
@@ -22,7 +24,17 @@ struct WriteTarget {
   Metadata metadata;
   absl::Duration ttl = absl::InfiniteDuration();
   uint32_t keep_last = 0;
-  std::optional<Ref> base;  // In the same namespace.
+  std::optional<Ref> base;      // In the same namespace.
+  bool base_is_parent = false;  // Unless it only comes from derive_from.
+  std::string message;
+  std::vector<std::string> parents;  // As in v1::WriteOptions.
+
+  // Checks the tag, if there is one, against its protection. `source` is as for
+  // CheckMoveToNew. Also kVersionExpires if a write with a time to live would
+  // take its tag from a version that lasts: the tag would then vanish, while
+  // others rely on it.
+  absl::Status CheckTag(Transaction& txn, const Author& author,
+                        const VersionRow* source = nullptr) const;
 
   static absl::StatusOr<WriteTarget> Parse(const std::string& ref,
                                            const v1::WriteOptions& options);
@@ -33,20 +45,29 @@ struct Provenance {
   uint64_t number = 0;  // Kept unless the model has had one as high.
   Micros created = 0;
   Micros expires = kNever;
+  std::string author;
+  std::string message;
 };
 
 // A version that is ready to be inserted, so that the transaction is short.
 struct NewVersion {
   // kLimitExceeded if the manifest is too large.
   static absl::StatusOr<NewVersion> Prepare(const WriteTarget& target,
-                                            const Manifest& manifest);
+                                            const Manifest& manifest,
+                                            const Author& author);
+
+  // About what it adds to the catalog.
+  uint64_t catalog_bytes() const;
 
   VersionRow row;
   std::string tag;
   absl::Duration ttl;
   uint32_t keep_last = 0;
   std::optional<Ref> base;
+  bool base_is_parent = false;
   std::string manifest;
+  std::vector<Digest> labels;  // Of its metadata.
+  Annotations annotations;
   std::optional<Provenance> provenance;
 };
 

@@ -8,8 +8,10 @@
 #include "tensorkeep/storage/catalog/tables/tag_history.h"
 #include "tensorkeep/storage/catalog/tables/tag_table.h"
 #include "tensorkeep/storage/catalog/tables/version_table.h"
+#include "tensorkeep/storage/model/annotations.h"
 #include "tensorkeep/storage/model/paging.h"
 #include "tensorkeep/storage/versions/expiry.h"
+#include "tensorkeep/storage/versions/protection.h"
 #include "tensorkeep/storage/versions/receipts.h"
 
 namespace tensorkeep {
@@ -24,12 +26,21 @@ absl::StatusOr<Ref> ParseTagRef(const std::string& text) {
   return ref;
 }
 
+// Checks what every request for a move has in common, and returns that move,
+// which has yet to say where it goes.
 template <typename Request>
-absl::Status CheckExpected(Transaction& txn, const Ref& tag,
-                           const Request& request) {
+absl::StatusOr<MoveRow> BeginMove(Transaction& txn, const Ref& tag,
+                                  const Request& request,
+                                  const Author& author) {
+  TK_RETURN_IF_ERROR(ValidateMessage(request.message()));
+  TK_RETURN_IF_ERROR(CheckMover(txn, tag, author));
   const uint64_t actual = TaggedNumber(txn, tag);
   if (!request.has_expected_version() || request.expected_version() == actual) {
-    return absl::OkStatus();
+    return MoveRow{.tag = tag,
+                   .from = actual,
+                   .kind = MoveRow::Kind::kUndoable,
+                   .author = author.name,
+                   .message = request.message()};
   }
   const auto place = [](uint64_t number) {
     return number == 0 ? "absent" : fmt::format("on @{}", number);
@@ -39,64 +50,78 @@ absl::Status CheckExpected(Transaction& txn, const Ref& tag,
                place(request.expected_version()));
 }
 
-v1::TagMove Move(Transaction& txn, const Ref& tag, uint64_t to,
-                 MoveRow::Kind kind) {
-  const MoveRow move = {.tag = tag,
-                        .from = TaggedNumber(txn, tag),
-                        .to = to,
-                        .time = txn.now(),
-                        .kind = kind};
-  if (move.from == 0) RecordExpiry(txn, tag, txn.now());
-  SaveTag(txn, tag, to);
+// With 0, it removes the tag.
+v1::TagMove FinishMove(Transaction& txn, MoveRow move, uint64_t to) {
+  move.to = to;
+  move.time = txn.now();
+  if (move.from == 0) RecordExpiry(txn, move.tag, txn.now());
+  SaveTag(txn, move.tag, to);
   if (move.from != to) RecordMove(txn, move);
   return move.ToProto();
 }
 
 }  // namespace
 
-v1::TagMove MoveTag(Transaction& txn, const std::string& model,
-                    const std::string& tag, uint64_t to) {
-  return Move(txn, {.model = model, .tag = tag}, to, MoveRow::Kind::kUndoable);
+void TagNewVersion(Transaction& txn, const VersionRow& version,
+                   const std::string& tag) {
+  const Ref ref{.model = version.model, .tag = tag};
+  FinishMove(txn,
+             {.tag = ref,
+              .from = TaggedNumber(txn, ref),
+              .kind = MoveRow::Kind::kUndoable,
+              .author = version.author,
+              .message = version.message},
+             version.number);
 }
 
 absl::StatusOr<v1::SetTagResponse> SetTag(Store& store,
-                                          const v1::SetTagRequest& request) {
+                                          const v1::SetTagRequest& request,
+                                          const Caller& caller) {
   TK_ASSIGN_OR_RETURN(const Ref ref, Ref::Parse(request.ref()));
   TK_RETURN_IF_ERROR(ValidateTag(request.tag()));
+  const Ref tag{.model = ref.model, .tag = request.tag()};
+  const Author author = caller.In(NamespaceOf(ref.model));
   return WriteOnce<v1::SetTagResponse>(
       store, NamespaceOf(ref.model), request,
       [&](Transaction& txn, v1::SetTagResponse& out) {
-        TK_ASSIGN_OR_RETURN(const VersionRow version, FindVersion(txn, ref));
-        TK_RETURN_IF_ERROR(CheckExpected(
-            txn, {.model = ref.model, .tag = request.tag()}, request));
+        TK_ASSIGN_OR_RETURN(VersionRow version, FindVersion(txn, ref));
+        TK_ASSIGN_OR_RETURN(const MoveRow move,
+                            BeginMove(txn, tag, request, author));
         TK_RETURN_IF_ERROR(
             SettleExpiry(txn, version, "tag", request.if_expiring()));
-        *out.mutable_move() =
-            MoveTag(txn, ref.model, request.tag(), version.number);
+        if (request.if_expiring() == v1::IF_EXPIRING_END_TTL)
+          version.expires = kNever;
+        TK_RETURN_IF_ERROR(CheckMoveTo(txn, tag, author, version));
+        *out.mutable_move() = FinishMove(txn, move, version.number);
         return absl::OkStatus();
       });
 }
 
 absl::StatusOr<v1::DeleteTagResponse> DeleteTag(
-    Store& store, const v1::DeleteTagRequest& request) {
+    Store& store, const v1::DeleteTagRequest& request, const Caller& caller) {
   TK_ASSIGN_OR_RETURN(const Ref tag, ParseTagRef(request.ref()));
   return WriteOnce<v1::DeleteTagResponse>(
       store, NamespaceOf(tag.model), request,
       [&](Transaction& txn, v1::DeleteTagResponse& out) {
-        TK_RETURN_IF_ERROR(CheckExpected(txn, tag, request));
+        TK_ASSIGN_OR_RETURN(
+            const MoveRow move,
+            BeginMove(txn, tag, request, caller.In(NamespaceOf(tag.model))));
         TK_RETURN_IF_ERROR(FindVersion(txn, tag).status());
-        *out.mutable_move() = MoveTag(txn, tag.model, tag.tag, 0);
+        *out.mutable_move() = FinishMove(txn, move, 0);
         return absl::OkStatus();
       });
 }
 
 absl::StatusOr<v1::UndoTagResponse> UndoTag(Store& store,
-                                            const v1::UndoTagRequest& request) {
+                                            const v1::UndoTagRequest& request,
+                                            const Caller& caller) {
   TK_ASSIGN_OR_RETURN(const Ref tag, ParseTagRef(request.ref()));
   return WriteOnce<v1::UndoTagResponse>(
       store, NamespaceOf(tag.model), request,
       [&](Transaction& txn, v1::UndoTagResponse& out) {
-        TK_RETURN_IF_ERROR(CheckExpected(txn, tag, request));
+        const Author author = caller.In(NamespaceOf(tag.model));
+        TK_ASSIGN_OR_RETURN(MoveRow move, BeginMove(txn, tag, request, author));
+        move.kind = MoveRow::Kind::kFinal;
         const std::optional<uint64_t> from = TakeUndoableMove(txn, tag);
         if (!from) {
           return Error(Reason::kTagNotFound, "tag {} has no move to undo",
@@ -104,11 +129,12 @@ absl::StatusOr<v1::UndoTagResponse> UndoTag(Store& store,
         }
         const Ref back{.model = tag.model, .number = *from};
         if (back.number != 0) {
-          TK_RETURN_IF_ERROR(About("cannot move back tag", tag.ToString(),
-                                   FindVersion(txn, back).status()));
+          TK_ASSIGN_OR_RETURN(const VersionRow version,
+                              About("cannot move back tag", tag.ToString(),
+                                    FindVersion(txn, back)));
+          TK_RETURN_IF_ERROR(CheckMoveTo(txn, tag, author, version));
         }
-        *out.mutable_move() =
-            Move(txn, tag, back.number, MoveRow::Kind::kFinal);
+        *out.mutable_move() = FinishMove(txn, move, back.number);
         return absl::OkStatus();
       });
 }

@@ -9,23 +9,29 @@
 #include <string>
 
 #include "tensorkeep/base/names.h"
+#include "tensorkeep/storage/catalog/tables/version_table.h"
+#include "tensorkeep/storage/model/caller.h"
 #include "tensorkeep/storage/store/store.h"
 #include "tensorkeep/v1/manage.pb.h"
 
 namespace tensorkeep {
 
-// Puts a valid tag on a live version or, with 0, removes it.
-v1::TagMove MoveTag(Transaction& txn, const std::string& model,
-                    const std::string& tag, uint64_t to);
+// Puts a valid tag on a version that is being written, by that one's author and
+// with its message. It checks no protection.
+void TagNewVersion(Transaction& txn, const VersionRow& version,
+                   const std::string& tag);
 
 // These three fail with kTagConflict if the tag is not where it is expected,
-// and the first with kVersionExpires.
+// as protection.h says, and the first with kVersionExpires.
 absl::StatusOr<v1::SetTagResponse> SetTag(Store& store,
-                                          const v1::SetTagRequest& request);
+                                          const v1::SetTagRequest& request,
+                                          const Caller& caller = {});
 absl::StatusOr<v1::DeleteTagResponse> DeleteTag(
-    Store& store, const v1::DeleteTagRequest& request);
+    Store& store, const v1::DeleteTagRequest& request,
+    const Caller& caller = {});
 absl::StatusOr<v1::UndoTagResponse> UndoTag(Store& store,
-                                            const v1::UndoTagRequest& request);
+                                            const v1::UndoTagRequest& request,
+                                            const Caller& caller = {});
 
 absl::StatusOr<v1::ListTagsResponse> ListTags(
     Store& store, const v1::ListTagsRequest& request);

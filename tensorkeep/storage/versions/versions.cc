@@ -8,9 +8,11 @@
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/rpc/convert.h"
 #include "tensorkeep/storage/catalog/tables/pin_table.h"
+#include "tensorkeep/storage/catalog/tables/protection_table.h"
 #include "tensorkeep/storage/catalog/tables/tag_table.h"
 #include "tensorkeep/storage/catalog/tables/version_flags.h"
 #include "tensorkeep/storage/model/paging.h"
+#include "tensorkeep/storage/versions/protection.h"
 #include "tensorkeep/storage/versions/receipts.h"
 
 namespace tensorkeep {
@@ -70,12 +72,7 @@ absl::Status RefuseTagged(Transaction& txn, const std::string& model,
 
 absl::StatusOr<VersionRow> ResolveVersion(Store& store, std::string_view ref) {
   TK_ASSIGN_OR_RETURN(const Ref parsed, Ref::Parse(ref));
-  return store.catalog().Query([&](Transaction& txn) {
-    absl::StatusOr<VersionRow> live = FindVersion(txn, parsed);
-    if (live.ok() || !parsed.or_deleted) return live;
-    auto deleted = FindVersion(txn, parsed, VersionState::kDeleted);
-    return deleted.ok() ? deleted : live;
-  });
+  return store.catalog().Query(FindToRead, parsed);
 }
 
 absl::Duration TimeLeft(Transaction& txn, const VersionRow& version) {
@@ -86,12 +83,14 @@ absl::Duration TimeLeft(Transaction& txn, const VersionRow& version) {
 absl::StatusOr<v1::ListModelsResponse> ListModels(
     Store& store, const v1::ListModelsRequest& request, const Scope& scope) {
   const int limit = PageLimit(request.page_size());
+  const std::string text = AsciiLower(request.contains());
+  if (text.find('\0') != std::string::npos) return v1::ListModelsResponse();
   return store.catalog().Query([&](Transaction& txn) {
     v1::ListModelsResponse out;
     for (const Scope::Range& range :
          scope.Ranges(request.prefix(), request.page_token())) {
       for (const VersionRow& version :
-           NewestOfModels(txn, range, limit - out.newest_size())) {
+           NewestOfModels(txn, range, text, limit - out.newest_size())) {
         *out.add_newest() = version.ToProto();
       }
     }
@@ -150,11 +149,11 @@ absl::StatusOr<v1::DeleteResponse> DeleteVersions(
         if (!request.all()) {
           TK_ASSIGN_OR_RETURN(range, RangeToDelete(txn, ref, request.purge()));
         }
-        if (!request.force()) {
-          TK_RETURN_IF_ERROR(
-              RefuseTagged(txn, ref.model,
-                           request.all() ? NumberRange{range.first} : range));
-        }
+        const NumberRange rest =
+            request.all() ? NumberRange{range.first} : range;
+        TK_RETURN_IF_ERROR(CheckDeletable(txn, ref.model, rest));
+        if (!request.force())
+          TK_RETURN_IF_ERROR(RefuseTagged(txn, ref.model, rest));
         const Micros ended_by =
             request.purge() ? store.horizon().At(txn) : txn.now();
         const std::vector<Micros> ends =
@@ -172,7 +171,7 @@ absl::StatusOr<v1::DeleteResponse> DeleteVersions(
 }
 
 absl::StatusOr<v1::RestoreResponse> RestoreVersion(
-    Store& store, const v1::RestoreRequest& request) {
+    Store& store, const v1::RestoreRequest& request, const Caller& caller) {
   TK_ASSIGN_OR_RETURN(const Ref ref, Ref::Parse(request.ref()));
   if (!ref.names_a_version()) {
     return Error(Reason::kInvalidRequest,
@@ -185,6 +184,13 @@ absl::StatusOr<v1::RestoreResponse> RestoreVersion(
         TK_ASSIGN_OR_RETURN(VersionRow row,
                             FindVersion(txn, ref, VersionState::kDeleted));
         UnhideVersion(txn, row);
+        const auto number = static_cast<int64_t>(row.number);
+        for (const TagRow& tag :
+             ProtectedTagsIn(txn, row.model, {number, number})) {
+          TK_RETURN_IF_ERROR(
+              CheckMoveTo(txn, {.model = row.model, .tag = tag.name},
+                          caller.In(NamespaceOf(row.model)), row));
+        }
         // Without the flag, retention would delete it again.
         SetVersionFlag(txn, row.model, row.number, VersionFlag::kRestored,
                        true);

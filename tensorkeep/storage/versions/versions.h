@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "tensorkeep/storage/catalog/tables/version_table.h"
+#include "tensorkeep/storage/model/caller.h"
 #include "tensorkeep/storage/model/scope.h"
 #include "tensorkeep/storage/store/store.h"
 #include "tensorkeep/v1/manage.pb.h"
@@ -31,8 +32,10 @@ inline constexpr int64_t kDeletionsPerStep = 2048;
 // model's versions go in steps, so a failure may leave the newer ones.
 absl::StatusOr<v1::DeleteResponse> DeleteVersions(
     Store& store, const v1::DeleteRequest& request);
+// The version's tags return with it, so the protected ones are checked as
+// moves.
 absl::StatusOr<v1::RestoreResponse> RestoreVersion(
-    Store& store, const v1::RestoreRequest& request);
+    Store& store, const v1::RestoreRequest& request, const Caller& caller = {});
 
 }  // namespace tensorkeep
 

@@ -3,6 +3,7 @@
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/storage/catalog/schema/schema.h"
 #include "tensorkeep/storage/catalog/tables/account_table.h"
+#include "tensorkeep/storage/catalog/tables/annotation_table.h"
 
 namespace tensorkeep {
 namespace {
@@ -36,6 +37,7 @@ void ToFormat3(Transaction& txn, DefineTables define) {
     Recount(txn);
   }
   txn.Run("DELETE FROM upkeep WHERE name IN ('format', 'counted_generation')");
+  LabelStoredMetadata(txn);
 }
 
 }  // namespace

@@ -292,6 +292,50 @@ CREATE TABLE journal (
 ) STRICT;
 INSERT INTO journal VALUES (1, 0, 0, 0, 0, 0, 0, 0, 1, '', '', 0, 0, 0);
 
+ALTER TABLE versions ADD COLUMN author TEXT NOT NULL DEFAULT '';
+ALTER TABLE versions ADD COLUMN message TEXT NOT NULL DEFAULT '';
+ALTER TABLE tag_moves ADD COLUMN author TEXT NOT NULL DEFAULT '';
+ALTER TABLE tag_moves ADD COLUMN message TEXT NOT NULL DEFAULT '';
+ALTER TABLE uploads ADD COLUMN authorship BLOB;
+CREATE INDEX versions_by_time ON versions (created, model, number);
+CREATE INDEX versions_by_author ON versions (author, model, number)
+  WHERE author <> '';
+CREATE INDEX tags_by_name ON tags (name, model, number);
+
+DROP TABLE IF EXISTS annotations;
+CREATE TABLE annotations (
+  model TEXT NOT NULL,
+  number INTEGER NOT NULL,
+  bytes BLOB NOT NULL,
+  PRIMARY KEY (model, number)
+) STRICT;
+
+DROP TABLE IF EXISTS labels;
+CREATE TABLE labels (
+  model TEXT NOT NULL,
+  number INTEGER NOT NULL,
+  label BLOB NOT NULL,
+  PRIMARY KEY (model, number, label)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX labels_by_label ON labels (label, model, number);
+
+DROP TABLE IF EXISTS protections;
+CREATE TABLE protections (
+  target TEXT NOT NULL,
+  tag TEXT NOT NULL,
+  movers TEXT NOT NULL,
+  require_finite INTEGER NOT NULL,
+  PRIMARY KEY (target, tag)
+) STRICT, WITHOUT ROWID;
+
+DROP TABLE IF EXISTS renames;
+CREATE TABLE renames (
+  model TEXT NOT NULL,
+  last_number INTEGER NOT NULL,
+  new_name TEXT NOT NULL,
+  PRIMARY KEY (model, last_number)
+) STRICT, WITHOUT ROWID;
+
 ALTER TABLE parts RENAME TO old_parts;
 CREATE TABLE parts (
   upload INTEGER NOT NULL,

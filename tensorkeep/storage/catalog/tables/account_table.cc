@@ -157,6 +157,12 @@ void Recount(Transaction& txn) {
         accounts[std::string(NamespaceOf(row.View(0)))].records +=
             kVersionRecordBytes + row.Int(1);
       });
+  txn.Each(
+      "SELECT model, length(bytes) FROM annotations UNION ALL "
+      "SELECT model, count(*) * ?1 FROM labels GROUP BY model",
+      {kLabelRecordBytes}, [&](const Row& row) {
+        accounts[std::string(NamespaceOf(row.View(0)))].records += row.Int(1);
+      });
   std::vector<std::tuple<std::string, int64_t, int64_t>> uploads;
   txn.Each(
       "SELECT ref, id, length(options), "

@@ -25,6 +25,7 @@ inline constexpr int64_t kVersionRecordBytes = 512;
 inline constexpr int64_t kUploadRecordBytes = 512;
 inline constexpr int64_t kPartRecordBytes = 64;
 inline constexpr int64_t kPieceRecordBytes = 96;
+inline constexpr int64_t kLabelRecordBytes = 128;
 
 // Bytes, or a change in them.
 struct Account {

@@ -29,6 +29,9 @@ struct Subject {
     kRule = 8,          // `name` is its target.
     kQuota = 9,         // `name` is a namespace.
     kInlineChunk = 10,  // `number` is its id.
+    kAnnotations = 11,  // `name` is a model, with the version's `number`.
+    kProtection = 12,   // `name` is its target, with `tag`.
+    kRenames = 13,      // `name` is the model's old name.
   };
 
   // From five columns, in the order of the fields.
@@ -49,7 +52,7 @@ struct SizedSubject {
   }
 
   Subject subject;
-  uint64_t size = 0;  // Of the page of a manifest, or of the chunk.
+  uint64_t size = 0;  // Of its one long column, if it has any.
 };
 
 // Whatever changes a subject's rows calls one of these in the same transaction.

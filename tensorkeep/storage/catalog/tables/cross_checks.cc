@@ -198,12 +198,16 @@ Account DriftOfAccount(Transaction& txn, const std::string& space) {
       "SELECT 0, sum(?5 + (SELECT coalesce(sum(length(bytes)), 0) "
       "FROM manifest_pages WHERE version = v.id)), 0 FROM versions v "
       "WHERE model >= ?2 AND model < ?3 UNION ALL "
+      "SELECT 0, sum(length(bytes)), 0 FROM annotations "
+      "WHERE model >= ?2 AND model < ?3 UNION ALL "
+      "SELECT 0, count(*) * ?6, 0 FROM labels "
+      "WHERE model >= ?2 AND model < ?3 UNION ALL "
       "SELECT 0, sum(record_size), sum(excused_size) FROM upload_charges "
       "WHERE namespace = ?1 UNION ALL "
       "SELECT -chunk_size, -record_size, -excused_size FROM accounts "
       "WHERE namespace = ?1",
       {space, space + '/', PastNamespace(space), kChunkRecordBytes,
-       kVersionRecordBytes},
+       kVersionRecordBytes, kLabelRecordBytes},
       [&](const Row& row) {
         drift.chunks += row.Int(0);
         drift.records += row.Int(1);

@@ -18,7 +18,7 @@ struct SubjectQueries {
 };
 
 // In the order of Subject::Kind.
-constexpr std::array<SubjectQueries, 10> kSubjectQueries = {{
+constexpr std::array<SubjectQueries, 13> kSubjectQueries = {{
     {"ti", "SELECT * FROM models WHERE name = ?1",
      "SELECT 1, name, '', 0, 0, 0 FROM models WHERE name > ?1 ORDER BY name "
      "LIMIT ?5"},
@@ -29,14 +29,16 @@ constexpr std::array<SubjectQueries, 10> kSubjectQueries = {{
      "manifest_pages ON version = id "
      "WHERE (model, number) >= (?1, ?3) AND (model, number, coalesce(page, 0)) "
      "> (?1, ?3, ?4) ORDER BY model, number, page LIMIT ?5"},
-    {"tiitiiiiiiii",
+    {"tiitiiiiiiitti",
      "SELECT *, (SELECT count(*) FROM version_marks WHERE model = ?1 AND "
      "number = ?3 AND mark = 'restored') FROM versions WHERE model = ?1 AND "
      "number = ?3",
-     "SELECT 3, model, '', number, 0, 0 FROM versions WHERE (model, number) > "
+     "SELECT 3, model, '', number, 0, length(message) FROM versions WHERE "
+     "(model, number) > "
      "(?1, ?3) ORDER BY model, number LIMIT ?5"},
-    {"ttiiiii", "SELECT * FROM tag_moves WHERE model = ?1 AND id = ?3",
-     "SELECT 4, model, '', id, 0, 0 FROM tag_moves WHERE (model, id) > (?1, "
+    {"ttiiiiitt", "SELECT * FROM tag_moves WHERE model = ?1 AND id = ?3",
+     "SELECT 4, model, '', id, 0, length(message) FROM tag_moves WHERE (model, "
+     "id) > (?1, "
      "?3) ORDER BY model, id LIMIT ?5"},
     {"tti", "SELECT * FROM tags WHERE model = ?1 AND name = ?2",
      "SELECT 5, model, name, 0, 0, 0 FROM tags WHERE (model, name) > (?1, ?2) "
@@ -58,6 +60,15 @@ constexpr std::array<SubjectQueries, 10> kSubjectQueries = {{
      "inline_chunks WHERE chunk = ?3",
      "SELECT 10, '', '', chunk, 0, length(bytes) FROM inline_chunks WHERE "
      "chunk > ?3 ORDER BY chunk LIMIT ?5"},
+    {"tit", "SELECT * FROM annotations WHERE model = ?1 AND number = ?3",
+     "SELECT 11, model, '', number, 0, length(bytes) FROM annotations "
+     "WHERE (model, number) > (?1, ?3) ORDER BY model, number LIMIT ?5"},
+    {"ttti", "SELECT * FROM protections WHERE target = ?1 AND tag = ?2",
+     "SELECT 12, target, tag, 0, 0, length(movers) FROM protections "
+     "WHERE (target, tag) > (?1, ?2) ORDER BY target, tag LIMIT ?5"},
+    {"tit", "SELECT * FROM renames WHERE model = ?1",
+     "SELECT 13, model, '', 0, 0, 0 FROM renames WHERE model > ?1 "
+     "GROUP BY model ORDER BY model LIMIT ?5"},
 }};
 
 // Null for a kind that this format does not have.

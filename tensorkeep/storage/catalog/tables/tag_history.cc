@@ -74,7 +74,9 @@ MoveRow MoveRow::From(const Row& row) {
           row.Uint(3),
           row.Uint(4),
           row.Int(5),
-          static_cast<Kind>(row.Int(6))};
+          static_cast<Kind>(row.Int(6)),
+          row.Text(7),
+          row.Text(8)};
 }
 
 v1::TagMove MoveRow::ToProto() const {
@@ -85,6 +87,8 @@ v1::TagMove MoveRow::ToProto() const {
   move.set_to_version(to);
   tensorkeep::ToProto(absl::FromUnixMicros(time), move.mutable_time());
   move.set_expired(kind == Kind::kExpiry);
+  move.set_author(author);
+  move.set_message(message);
   return move;
 }
 
@@ -99,12 +103,13 @@ int64_t RecordMove(Transaction& txn, const MoveRow& move) {
 }
 
 void InsertMoveRows(Transaction& txn, std::span<const MoveRow> moves) {
-  txn.RunForEach("INSERT INTO tag_moves VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)",
-                 moves, [](const MoveRow& move) {
-                   return std::tuple(move.tag.model, move.tag.tag, move.id,
-                                     move.from, move.to, move.time,
-                                     static_cast<int>(move.kind));
-                 });
+  txn.RunForEach(
+      "INSERT INTO tag_moves VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)",
+      moves, [](const MoveRow& move) {
+        return std::tuple(move.tag.model, move.tag.tag, move.id, move.from,
+                          move.to, move.time, static_cast<int>(move.kind),
+                          move.author, move.message);
+      });
   for (const MoveRow& move : moves) {
     if (move.kind == MoveRow::Kind::kExpiry)
       SetVariable(txn, ExpiryVariable(move.tag, move.id), txn.now());

@@ -28,6 +28,8 @@ struct MoveRow {
   uint64_t to = 0;
   Micros time = 0;
   Kind kind = Kind::kFinal;
+  std::string author;
+  std::string message;
 
   // From all the columns of the table.
   static MoveRow From(const Row& row);

@@ -1,4 +1,7 @@
 #include "tensorkeep/storage/catalog/tables/tag_table.h"
+
+#include <algorithm>
+
 #include "tensorkeep/storage/catalog/tables/version_flags.h"
 
 namespace tensorkeep {
@@ -18,6 +21,21 @@ std::vector<TagRow> TagsAfter(Transaction& txn, std::string_view model,
       "AND (SELECT ends FROM versions v WHERE v.model = ?1 AND v.number = "
       "t.number AND deleted + 0 = 0) > ?3 ORDER BY name LIMIT ?4",
       {model, name, txn.now(), limit});
+}
+
+std::vector<std::vector<std::string>> TagsOf(
+    Transaction& txn, std::span<const VersionRow> versions) {
+  std::vector<std::vector<std::string>> tags(versions.size());
+  txn.RunForEach(
+      "SELECT name FROM tags WHERE model = ?1 AND number = ?2 LIMIT ?3",
+      versions,
+      [](const VersionRow& version) {
+        return std::tie(version.model, version.number, kMaxTagsListed);
+      },
+      {[&](size_t run, const Row& row) { tags[run].push_back(row.Text(0)); }});
+  txn.Wait();
+  for (std::vector<std::string>& names : tags) std::ranges::sort(names);
+  return tags;
 }
 
 std::optional<TagRow> FindTagIn(Transaction& txn, std::string_view model,

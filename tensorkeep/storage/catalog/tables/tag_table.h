@@ -27,6 +27,11 @@ uint64_t TaggedNumber(Transaction& txn, const Ref& tag);
 std::vector<TagRow> TagsAfter(Transaction& txn, std::string_view model,
                               std::string_view name, int limit);
 
+// For each version, up to kMaxTagsListed of its tags, in order.
+inline constexpr int kMaxTagsListed = 100;
+std::vector<std::vector<std::string>> TagsOf(
+    Transaction& txn, std::span<const VersionRow> versions);
+
 // Any tag that shows on a version in `range`.
 std::optional<TagRow> FindTagIn(Transaction& txn, std::string_view model,
                                 NumberRange range);

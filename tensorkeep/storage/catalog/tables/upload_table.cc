@@ -28,6 +28,9 @@ UploadRow UploadRow::From(const Row& row) {
   std::ignore = upload.options.ParseFromString(row.Text(3));
   if (row.Int(8) != 0)
     std::ignore = upload.result.emplace().ParseFromString(row.Text(9));
+  RecordReader signed_by(row.View(10));
+  upload.authorship = {{std::string(signed_by.Text()), signed_by.Uint() != 0},
+                       Annotations::Decode(signed_by.rest())};
   return upload;
 }
 
@@ -111,13 +114,18 @@ int64_t CountExpiredUploads(Transaction& txn, Micros horizon) {
 }
 
 UploadRow InsertUpload(Transaction& txn, std::string_view token, const Ref& ref,
-                       std::string_view options, absl::Duration lease) {
+                       std::string_view options, const Authorship& authorship,
+                       absl::Duration lease) {
+  RecordWriter signed_by;
+  signed_by.Text(authorship.author.name);
+  signed_by.Uint(authorship.author.is_admin ? 1 : 0);
+  signed_by.Raw(authorship.annotations.Encode());
   return txn
       .One<UploadRow>(
           "INSERT INTO uploads VALUES (next_id(), ?1, ?2, ?3, ?4, ?5, 0, 0, 0, "
-          "?6) RETURNING *",
+          "?6, ?7) RETURNING *",
           {token, ref.ToString(), Binary{options}, txn.now(),
-           After(txn.now(), lease), Binary{}})
+           After(txn.now(), lease), Binary{}, Binary{signed_by.bytes()}})
       .value_or(UploadRow());
 }
 
@@ -130,7 +138,7 @@ void SaveUploadResult(Transaction& txn, int64_t id,
                       const v1::CommitUploadResponse& result, Micros expires) {
   txn.Run(
       "UPDATE uploads SET committed = 2, result = ?2, options = ?3, "
-      "expires = ?4 WHERE id = ?1",
+      "authorship = ?3, expires = ?4 WHERE id = ?1",
       {id, Binary{result.SerializeAsString()}, Binary{}, expires});
 }
 

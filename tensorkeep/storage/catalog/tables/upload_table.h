@@ -14,9 +14,17 @@
 
 #include "tensorkeep/base/names.h"
 #include "tensorkeep/storage/catalog/catalog.h"
+#include "tensorkeep/storage/model/annotations.h"
+#include "tensorkeep/storage/model/caller.h"
 #include "tensorkeep/v1/upload.pb.h"
 
 namespace tensorkeep {
+
+// Who began an upload, and the parents that it named, as they were then.
+struct Authorship {
+  Author author;
+  Annotations annotations;
+};
 
 struct UploadRow {
   int64_t id = 0;     // As a holder of chunks.
@@ -28,6 +36,7 @@ struct UploadRow {
   uint64_t part_count = 0;
   uint64_t size = 0;
   std::optional<v1::CommitUploadResponse> result;  // Once it is committed.
+  Authorship authorship;
 
   // From all the columns of the table.
   static UploadRow From(const Row& row);
@@ -72,7 +81,8 @@ int64_t CountExpiredUploads(Transaction& txn, Micros horizon);
 
 // `options` is a serialized v1::WriteOptions.
 UploadRow InsertUpload(Transaction& txn, std::string_view token, const Ref& ref,
-                       std::string_view options, absl::Duration lease);
+                       std::string_view options, const Authorship& authorship,
+                       absl::Duration lease);
 
 // Saves its part_count and size.
 void SaveUploadSize(Transaction& txn, const UploadRow& upload);

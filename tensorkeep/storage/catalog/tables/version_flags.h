@@ -15,6 +15,7 @@ struct VersionFlag {
   static constexpr std::string_view kRestored = "restored";  // It is journaled.
   static constexpr std::string_view kDamagedManifest = "damaged";
   static constexpr std::string_view kToRecode = "recode";
+  static constexpr std::string_view kFinite = "finite";  // It was scanned.
   // Followed by the ref of the version that its writer named as its base.
   static constexpr std::string_view kBase = "base/";
 };

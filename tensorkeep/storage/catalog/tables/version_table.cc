@@ -6,6 +6,7 @@
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/base/limits.h"
 #include "tensorkeep/rpc/convert.h"
+#include "tensorkeep/storage/catalog/tables/rename_table.h"
 #include "tensorkeep/storage/model/paging.h"
 
 namespace tensorkeep {
@@ -19,7 +20,7 @@ auto IdOfVersion(const VersionRow& version) { return std::tie(version.id); }
 void NoteVersions(Transaction& txn, std::span<const VersionRow> versions) {
   std::vector<SizedSubject> subjects(versions.size());
   for (size_t i = 0; i < versions.size(); ++i)
-    subjects[i] = {versions[i].subject()};
+    subjects[i] = {versions[i].subject(), versions[i].message.size()};
   NoteChanges(txn, subjects);
 }
 
@@ -61,16 +62,27 @@ std::optional<VersionRow> Lookup(Transaction& txn, const Ref& ref,
   return found;
 }
 
+// The model's own name, unless what `ref` would name went to another.
+std::string NameOfRenamed(Transaction& txn, const Ref& ref) {
+  return FollowRenames(
+      txn, ref.model,
+      ref.number != 0 ? ref.number : LastNumberOf(txn, ref.model).value_or(0));
+}
+
 }  // namespace
 
 VersionRow VersionRow::From(const Row& row) {
-  return {row.Text(0), row.Uint(1), row.Int(2),      row.Hash(3),
-          row.Int(4),  row.Int(5),  row.Int(6) != 0, row.Int(7),
-          row.Uint(8), row.Uint(9), row.Uint(10)};
+  return {row.Text(0),  row.Uint(1),     row.Int(2),  row.Hash(3), row.Int(4),
+          row.Int(5),   row.Int(6) != 0, row.Int(7),  row.Uint(8), row.Uint(9),
+          row.Uint(10), row.Text(11),    row.Text(12)};
 }
 
 std::string VersionRow::ref() const {
   return fmt::format("{}@{}", model, number);
+}
+
+std::string VersionRow::ReadRef() const {
+  return fmt::format("{}@{}{}", ref(), digest.ToString(), kOrDeletedSuffix);
 }
 
 v1::Version VersionRow::ToProto() const {
@@ -90,6 +102,8 @@ v1::Version VersionRow::ToProto() const {
   out.set_blob_count(blob_count);
   out.set_file_count(file_count);
   out.set_size(size);
+  out.set_author(author);
+  out.set_message(message);
   return out;
 }
 
@@ -141,10 +155,23 @@ absl::StatusOr<VersionRow> FindVersion(Transaction& txn, const Ref& ref,
                  "given out again, as after a restore from a backup",
                  name);
   }
+  if (const std::string now = NameOfRenamed(txn, ref); now != ref.model) {
+    return Error(reason, "{} not found; its model was renamed to {}", name,
+                 Quote(now));
+  }
   return Error(
       reason, "{} {} not found",
       ref.names_a_version() ? "version" : (ref.tag.empty() ? "model" : "tag"),
       name);
+}
+
+absl::StatusOr<VersionRow> FindToRead(Transaction& txn, const Ref& ref) {
+  absl::StatusOr<VersionRow> live = FindVersion(txn, ref);
+  if (live.ok() || !ref.or_deleted) return live;
+  std::optional<VersionRow> found =
+      FindUnended(txn, NameOfRenamed(txn, ref), ref.number);
+  if (found && found->digest == ref.digest) return *std::move(found);
+  return live;
 }
 
 std::optional<VersionRow> FindUnended(Transaction& txn, std::string_view model,
@@ -224,13 +251,16 @@ std::vector<VersionRow> VersionsBelow(Transaction& txn, std::string_view model,
 }
 
 std::vector<VersionRow> NewestOfModels(Transaction& txn,
-                                       const Scope::Range& range, int limit) {
+                                       const Scope::Range& range,
+                                       std::string_view text, int limit) {
+  // The two engines share no function that finds one text in another.
   const std::vector<std::string> models = txn.All<std::string>(
-      "SELECT name FROM models WHERE name >= ?1 AND name < ?2 AND (SELECT "
-      "number FROM versions "
+      "SELECT name FROM models WHERE name >= ?1 AND name < ?2 "
+      "AND (?5 = '' OR replace(lower(name), ?5, '') <> lower(name)) "
+      "AND (SELECT number FROM versions "
       "WHERE model = name AND deleted = 0 AND ends > ?3 ORDER BY number DESC "
       "LIMIT 1) > 0 ORDER BY name LIMIT ?4",
-      {range.first, range.second, txn.now(), limit});
+      {range.first, range.second, txn.now(), limit, text});
   const Micros now = txn.now();
   const auto found = txn.AskForEach<VersionRow>(
       kNewestVersion, models, [&](const std::string& model) {
@@ -265,6 +295,12 @@ VersionTotals TotalsOfNamespace(Transaction& txn, const std::string& space) {
         }
       });
   return totals;
+}
+
+int64_t CountUnended(Transaction& txn, std::string_view model) {
+  return txn.IntOrZero(
+      "SELECT count(*) FROM versions WHERE model = ?1 AND ends + 0 > ?2",
+      {model, txn.now()});
 }
 
 VersionTotals TotalsOfLiveVersions(Transaction& txn) {
@@ -304,7 +340,7 @@ void InsertVersions(Transaction& txn,
            std::min(kManifestPageBytes,
                     manifest.size() - page * kManifestPageBytes)});
     }
-    subjects.push_back({row.subject()});
+    subjects.push_back({row.subject(), row.message.size()});
   }
   RaiseLastNumbers(txn, {last.begin(), last.end()});
   InsertVersionRows(txn, versions);
@@ -315,11 +351,12 @@ void InsertVersionRows(Transaction& txn,
                        std::span<const VersionWithManifest> versions) {
   txn.RunForEach(
       "INSERT INTO versions VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, "
-      "?11)",
+      "?11, ?12, ?13)",
       versions, [](const VersionWithManifest& version) {
         const VersionRow& v = version.row;
         return std::tie(v.model, v.number, v.id, v.digest, v.created, v.expires,
-                        v.deleted, v.ends, v.blob_count, v.file_count, v.size);
+                        v.deleted, v.ends, v.blob_count, v.file_count, v.size,
+                        v.author, v.message);
       });
   constexpr const char* kInsertPage =
       "INSERT INTO manifest_pages VALUES (?1, ?2, ?3)";

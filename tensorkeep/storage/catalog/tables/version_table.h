@@ -38,11 +38,15 @@ struct VersionRow {
   uint64_t blob_count = 0;
   uint64_t file_count = 0;
   uint64_t size = 0;
+  std::string author;
+  std::string message;
 
   // From all the columns of the table.
   static VersionRow From(const Row& row);
 
   std::string ref() const;
+  // Names it by number and digest, with Ref::or_deleted.
+  std::string ReadRef() const;
   Subject subject() const {
     return {Subject::Kind::kVersion, model, "", static_cast<int64_t>(number)};
   }
@@ -75,6 +79,10 @@ enum class VersionState : uint8_t { kLive, kDeleted };
 // kVersionNotFound or kTagNotFound. Of several with one digest, the newest.
 absl::StatusOr<VersionRow> FindVersion(
     Transaction& txn, const Ref& ref, VersionState state = VersionState::kLive);
+
+// As FindVersion, but with Ref::or_deleted it also finds a version that has
+// since been deleted, or whose model has been renamed.
+absl::StatusOr<VersionRow> FindToRead(Transaction& txn, const Ref& ref);
 
 // These two find a deleted version too.
 std::optional<VersionRow> FindUnended(Transaction& txn, std::string_view model,
@@ -111,9 +119,11 @@ std::vector<VersionRow> VersionsBelow(Transaction& txn, std::string_view model,
                                       int64_t number, bool include_deleted,
                                       int limit);
 
-// The newest live version of each model in `range`.
+// The newest live version of each model in `range` whose name, in lower case,
+// contains `text`.
 std::vector<VersionRow> NewestOfModels(Transaction& txn,
-                                       const Scope::Range& range, int limit);
+                                       const Scope::Range& range,
+                                       std::string_view text, int limit);
 
 struct VersionAge {
   int64_t number = 0;
@@ -140,6 +150,7 @@ struct VersionTotals {
 };
 
 VersionTotals TotalsOfNamespace(Transaction& txn, const std::string& space);
+int64_t CountUnended(Transaction& txn, std::string_view model);
 
 // Only `count` and `size`.
 VersionTotals TotalsOfLiveVersions(Transaction& txn);
