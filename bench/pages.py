@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import onnx
 from playwright.sync_api import Browser, sync_playwright
 
 import tensorkeep
@@ -20,7 +21,7 @@ from report import Row, interleave
 FEW = 100
 ONLY_THIS_HOST = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 
-# The same few versions pass these in a store of any size.
+# The same versions, one or none, pass these in a store of any size.
 SEARCHES = {
     "by metadata": ["--meta", "run=7"],
     "by tag, under a prefix": ["team/", "--tag", "prod"],
@@ -38,6 +39,7 @@ VIEWS = {
     "tensors": "version/team/wide@2",
     "one tensor": "version/team/wide@2?tensor=model.layers.7.weight",
     "files": "version/team/wide@2?tab=files",
+    "graph": "version/team/deep?tab=graph",
     "comparison": "compare/team/wide@2",
 }
 
@@ -57,8 +59,28 @@ class Store:
     count: int
 
 
+def write_chain(path: Path, count: int) -> None:
+    """An ONNX model of `count` nodes, each with a weight."""
+    make = onnx.helper
+    nodes = [
+        make.make_node("Add", [f"x{i}", f"w{i}"], [f"x{i + 1}"], f"add{i}")
+        for i in range(count)
+    ]
+    weights = [
+        onnx.numpy_helper.from_array(np.full(64, i, np.float32), f"w{i}")
+        for i in range(count)
+    ]
+    first, last = (
+        make.make_tensor_value_info(f"x{i}", onnx.TensorProto.FLOAT, [64])
+        for i in (0, count)
+    )
+    onnx.save(
+        make.make_model(make.make_graph(nodes, "chain", [first], [last], weights)), path
+    )
+
+
 def fill(setup: Setup, store: Store) -> None:
-    """Gives it `count` models, and two versions of `count` tensors."""
+    """Gives it `count` models, and three versions of `count` tensors."""
     with (
         setup.tensorkeep_on(store.folder) as server,
         tensorkeep.Client(server.address) as client,
@@ -74,8 +96,9 @@ def fill(setup: Setup, store: Store) -> None:
         file = scratch / "model.safetensors"
         for parents in ([], ["team/wide@1"]):
             write_safetensors(file, store.count, tensor_size=256)
-            # Random bytes have NaNs, which does not matter here.
             client.push(file, "team/wide:prod", parents=parents)
+        write_chain(scratch / "model.onnx", store.count)
+        client.push(scratch / "model.onnx", "team/deep")
         cost(setup.cli(server, "gc"))
 
 

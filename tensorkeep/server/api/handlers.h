@@ -57,9 +57,11 @@ absl::StatusOr<v1::PreviewBlobResponse> PreviewBlob(
     VersionOpener& opener, const v1::PreviewBlobRequest& request,
     const CancelCheck& cancel_check);
 
-// overviews.cc: summaries for people.
+// overview.cc
 absl::StatusOr<v1::GetOverviewResponse> GetOverview(
     VersionOpener& opener, const v1::GetOverviewRequest& request);
+
+// graph_outline.cc
 absl::StatusOr<v1::OutlineGraphResponse> OutlineGraph(
     VersionOpener& opener, DecodeMemory& memory,
     const v1::OutlineGraphRequest& request);

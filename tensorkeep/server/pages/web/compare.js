@@ -82,7 +82,7 @@ class Comparison {
 }
 
 /** What a version is compared with, unless the link says: its forerunner, or else a parent. */
-async function earlierThan(/** @type {Version} */ {model, number, ref}) {
+async function earlierThan(/** @type {Details} */ {version: {model, number}, annotations}) {
   // A page of versions begins below the number that is its token.
   const {versions: [previous] = []} = await server.ListVersions({
     model,
@@ -90,13 +90,21 @@ async function earlierThan(/** @type {Version} */ {model, number, ref}) {
     pageToken: number,
   });
   if (previous) return previous.ref;
-  const {annotations} = await server.GetDetails({ref});
   return annotations?.parents?.find((parent) => parent.state === 'STATE_LIVE')?.ref;
 }
 
+/** Gives none if it fails, since the comparison then says why, below its form. */
+async function setsOf(/** @type {string|undefined} */ ref) {
+  const overview = ref ? await server.GetOverview({ref}).catch(() => undefined) : undefined;
+  return overview?.sets?.map(({name}) => name) ?? [];
+}
+
 export async function compareView(/** @type {Route} */ {ref, params}) {
-  const {version, sets = []} = await server.GetOverview({ref});
-  const fromRef = params.get('from') ?? (await earlierThan(version));
+  const details = await server.GetDetails({ref});
+  const {version} = details;
+  const fromRef = params.get('from') ?? (await earlierThan(details));
+  // Asking for both at once also has the server load their manifests side by side.
+  const [names, earlierNames] = await Promise.all([setsOf(version.ref), setsOf(fromRef)]);
   const set = params.get('set') ?? '';
   const earlier = html('input', {required: true, value: fromRef});
   const later = html('input', {required: true, value: version.ref});
@@ -104,14 +112,16 @@ export async function compareView(/** @type {Route} */ {ref, params}) {
     location.assign(linkTo('compare', later.value.trim(), {from: earlier.value.trim()}));
   const choice = form([field('Earlier', earlier), field('Later', later)], 'Compare', submit);
   choice.className = 'row ends';
-  const names = sets.map(({name}) => name);
+  const shared = names.filter((name) => earlierNames.includes(name));
   return [
     div(
       'row spread',
       html('h1', {}, fromRef && [versionLink(fromRef), ' → '], versionLink(version.ref)),
       choice,
     ),
-    chooser('Weight set', names, set, (name) => linkTo('compare', ref, {from: fromRef, set: name})),
+    chooser('Weight set', shared, set, (name) =>
+      linkTo('compare', ref, {from: fromRef, set: name}),
+    ),
     fromRef
       ? new Comparison({ref: version.ref, fromRef, set}).resume()
       : panel('', empty('It has no earlier version. Name one to compare it with.')),
