@@ -178,6 +178,7 @@ _CLASSES = {member.reason: member for member in _family(Error)} | {
     "VERSION_TAGGED": ConflictError,
     "TAG_PROTECTED": ConflictError,
     "MODEL_EXISTS": ConflictError,
+    "MODEL_IN_USE": ConflictError,
     "VERSION_EXPIRES": ConflictError,
     "FILES_IN_THE_WAY": ConflictError,
     "CHECKSUM_MISMATCH": DataLossError,

@@ -70,6 +70,7 @@ constexpr auto kReasons = std::to_array<ReasonInfo>({
     {Reason::kFilesInTheWay, "FILES_IN_THE_WAY", Code::kFailedPrecondition},
     {Reason::kTagProtected, "TAG_PROTECTED", Code::kFailedPrecondition},
     {Reason::kModelExists, "MODEL_EXISTS", Code::kAlreadyExists},
+    {Reason::kModelInUse, "MODEL_IN_USE", Code::kFailedPrecondition},
 });
 
 constexpr const char* kPayloadUrl = "tensorkeep/reason";

@@ -265,7 +265,8 @@ class Client {
                                   const CallOptions& call = {}) const;
 
   // Within a namespace. The versions keep their numbers, and the tags, their
-  // history, the pins and the model's own rules go along. kModelExists.
+  // history and the pins go along. The model's own rules are copied.
+  // kModelExists, kModelInUse.
   absl::StatusOr<Renamed> Rename(std::string_view model, std::string_view to,
                                  const CallOptions& call = {}) const;
 

@@ -33,7 +33,7 @@ void PrintReport(const RecoveryReport& report) {
   print("tags",
         fmt::format("{}, with {} moves", report.tag_count, report.move_count));
   print("pins", std::to_string(report.pin_count));
-  print("rules", fmt::format("{} of retention, and {} quotas",
+  print("rules", fmt::format("{} for retention and tags, and {} quotas",
                              report.rule_count, report.quota_count));
   print("chunks", fmt::format("{}, in the catalog and {} packs",
                               report.chunk_count, report.pack_count));

@@ -68,6 +68,7 @@ enum class Reason : uint8_t {
   kFilesInTheWay,
   kTagProtected,
   kModelExists,
+  kModelInUse,
 };
 
 // The spelling on the wire, such as "DISK_FULL".

@@ -211,6 +211,26 @@ def answer(command, keys):
         os.close(terminal)
 
 
+def test_rm_by_force_leaves_what_is_protected(server, namespace, model):
+    for tag in ("a", "prod", "b"):
+        calls.put_number(server.stub, f"{model}:{tag}", 1)
+    server.cli("protect", f"{namespace}/", "prod")
+    doomed = "rm", model, "--since", "1h", "--force"
+    assert server.try_cli(*doomed, "--meta", "k=a", "--meta", "k=b").returncode == 2
+    assert server.cli_json(*doomed, "--dry-run")["deleted"] == 2
+    assert server.cli_json(*doomed)["deleted"] == 2
+    assert found(server, model) == [f"{model}@2"]
+
+
+def test_a_later_copy_brings_later_notes(server, model, start_server):
+    calls.put_number(server.stub, model, 1)
+    mirror = start_server()
+    for score in ("0.5", "0.9"):
+        server.cli("note", model, f"f1={score}")
+        server.cli("copy", model, "--to", mirror.address)
+        assert mirror.cli_json("note", model) == {"notes": {"f1": score}}
+
+
 def test_rm_asks_before_a_prefix_takes_another_model(server, model):
     for name in (model, f"{model}-large"):
         calls.put_number(server.stub, name, 1)

@@ -2,6 +2,7 @@
 // rig checks that a recovery would give all of it back.
 
 #include "tensorkeep/storage/ingest/put.h"
+#include "tensorkeep/storage/maintenance/retention.h"
 #include "tensorkeep/storage/versions/lineage.h"
 #include "tensorkeep/storage/versions/pins.h"
 #include "tensorkeep/storage/versions/protection.h"
@@ -98,7 +99,7 @@ TEST_F(RegistryTest, AnUploadKeepsItsAuthorAndParentsOverARestart) {
   ASSERT_OK(PutAs(trainer_, "base"));
   const auto begun = Must(BeginUpload(
       store(),
-      Message("ref: 'm:prod' options { message: 'why' parents: 'base' } "
+      Message("ref: 'm:prod' options { message: 'why' base: 'base' } "
               "files { path: 'f' size: 0 }"),
       release_));
   ASSERT_OK(PutAs(trainer_, "base"));
@@ -244,6 +245,65 @@ TEST_F(RegistryTest, ARenameTakesEverythingAlong) {
     ASSERT_EQ(found.versions_size(), 1) << filter;
     EXPECT_EQ(found.versions(0).version().ref(), ref);
   }
+}
+
+TEST_F(RegistryTest, ARenameLeavesTheOldNameGuardedAndChangesNoRule) {
+  ASSERT_OK(PutAs(trainer_, "a:prod"));
+  ASSERT_OK(Protect("target: 'default/a'"));
+  ASSERT_OK(Protect("target: 'default/strict' require_finite: true"));
+  ASSERT_OK(SetRetention(
+      store(), Message("rule { target: 'default/short' keep_last: 1 }"),
+      Scope::All(), {}));
+  for (const char* name : {"strict", "short"})
+    EXPECT_THAT(Rename("a", name, admin_),
+                Fails(Reason::kModelExists, "other rules"));
+  ASSERT_OK(Rename("a", "b", admin_));
+  EXPECT_THAT(PutAs(trainer_, "a:prod"),
+              Fails(Reason::kPermissionDenied, "protected"));
+  ASSERT_OK(Rename("b", "a", admin_));
+}
+
+TEST_F(RegistryTest, ARenameWaitsForOpenUploads) {
+  ASSERT_OK(PutAs(trainer_, "a"));
+  ASSERT_OK(BeginBlob("a-large", 1));
+  for (const std::string request :
+       {"ref: 'a'", "ref: 'a:best'",
+        "ref: 'c' options { derive_from { ref: 'a' } }"}) {
+    const std::string id = Must(Begin(request));
+    EXPECT_THAT(Rename("a", "b"), Fails(Reason::kModelInUse, "upload"));
+    ASSERT_OK(AbortUpload(store(), Message("upload_id: '" + id + "'")));
+  }
+  ASSERT_OK(Rename("a", "b"));
+}
+
+TEST_F(RegistryTest, AParentIsFoundByTheNameThatLineageShows) {
+  const auto children = [&](const std::string& parent) {
+    return Must(FindVersions(store(), Message("parent: '" + parent + "'"),
+                             Scope::All()))
+        .versions_size();
+  };
+  ASSERT_OK(PutAs(trainer_, "a"));
+  ASSERT_OK(PutAs(trainer_, "early", "parents: 'a'"));
+  ASSERT_OK(Rename("a", "b"));
+  ASSERT_OK(PutAs(trainer_, "late", "parents: 'b'"));
+  EXPECT_EQ(children("a@1"), 2);
+  ASSERT_OK(Purge("b@1"));
+  EXPECT_THAT(Parents("early"), ElementsAre("default/a@1 STATE_GONE"));
+  EXPECT_EQ(children("a@1"), 1);
+}
+
+TEST_F(RegistryTest, APrefixWithANulMatchesNothing) {
+  ASSERT_OK(PutAs(trainer_, "a"));
+  const char* request = R"(prefix: 'default/a\0')";
+  EXPECT_THAT(
+      Must(ListModels(store(), Message(request), Scope::All())).newest(),
+      IsEmpty());
+  EXPECT_THAT(
+      Must(ListProtections(store(), Message(request), Scope::All())).rules(),
+      IsEmpty());
+  EXPECT_THAT(
+      Must(FindVersions(store(), Message(request), Scope::All())).versions(),
+      IsEmpty());
 }
 
 TEST_F(RegistryTest, ARenameNeverGivesANumberTwice) {

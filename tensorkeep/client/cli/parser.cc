@@ -85,14 +85,21 @@ Option Options::List(const char* name, const char* type,
                     ->allow_extra_args(false));
 }
 
-void Options::Pairs(const char* name, Metadata& out, const char* help) const {
-  const auto set = [name, &out](const std::vector<std::string>& pairs) {
+void Options::Pairs(const char* name, Metadata& out, const char* help,
+                    Repeats repeats) const {
+  const auto set = [name, repeats,
+                    &out](const std::vector<std::string>& pairs) {
     for (const std::string& pair : pairs) {
       const size_t equals = pair.find('=');
       if (equals == 0 || equals == std::string::npos || !IsUtf8(pair)) {
         throw CLI::ValidationError(name, Quote(pair) + " is not KEY=VALUE");
       }
-      out[pair.substr(0, equals)] = pair.substr(equals + 1);
+      const std::string key = pair.substr(0, equals);
+      const std::string value = pair.substr(equals + 1);
+      if (repeats == Repeats::kRefused && out.contains(key) &&
+          out[key] != value)
+        throw CLI::ValidationError(name, Quote(key) + " is given two values");
+      out[key] = value;
     }
   };
   app_->add_option_function<std::vector<std::string>>(name, set, help)

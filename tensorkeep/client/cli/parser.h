@@ -38,6 +38,9 @@ class Option {
   CLI::Option* option_;
 };
 
+// What becomes of a key that is given two values.
+enum class Repeats : uint8_t { kLastWins, kRefused };
+
 // A handle on the program or on one command, to add options to. Parsing writes
 // to each `out`, which must last until then.
 class Options {
@@ -84,7 +87,8 @@ class Options {
   // Each use of these two as a flag gives one value.
   Option List(const char* name, const char* type, std::vector<std::string>& out,
               const char* help) const;
-  void Pairs(const char* name, Metadata& out, const char* help) const;
+  void Pairs(const char* name, Metadata& out, const char* help,
+             Repeats repeats = Repeats::kLastWins) const;
 
  private:
   static absl::StatusOr<std::string> ParseText(const std::string& text);

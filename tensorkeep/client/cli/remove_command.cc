@@ -1,6 +1,7 @@
 // `tensorkeep rm`: of one version, of a model, or of what a search finds.
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "tensorkeep/base/error.h"
@@ -44,6 +45,32 @@ absl::Status ConfirmRemoval(Context& context, const History& doomed) {
                what);
 }
 
+// Takes out of `doomed` those that the server would refuse to delete.
+absl::Status SpareTagged(Context& context, History& doomed) {
+  const bool force = context.args.rm.force;
+  std::set<std::pair<std::string, std::string>> guarded;  // Targets and tags.
+  if (force) {
+    TK_ASSIGN_OR_RETURN(const std::vector<client::Protection> rules,
+                        context.client.ListProtections("", context.call));
+    for (const client::Protection& rule : rules)
+      guarded.emplace(rule.target, rule.tag);
+  }
+  const size_t spared =
+      std::erase_if(doomed.entries, [&](const client::TaggedVersion& one) {
+        const std::string& model = one.version.model;
+        return std::ranges::any_of(one.tags, [&](const std::string& tag) {
+          return !force || guarded.contains({model, tag}) ||
+                 guarded.contains({std::string(NamespaceOf(model)) + '/', tag});
+        });
+      });
+  if (spared > 0) {
+    context.terminal.Say(fmt::format(
+        "leaving {} with {}", Count(spared, "version"),
+        force ? "a protected tag" : "a tag; --force takes those too"));
+  }
+  return absl::OkStatus();
+}
+
 absl::Status RemoveFound(Context& context) {
   const Arguments& args = context.args;
   if (args.rm.all || args.ref.find_first_of(":@") != std::string::npos) {
@@ -55,15 +82,7 @@ absl::Status RemoveFound(Context& context) {
   History doomed;
   TK_ASSIGN_OR_RETURN(doomed.entries,
                       context.client.Find(search, context.call));
-  const size_t spared =
-      std::erase_if(doomed.entries, [&](const client::TaggedVersion& one) {
-        return !args.rm.force && !one.tags.empty();
-      });
-  if (spared > 0) {
-    context.terminal.Say(
-        fmt::format("leaving {} with a tag; --force takes those too",
-                    Count(spared, "version")));
-  }
+  TK_RETURN_IF_ERROR(SpareTagged(context, doomed));
 
   client::Deletion total{.count = doomed.entries.size()};
   if (!args.dry_run) {

@@ -88,8 +88,9 @@ absl::StatusOr<std::string> ParseFilter(const std::string& text) {
 }
 
 void AddFilters(Options command, client::Search& search) {
-  command.Pairs("--meta", search.metadata, "With this metadata");
-  command.Pairs("--note", search.notes, "With this note");
+  command.Pairs("--meta", search.metadata, "With this metadata",
+                Repeats::kRefused);
+  command.Pairs("--note", search.notes, "With this note", Repeats::kRefused);
   command.Parsed("--parent", "REF", search.parent, ParseFilter,
                  "Made from this version, or from hf://org/model");
   command.Parsed("--tag", "TAG", search.tag, ParseFilter, "With this tag");

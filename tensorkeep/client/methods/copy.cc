@@ -76,6 +76,19 @@ bool HasGone(const absl::Status& status) {
   return ReasonOf(status) == Reason::kVersionNotFound;
 }
 
+// Notes often come after the version has been copied.
+absl::Status CopyNotes(const Client& source, const Version& from,
+                       const Client& target, const Version& to,
+                       const CallOptions& call) {
+  TK_ASSIGN_OR_RETURN(const Details ours,
+                      source.GetDetails(from.ExactRef(), call));
+  if (ours.notes.empty()) return absl::OkStatus();
+  TK_ASSIGN_OR_RETURN(const Details theirs,
+                      target.GetDetails(to.ExactRef(), call));
+  if (std::ranges::includes(theirs.notes, ours.notes)) return absl::OkStatus();
+  return target.SetNotes(to.ExactRef(), ours.notes, {}, call).status();
+}
+
 }  // namespace
 
 absl::StatusOr<Copied> Client::Copy(std::string_view ref, const Client& target,
@@ -111,6 +124,11 @@ absl::StatusOr<Copied> Client::Copy(std::string_view ref, const Client& target,
         twin != nullptr
             ? CopiedVersion{.from = version, .to = *twin, .was_there = true}
             : CopyVersion(*connection_, *target.connection_, version, rest());
+    if (twin != nullptr) {
+      const absl::Status noted =
+          CopyNotes(*this, version, target, *twin, rest());
+      if (!noted.ok()) done = noted;
+    }
     if (HasGone(done.status()) && versions.size() > 1) {
       copied.notices.push_back(Quote(version.ref) +
                                " was deleted before it could be copied");

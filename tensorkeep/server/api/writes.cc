@@ -93,7 +93,7 @@ class DeclarationConsumer final : public Consumer {
   v1::ExtendUploadRequest pending_;
 };
 
-// The commit treats `base` only as a hint, so a mistyped one is caught here.
+// The store would refuse a mistyped one too, but would call it a parent.
 absl::Status CheckBase(Store& store, const std::string& ref,
                        const v1::WriteOptions& options) {
   if (options.base().empty()) return absl::OkStatus();

@@ -6,6 +6,8 @@ namespace tensorkeep {
 
 std::vector<Scope::Range> Scope::Ranges(const std::string& prefix,
                                         const std::string& after) const {
+  // No name holds a NUL, and PostgreSQL would refuse one.
+  if ((prefix + after).find('\0') != std::string::npos) return {};
   // No name holds U+0001, so this is the first that can follow `after`.
   const Range wanted = {std::max(prefix, after + '\x01'),
                         prefix + "\U0010FFFF"};

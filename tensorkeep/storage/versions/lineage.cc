@@ -39,7 +39,10 @@ v1::Parent ShowParent(Transaction& txn, const ParentRecord& record) {
     row.reset();
     if (copied.ok() && HasContentOf(*copied, record)) row = *copied;
   }
-  out.set_ref(row ? row->ref() : ref.ToString());
+  // A search finds the children of one that is gone by the name in their
+  // records.
+  out.set_ref(row ? row->ref()
+                  : fmt::format("{}@{}", record.name, record.number));
   out.set_digest(record.digest.ToString());
   ToProto(absl::FromUnixMicros(record.created), out.mutable_create_time());
   out.set_state(!row           ? v1::Parent::STATE_GONE

@@ -19,7 +19,6 @@ absl::StatusOr<WriteTarget> WriteTarget::Parse(
   WriteTarget target{
       .metadata = {options.metadata().begin(), options.metadata().end()},
       .keep_last = options.keep_last(),
-      .base_is_parent = !options.base().empty(),
       .message = options.message(),
       .parents = {options.parents().begin(), options.parents().end()}};
   TK_RETURN_IF_ERROR(ValidateMessage(target.message));
@@ -33,6 +32,7 @@ absl::StatusOr<WriteTarget> WriteTarget::Parse(
                    "{} cannot have the base {}, which is in another namespace",
                    Quote(ref), Quote(options.base()));
     }
+    target.parents.push_back(options.base());
   }
   if (!target.base && options.has_derive_from()) {
     const absl::StatusOr<Ref> source = Ref::Parse(options.derive_from().ref());
@@ -80,7 +80,6 @@ absl::StatusOr<NewVersion> NewVersion::Prepare(const WriteTarget& target,
                      .ttl = target.ttl,
                      .keep_last = target.keep_last,
                      .base = target.base,
-                     .base_is_parent = target.base_is_parent,
                      .manifest = EncodeManifest(manifest),
                      .labels = LabelsOf(manifest.metadata)};
   if (version.manifest.size() > kMaxManifestBytes) {
@@ -133,10 +132,7 @@ VersionRow VersionInserter::Insert(const NewVersion& version, int64_t id) {
     if (const auto found = FindVersion(txn_, *version.base); found.ok())
       named = *found;
   }
-  Annotations annotations = version.annotations;
-  if (named && version.base_is_parent)
-    annotations.AddParent(RecordOfParent(*named));
-  SaveAnnotations(txn_, made.model, made.number, {}, annotations);
+  SaveAnnotations(txn_, made.model, made.number, {}, version.annotations);
   InsertLabels(txn_, made.model, made.number, version.labels);
   waiting_.push_back({made, version.manifest});
   if (IsWorthRecoding(made) || !version.tag.empty()) Flush();

@@ -24,10 +24,9 @@ struct WriteTarget {
   Metadata metadata;
   absl::Duration ttl = absl::InfiniteDuration();
   uint32_t keep_last = 0;
-  std::optional<Ref> base;      // In the same namespace.
-  bool base_is_parent = false;  // Unless it only comes from derive_from.
+  std::optional<Ref> base;  // In the same namespace.
   std::string message;
-  std::vector<std::string> parents;  // As in v1::WriteOptions.
+  std::vector<std::string> parents;  // As in v1::WriteOptions, and its base.
 
   // Checks the tag, if there is one, against its protection. `source` is as for
   // CheckMoveToNew. Also kVersionExpires if a write with a time to live would
@@ -64,7 +63,6 @@ struct NewVersion {
   absl::Duration ttl;
   uint32_t keep_last = 0;
   std::optional<Ref> base;
-  bool base_is_parent = false;
   std::string manifest;
   std::vector<Digest> labels;  // Of its metadata.
   Annotations annotations;

@@ -93,7 +93,8 @@ absl::StatusOr<v1::ListProtectionsResponse> ListProtections(
   ProtectionRow last;
   if (const std::string& token = request.page_token(); !token.empty()) {
     const size_t colon = token.find(':');
-    if (colon == std::string::npos) return BadPageToken(token);
+    if (colon == std::string::npos || token.find('\0') != std::string::npos)
+      return BadPageToken(token);
     last = {token.substr(0, colon), token.substr(colon + 1)};
   }
   const int limit = std::min(PageLimit(request.page_size()),

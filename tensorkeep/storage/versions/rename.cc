@@ -1,5 +1,6 @@
 #include "tensorkeep/storage/versions/rename.h"
 
+#include <algorithm>
 #include <climits>
 #include <optional>
 #include <string>
@@ -9,6 +10,7 @@
 #include "tensorkeep/storage/catalog/tables/protection_table.h"
 #include "tensorkeep/storage/catalog/tables/rename_table.h"
 #include "tensorkeep/storage/catalog/tables/rule_table.h"
+#include "tensorkeep/storage/catalog/tables/upload_table.h"
 #include "tensorkeep/storage/disk/disk.h"
 #include "tensorkeep/storage/versions/protection.h"
 #include "tensorkeep/storage/versions/receipts.h"
@@ -62,17 +64,41 @@ absl::Status CheckMayRename(Transaction& txn, const RenameRow& rename,
   return absl::OkStatus();
 }
 
-void MoveRules(Transaction& txn, const RenameRow& rename) {
-  if (const std::optional<KeepRule> keep = RuleOfTarget(txn, rename.model)) {
-    SaveRule(txn, rename.new_name, keep);
-    SaveRule(txn, rename.model, std::nullopt);
+// Such a write would bring the old name back, or lose what it derives from.
+absl::Status CheckNoWriteIsOpen(Transaction& txn, const std::string& model) {
+  const auto upload = AnyOpenUploadTo(txn, model);
+  const std::vector<Ref> bases =
+      BasesOfOpenUploads(txn, std::string(NamespaceOf(model)), txn.now(), 0);
+  if (!upload && std::ranges::count(bases, model, &Ref::model) == 0)
+    return absl::OkStatus();
+  return Error(Reason::kModelInUse,
+               "{} cannot be renamed while an upload {} it is open; wait, or "
+               "see `tensorkeep uploads`",
+               Quote(model), upload ? "to" : "that derives from");
+}
+
+// The old name keeps its rules, since programs may go on using it. Another rule
+// on the new name would be lost, or would act on versions that it was not for.
+absl::Status CopyRules(Transaction& txn, const RenameRow& rename) {
+  const std::optional<KeepRule> keep = RuleOfTarget(txn, rename.model);
+  const std::optional<KeepRule> other_keep = RuleOfTarget(txn, rename.new_name);
+  bool differs = other_keep && other_keep != keep;
+  for (const ProtectionRow& other : OwnProtections(txn, rename.new_name)) {
+    const auto rule = ProtectionOfTarget(txn, rename.model, other.tag);
+    differs = differs || !rule || rule->movers != other.movers ||
+              rule->require_finite != other.require_finite;
   }
-  for (const ProtectionRow& rule : OwnProtections(txn, rename.model)) {
-    ProtectionRow moved = rule;
-    moved.target = rename.new_name;
-    SaveProtection(txn, moved);
-    RemoveProtection(txn, rule);
+  if (differs) {
+    return Error(Reason::kModelExists,
+                 "{} has other rules than {}; clear them first",
+                 Quote(rename.new_name), Quote(rename.model));
   }
+  if (keep) SaveRule(txn, rename.new_name, keep);
+  for (ProtectionRow& rule : OwnProtections(txn, rename.model)) {
+    rule.target = rename.new_name;
+    SaveProtection(txn, rule);
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -104,10 +130,11 @@ absl::StatusOr<v1::RenameResponse> RenameModel(Store& store,
         rename.last_number = LastNumberOf(txn, rename.model).value_or(0);
         TK_RETURN_IF_ERROR(CheckNameIsFree(txn, rename, lowest));
         TK_RETURN_IF_ERROR(CheckMayRename(txn, rename, caller.In(space)));
+        TK_RETURN_IF_ERROR(CheckNoWriteIsOpen(txn, rename.model));
+        TK_RETURN_IF_ERROR(CopyRules(txn, rename));
         out.set_model(rename.model);
         out.set_to(rename.new_name);
         out.set_version_count(CountUnended(txn, rename.model));
-        MoveRules(txn, rename);
         RenameRows(txn, rename, lowest);
         return absl::OkStatus();
       });

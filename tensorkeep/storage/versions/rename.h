@@ -12,9 +12,10 @@ namespace tensorkeep {
 inline constexpr int64_t kMaxRenamedVersions = 100'000;
 
 // Implements the API's Rename, in one transaction. kModelExists if the new name
-// has versions, or has had the same numbers for others. kPermissionDenied
-// unless the caller could move each protected tag, and is an admin if either
-// name has a rule of its own.
+// has versions or other rules, or has had the same numbers for others.
+// kModelInUse while an upload to the model, or from it, is open.
+// kPermissionDenied unless the caller could move each protected tag, and is an
+// admin if either name has a rule of its own.
 absl::StatusOr<v1::RenameResponse> RenameModel(Store& store,
                                                const v1::RenameRequest& request,
                                                const Caller& caller);

@@ -9,6 +9,7 @@
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/rpc/convert.h"
 #include "tensorkeep/storage/catalog/tables/annotation_table.h"
+#include "tensorkeep/storage/catalog/tables/rename_table.h"
 #include "tensorkeep/storage/catalog/tables/search_indexes.h"
 #include "tensorkeep/storage/catalog/tables/tag_table.h"
 #include "tensorkeep/storage/model/paging.h"
@@ -121,7 +122,11 @@ class VersionSearch {
       AddLabel(Label::OfParentName(text));
       return absl::OkStatus();
     }
-    TK_ASSIGN_OR_RETURN(const Ref ref, Ref::Parse(text));
+    TK_ASSIGN_OR_RETURN(Ref ref, Ref::Parse(text));
+    if (ref.number != 0) {
+      const std::string now = FollowRenames(txn_, ref.model, ref.number);
+      if (FindUnended(txn_, now, ref.number)) ref.model = now;
+    }
     absl::StatusOr<VersionRow> found = FindToRead(txn_, ref);
     if (!found.ok() && ref.names_a_version()) {
       if (auto deleted = FindVersion(txn_, ref, VersionState::kDeleted);
@@ -240,7 +245,7 @@ absl::StatusOr<v1::FindVersionsResponse> FindVersions(
                  kMaxSearchedPairs);
   }
   if (!request.tag().empty()) TK_RETURN_IF_ERROR(ValidateTag(request.tag()));
-  if ((request.prefix() + request.author()).find('\0') != std::string::npos)
+  if (request.author().find('\0') != std::string::npos)
     return Error(Reason::kInvalidName, "no name holds a NUL");
   return store.catalog().Query([&](Transaction& txn) {
     return VersionSearch(txn, request, scope).Run();

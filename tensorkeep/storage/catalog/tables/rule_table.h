@@ -20,6 +20,7 @@ struct KeepRule {
   uint32_t last = 0;
   Micros age = 0;
 
+  bool operator==(const KeepRule&) const = default;
   bool keeps_all() const { return last == 0 && age == 0; }
 
   // Whether it may keep a version that is not among the last `count`.

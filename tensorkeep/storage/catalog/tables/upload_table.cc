@@ -101,6 +101,20 @@ std::vector<UploadRow> OpenUploadsTo(Transaction& txn, std::string_view ref) {
       {ref, txn.now()});
 }
 
+std::optional<std::string> AnyOpenUploadTo(Transaction& txn,
+                                           const std::string& model) {
+  for (const auto& [first, end] :
+       {std::pair(model, model + '\x01'), {model + ':', model + ';'}}) {
+    if (auto token = txn.Text("SELECT token FROM uploads WHERE committed = 0 "
+                              "AND ref >= ?1 AND ref < ?2 "
+                              "AND expires + 0 > ?3 ORDER BY ref LIMIT 1",
+                              {first, end, txn.now()})) {
+      return token;
+    }
+  }
+  return std::nullopt;
+}
+
 int64_t CountOpenUploads(Transaction& txn) {
   return txn.IntOrZero(
       "SELECT count(*) FROM uploads WHERE committed = 0 AND expires > ?1",

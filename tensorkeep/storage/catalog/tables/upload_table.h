@@ -74,6 +74,10 @@ std::vector<Ref> BasesOfOpenUploads(Transaction& txn, const std::string& space,
 // Those that were begun with exactly this ref, newest first.
 std::vector<UploadRow> OpenUploadsTo(Transaction& txn, std::string_view ref);
 
+// The token of any open upload to the model, or to one of its tags.
+std::optional<std::string> AnyOpenUploadTo(Transaction& txn,
+                                           const std::string& model);
+
 int64_t CountOpenUploads(Transaction& txn);
 
 // Of those that were never committed.
