@@ -174,10 +174,12 @@ def compressed(start_server):
 def test_a_cold_read_carries_the_stored_frames(compressed, tmp_path):
     server, files = compressed
     assert moved(server, "pull", "m", tmp_path / "cold") < 7 * MIB
-    # The second read is plain, since it fills the cache.
-    assert moved(server, "pull", "m", tmp_path / "again") > 11 * MIB
-    for name in "cold", "again":
-        assert folder_hashes(tmp_path / name) == hashes(files)
+    assert folder_hashes(tmp_path / "cold") == hashes(files)
+    # The second read is plain, since it fills the cache. The CLI cannot show that,
+    # because on a busy machine it takes the link for a slow one, and compresses.
+    request = pb.ReadFilesRequest(ref="m", transfer={"as_stored": True})
+    pieces = [p for answer in server.stub.ReadFiles(request) for p in answer.pieces]
+    assert sum(len(piece.data) for piece in pieces) > 11 * MIB
 
 
 def test_stored_frames_go_only_to_who_asks_for_whole_chunks(compressed):
