@@ -207,6 +207,7 @@ def test_the_same_import_may_run_several_times_at_once(hub, target, repo):
     hub.push(repo, files)
     command = target.cli_command("push", f"hf://{repo}", repo)
     env = ENV | hub.variables()
-    runs = [subprocess.Popen(command, env=env) for _ in range(4)]
-    assert [each.wait() for each in runs] == [0] * 4
+    for _ in range(5):
+        runs = [subprocess.Popen(command, env=env) for _ in range(4)]
+        assert [each.wait() for each in runs] == [0] * 4
     assert target.pulled(repo) == hashes(files)

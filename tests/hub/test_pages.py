@@ -253,6 +253,7 @@ def test_a_token_sees_only_what_it_may_read(new_tab):
     )
     assert tab.page.context.cookies() == []
     tab.button("Sign out").click()
+    expect(tab.page.get_by_label("Token")).to_be_focused()
     expect(tab.open().get_by_label("Token")).to_be_visible()
 
 

@@ -21,7 +21,7 @@ TOKENS = [
     entry("reader", {"team": "read"}),
     entry("writer", {"team": "write"}),
 ]
-POST = b"POST /api/validate-yaml HTTP/1.1\r\nHost: a\r\n"
+POST = b"POST /api/repos/create HTTP/1.1\r\nHost: a\r\n"
 
 
 def bearer(name):

@@ -142,12 +142,12 @@ def test_a_commit_changes_its_parent(hub, api, repo):
         api,
         repo,
         {"new.txt": b"5"},
-        CommitOperationCopy("model.safetensors", "copy/model.safetensors"),
+        CommitOperationCopy("model.safetensors", "copy/big.dat"),
         CommitOperationCopy("old.txt", "renamed.txt"),
         CommitOperationDelete("old.txt"),
         CommitOperationDelete("d/"),
     )
-    now = {"model.safetensors": big, "copy/model.safetensors": big}
+    now = {"model.safetensors": big, "copy/big.dat": big}
     now |= {"renamed.txt": b"1", "d.txt": b"4", "new.txt": b"5"}
     assert hub.pulled(repo) == hashes(now)
     assert hub.pulled(f"{repo}@1") == hashes(files)

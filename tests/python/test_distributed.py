@@ -75,7 +75,7 @@ def test_a_folder_of_four_ranks_is_one_weight_set(
     client.pull(ref, tmp_path / "pulled")
     for path in folder.iterdir():
         assert (tmp_path / "pulled" / path.name).read_bytes() == path.read_bytes()
-    assert all(g.harmless for g in client.pickles(ref)[".metadata"].globals)
+    assert [g for g in client.pickles(ref)[".metadata"].globals if not g.harmless] == []
     zeros = {name: torch.zeros_like(tensor) for name, tensor in expected.items()}
     dcp.load(zeros, storage_reader=StorageReader(client, ref))
     torch.testing.assert_close(zeros, expected, rtol=0, atol=0)

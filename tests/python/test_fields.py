@@ -22,7 +22,9 @@ EXTRA = {"Manifest": {"why_empty"}}
 
 
 def python_names(body):
-    for member, options in re.findall(r"TK_\w+\((\w+),(.*?)\);", body, re.S):
+    for member, options in re.findall(
+        r"TK_\w+\((?:proto[^,]*, )?(\w+),(.*?)\);", body, re.S
+    ):
         renamed = re.search(r'\.python = "(\w+)"', options)
         if ".python = kHidden" not in options:
             yield renamed[1] if renamed else member

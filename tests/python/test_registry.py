@@ -65,11 +65,11 @@ def test_a_version_is_promoted_protected_and_renamed(client, namespace, ref):
     assert client.protections(space) == [rule]
     assert rule == tensorkeep.Protection(space, "prod", ("release",), True)
 
-    with pytest.raises(tensorkeep.TensorkeepError, match="'w'"):
+    with pytest.raises(tensorkeep.Error, match="'w'"):
         client.promote(bad, f"{space}m:prod")
     copy = client.promote(good, f"{space}m:prod", message="ship")
     assert (copy.digest, copy.message) == (good.digest, "ship")
-    with pytest.raises(tensorkeep.TensorkeepError) as failure:
+    with pytest.raises(tensorkeep.Error) as failure:
         client.delete(copy, force=True)
     assert failure.value.reason == "TAG_PROTECTED"
 

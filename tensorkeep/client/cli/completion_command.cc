@@ -92,6 +92,7 @@ absl::Status Completion(Context& context) {
                                                       : kZshScript);
 
   std::vector<std::string> words;
+  words.reserve(args.paths.size());
   for (const std::string& word : args.paths)
     words.push_back(word.substr(word.empty() ? 0 : 1));
   const std::string& typed = words.back();

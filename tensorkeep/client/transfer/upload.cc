@@ -202,8 +202,14 @@ absl::StatusOr<Commit> Upload(Operation& operation, std::string_view ref,
   };
   absl::Status status = send();
   // A run with the same content shares the upload, and may have finished it.
-  const bool overtaken = resumes && ReasonOf(status) == Reason::kUploadClosed;
-  if (!status.ok() && !overtaken) {
+  // That failure has stopped `operation`, so another asks for the result.
+  if (resumes && ReasonOf(status) == Reason::kUploadClosed) {
+    const CallOptions call{.timeout = operation.time_left(),
+                           .cancelled = options.write.call.cancelled};
+    Operation asking(operation.connection(), call);
+    return CommitUpload(asking, id);
+  }
+  if (!status.ok()) {
     if (!StaysOpen(if_cut_short, status))
       AbortQuietly(operation.connection(), id);
     return status;

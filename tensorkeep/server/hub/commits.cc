@@ -31,8 +31,8 @@ absl::StatusOr<CommitRequest> ReadCommit(Call& call,
 }
 
 const Metadata& MetadataOf(const Revision& revision) {
-  static const auto& kNone = *new Metadata();
-  return revision.empty() ? kNone : revision.view().indexed().metadata();
+  static const auto& none = *new Metadata();
+  return revision.empty() ? none : revision.view().indexed().metadata();
 }
 
 bool KeepsWeights(Draft& draft) {

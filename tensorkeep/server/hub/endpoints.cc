@@ -42,9 +42,11 @@ std::optional<Match> MatchPath(std::string_view pattern,
     if (step.empty()) continue;
     if (step == "{...}") {
       match.rest = take(path.size());
-    } else if (path.size() < (step.starts_with(kRepo) ? repo_segments : 1)) {
+      continue;
+    }
+    if (path.size() < (step.starts_with(kRepo) ? repo_segments : 1))
       return std::nullopt;
-    } else if (step.starts_with(kRepo)) {
+    if (step.starts_with(kRepo)) {
       const std::string_view ending = step.substr(kRepo.size());
       match.repo = take(repo_segments);
       if (!match.repo.ends_with(ending)) return std::nullopt;

@@ -124,7 +124,7 @@ AnswerOr SearchModels(Call& call) {
 AnswerOr CreateRepo(Call& call) {
   TK_RETURN_IF_ERROR(TakeRepoOfBody(call));
   Json repo = {{"url", RepoUrl(call)}, {"name", call.model}};
-  const absl::Status existing = FindRevision(call, "main").status();
+  absl::Status existing = FindRevision(call, "main").status();
   if (existing.ok()) {
     repo["error"] = fmt::format("the repo {} exists", Quote(call.model));
     Answer answer = Answer::Of(repo);

@@ -171,9 +171,11 @@ class VersionSearch {
   // Returns whether it reached the end of the range.
   bool Walk(const Scope::Range& range, SearchCursor& cursor) {
     const int page_size = PageLimit(request_.page_size()) - 1;
-    while (true) {
-      const std::vector<SearchKey> keys = indexes_[cursor.index].KeysAfter(
-          txn_, range, cursor.last, kKeysPerSearchStep);
+    // Often every key passes, and then one more than a page is enough.
+    for (int step = std::min(page_size + 1, kKeysPerSearchStep);;
+         step = kKeysPerSearchStep) {
+      const std::vector<SearchKey> keys =
+          indexes_[cursor.index].KeysAfter(txn_, range, cursor.last, step);
       const std::vector<VersionRow> versions = Passing(keys, cursor.index);
       const auto tags = TagsOf(txn_, versions);
       for (size_t i = 0; i < versions.size(); ++i) {
@@ -186,10 +188,9 @@ class VersionSearch {
         if (out_.versions_size() == page_size || bytes_ > kMaxFoundBytes)
           return false;
       }
-      if (std::ssize(keys) < kKeysPerSearchStep) return true;
+      if (std::ssize(keys) < step) return true;
       cursor.last = keys.back();
-      if (walked_ += kKeysPerSearchStep; walked_ >= kMaxKeysPerSearch)
-        return false;
+      if (walked_ += step; walked_ >= kMaxKeysPerSearch) return false;
     }
   }
 

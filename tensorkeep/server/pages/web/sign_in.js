@@ -9,9 +9,10 @@ export function signInView() {
   const token = html('input', {
     type: 'password',
     required: true,
-    autofocus: true,
     autocomplete: 'off',
   });
+  // `autofocus` acts only once in a document, and not after signing out.
+  requestAnimationFrame(() => token.focus());
   const submit = async () => {
     await signIn(token.value.trim());
     refresh();

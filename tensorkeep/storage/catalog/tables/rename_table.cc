@@ -17,28 +17,30 @@ constexpr int kMaxRenamesFollowed = 64;
 
 // Each gives the subjects of the model ?1, as SizedSubject reads them.
 constexpr const char* kSubjectsOfModel[] = {
-    "SELECT 2, model, '', number, page, length(bytes) FROM versions "
-    "LEFT JOIN manifest_pages ON version = id WHERE model = ?1",
-    "SELECT 3, model, '', number, 0, length(message) FROM versions WHERE model "
-    "= ?1",
-    "SELECT 11, model, '', number, 0, length(bytes) FROM annotations WHERE "
-    "model = ?1",
-    "SELECT 4, model, '', id, 0, length(message) FROM tag_moves WHERE model = "
-    "?1",
+    ("SELECT 2, model, '', number, page, length(bytes) FROM versions "
+     "LEFT JOIN manifest_pages ON version = id WHERE model = ?1"),
+    ("SELECT 3, model, '', number, 0, length(message) FROM versions "
+     "WHERE model = ?1"),
+    ("SELECT 11, model, '', number, 0, length(bytes) FROM annotations "
+     "WHERE model = ?1"),
+    ("SELECT 4, model, '', id, 0, length(message) FROM tag_moves "
+     "WHERE model = ?1"),
     "SELECT 5, model, name, 0, 0, 0 FROM tags WHERE model = ?1",
 };
 
 constexpr const char* kMovesOfRows[] = {
     "UPDATE versions SET model = ?2 WHERE model = ?1",
-    "UPDATE version_marks SET model = ?2 WHERE model = ?1",
+    // With `=` alone, PostgreSQL may walk all of the index of marks.
+    ("UPDATE version_marks SET model = ?2 WHERE (model, number) > (?1, 0) AND "
+     "model = ?1"),
     "UPDATE file_hashes SET model = ?2 WHERE model = ?1",
     "UPDATE annotations SET model = ?2 WHERE model = ?1",
     "UPDATE labels SET model = ?2 WHERE model = ?1",
     "UPDATE tags SET model = ?2 WHERE model = ?1",
     "UPDATE pins SET model = ?2 WHERE model = ?1",
     // The new name may have been followed before it had a version.
-    "INSERT INTO following_pins SELECT ?2, tag, set_name, device "
-    "FROM following_pins WHERE model = ?1 ON CONFLICT DO NOTHING",
+    ("INSERT INTO following_pins SELECT ?2, tag, set_name, device "
+     "FROM following_pins WHERE model = ?1 ON CONFLICT DO NOTHING"),
     "DELETE FROM following_pins WHERE model = ?1",
 };
 
