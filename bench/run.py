@@ -52,6 +52,7 @@ BENCHMARKS: dict[str, Callable[[Setup], list[Row]]] = {
     "checks": partial(in_process, "beside_file", "checks"),
     "bucket": partial(in_process, "beside_s3", "measure"),
     "hub": partial(in_process, "hub", "measure"),
+    "training": partial(in_process, "training", "measure"),
     "pages": partial(in_process, "pages", "measure"),
 }
 

@@ -4,9 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
-from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias, TypedDict, overload
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Literal,
+    Protocol,
+    TypeAlias,
+    TypedDict,
+    TypeVar,
+    overload,
+)
 
-from . import _load, _load_into, _native
+from . import _load, _load_into, _native, _pytrees
 from ._arguments import (
     Ref,
     Refs,
@@ -43,6 +52,7 @@ class _Module(Protocol):
 
 
 State: TypeAlias = Mapping[Any, Any] | _Module
+_Tree = TypeVar("_Tree")
 
 
 class _SaveOptions(TypedDict, total=False):
@@ -188,8 +198,8 @@ class Client(Files, Inspection, Management, Policies, Registry):
         failed unseen, this one still goes ahead, and then raises that error.
 
         Args:
-            state: A mapping of arrays, plain values, and dicts, lists and tuples
-                of them; or what has a `state_dict()` that gives one.
+            state: A mapping of arrays, plain values, and containers, dataclasses and
+                pytrees of them; or what has a `state_dict()` that gives one.
             files: Files to store with the state, by relative path. A str or bytes is
                 the content; a pathlib.Path is read.
             metadata: Up to 1 MiB of strings.
@@ -288,6 +298,23 @@ class Client(Files, Inspection, Management, Policies, Registry):
                 placement,
                 call,
             )
+
+    def load_like(
+        self,
+        ref: Ref,
+        template: _Tree,
+        *,
+        progress: Progress = False,
+        timeout: Seconds | None = None,
+    ) -> _Tree:
+        """The state as a new JAX pytree, with the template's classes and shardings.
+
+        The template may come from `jax.eval_shape`. It must have the stored keys,
+        shapes and dtypes, or this raises MismatchError.
+        """
+        state = self.load(ref, framework="numpy", progress=progress, timeout=timeout)
+        fitted: _Tree = _pytrees.fit(template, state)
+        return fitted
 
     def load_into(
         self,

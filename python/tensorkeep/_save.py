@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from . import _native, _numpy
+from . import _native, _numpy, _pytrees
 from ._arguments import WriteArgs, mapping, text
 from ._arrays import Kind, Source, origin_of
 from ._call import Call, log_notices
@@ -84,6 +84,8 @@ class Write:
     def add_state(self, state: Any) -> None:
         if hasattr(state, "state_dict") and not isinstance(state, Mapping):
             state = state.state_dict()
+        if kind_of(state) is None:
+            state = _pytrees.plain(state)
         if not isinstance(state, Mapping):
             hint = "; use put" if kind_of(state) else ""
             raise UnsupportedError(

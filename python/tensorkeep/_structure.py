@@ -7,15 +7,18 @@ release must read what this one writes.
 from __future__ import annotations
 
 import base64
+import enum
 import json
 import math
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import PurePath
 from typing import Any, TypeAlias, get_args
 
 import numpy as np
 
+from . import _objects, _pytrees
 from ._arrays import Kind
 from ._errors import (
     Error,
@@ -41,11 +44,18 @@ _MAX_MODULES_BYTES = 256 << 10
 _VERSION = 1
 _MAX_DEPTH = 100
 _DECODING_ERRORS = (ValueError, TypeError, KeyError, OverflowError, RecursionError)
+# What NumPy and torch raise for an object that makes no sense.
+_BUILDING_ERRORS = (*_DECODING_ERRORS, AttributeError, IndexError, RuntimeError)
 _KINDS: tuple[Kind, ...] = get_args(Kind)
 _MAPPINGS: dict[str, type[dict[Any, Any]]] = {
     "dict": dict,
     "ordered_dict": OrderedDict,
     "counter": Counter,
+}
+_COLLECTIONS: dict[str, Callable[[Iterable[Any]], object]] = {
+    "tuple": tuple,
+    "set": set,
+    "frozenset": frozenset,
 }
 
 Path: TypeAlias = tuple[object, ...]
@@ -100,6 +110,7 @@ class Flattened:
         return _dump({"version": _VERSION, "state": self._root}).encode()
 
     def _encode(self, value: object, path: Path) -> object:
+        value = _pytrees.plain(value)
         if kind := kind_of(value):
             self.leaves.append(Leaf(path, kind, value))
             return self.leaves[-1]
@@ -107,6 +118,8 @@ class Flattened:
             raise LimitExceededError(
                 f"{describe(path[:3])} contains itself, or is over {_MAX_DEPTH} deep"
             )
+        if not isinstance(value, Mapping) and (parts := _objects.take_apart(value)):
+            return {parts.tag: [parts.label, self._encode(parts.contents, path)]}
         if isinstance(value, Mapping):
             tag = "dict"
             if isinstance(value, OrderedDict | Counter):
@@ -172,8 +185,8 @@ def flat_state(arrays: dict[str, Any], metadata: Mapping[str, str]) -> dict[Any,
     if MODULES_KEY not in metadata:
         return arrays
     try:
-        modules = _decode(json.loads(metadata[MODULES_KEY]), lambda *_: None)
-    except _DECODING_ERRORS as error:
+        modules = _decode(json.loads(metadata[MODULES_KEY]), lambda *_: None, _build)
+    except _BUILDING_ERRORS as error:
         raise from_reason(
             "INVALID_TENSOR", f"metadata {MODULES_KEY!r} is malformed: {error!r}"
         ) from error
@@ -192,6 +205,10 @@ def _encode_plain(value: object, path: Path) -> object:
         return {"complex": [_encode_plain(v, path) for v in (value.real, value.imag)]}
     if isinstance(value, bytes | bytearray):
         return {"bytes": base64.b64encode(value).decode()}
+    if isinstance(value, set | frozenset):
+        # Sorted, so that the same state always has the same digest.
+        members = sorted((_encode_key(member, path) for member in value), key=_dump)
+        return {"set" if isinstance(value, set) else "frozenset": members}
     hint = "; give its state_dict()" if hasattr(value, "state_dict") else ""
     raise UnsupportedError(
         f"{describe(path)}: {type_name(value)} cannot be stored{hint}"
@@ -201,6 +218,8 @@ def _encode_plain(value: object, path: Path) -> object:
 def _encode_key(key: object, path: Path) -> object:
     if isinstance(key, np.number | np.bool_):
         key = key.item()  # The plain number finds the same dict entry.
+    if isinstance(key, enum.Enum | PurePath) and (parts := _objects.take_apart(key)):
+        return {parts.tag: [parts.label, _encode_key(parts.contents, path)]}
     if isinstance(key, tuple):
         return {"tuple": [_encode_key(part, path) for part in key]}
     if key is None or isinstance(key, str | int | float | bytes):
@@ -233,10 +252,20 @@ class Structure:
         self.kinds[name] = kind
         return []  # Unhashable like an array, so that using it as a key fails.
 
+    def outline(self) -> dict[Any, Any]:
+        """The state with each array's blob name in its place, and objects in parts."""
+        state: dict[Any, Any] = _decode(self._root, lambda name, _: name)
+        return state
+
     def build(self, arrays: Mapping[str, object]) -> dict[Any, Any]:
         for name in self.kinds.keys() - arrays.keys():
             raise _malformed(f"it names blob {quote(name)}, which is missing")
-        state: dict[Any, Any] = _decode(self._root, lambda name, _: arrays[name])
+        try:
+            state: dict[Any, Any] = _decode(
+                self._root, lambda name, _: arrays[name], _build
+            )
+        except _BUILDING_ERRORS as error:
+            raise _malformed(repr(error)) from error
         return state
 
 
@@ -244,24 +273,39 @@ def _malformed(cause: str) -> Error:
     return from_reason("INVALID_TENSOR", f"blob {BLOB_NAME!r} is malformed: {cause}")
 
 
-def _decode(node: Any, array: Callable[[str, Kind], object]) -> Any:
+def _build(parts: _objects.Parts) -> object:
+    return _objects.BUILDERS[parts.tag](parts.label, parts.contents)
+
+
+def _decode(
+    node: Any,
+    array: Callable[[str, Kind], object],
+    build: Callable[[_objects.Parts], object] = lambda parts: parts,
+) -> Any:
+    """By default objects stay in parts, which is enough to check a document."""
+
+    def inner(part: object) -> Any:
+        return _decode(part, array, build)
+
     if isinstance(node, list):
-        return [_decode(item, array) for item in node]
+        return [inner(item) for item in node]
     if not isinstance(node, dict):
         return node
     ((tag, body),) = node.items()
     if tag in _KINDS:
         return array(body, tag)
     if tag in _MAPPINGS:
-        items = {_decode(key, array): _decode(item, array) for key, item in body}
-        return _MAPPINGS[tag](items)
+        return _MAPPINGS[tag]({inner(key): inner(item) for key, item in body})
+    if tag in _COLLECTIONS:
+        return _COLLECTIONS[tag](inner(item) for item in body)
+    if tag in _objects.BUILDERS:
+        label, contents = body
+        return build(_objects.Parts(tag, label, inner(contents)))
     if tag == "state_dict":
         pairs, modules = body
-        return with_modules(_decode({"dict": pairs}, array), _decode(modules, array))
-    if tag == "tuple":
-        return tuple(_decode(item, array) for item in body)
+        return with_modules(inner({"dict": pairs}), inner(modules))
     if tag == "complex":
-        return complex(*_decode(body, array))
+        return complex(*inner(body))
     if tag == "int":
         return int(body, 16)
     if tag == "float":
@@ -282,6 +326,8 @@ def _children(state: object) -> Iterator[tuple[str, object]]:
         items = state.items()
     elif isinstance(state, list | tuple):
         items = enumerate(state)
+    elif attributes := _objects.attributes_of(state):
+        items = attributes.items()
     return ((str(key), value) for key, value in items)
 
 

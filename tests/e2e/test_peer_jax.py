@@ -1,4 +1,4 @@
-"""The files of Flax, Keras, JAX and MLX themselves. scripts/peers runs this."""
+"""The files and states of Flax, Keras, JAX and MLX. scripts/peers runs this."""
 
 import json
 import os
@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from checkpoints import assert_gives
-from harness import run
+from harness import BIN, ENV, run
 
 PYTHON = os.environ.get("TENSORKEEP_PEER_JAX")
 
@@ -25,3 +25,10 @@ def test_we_give_the_tensors_that_they_load(server, model, tmp_path, kind):
     sets = json.loads(result.stdout.splitlines()[-1])
     assert len(sets) > 1
     assert assert_gives(server, model, folder, sets, tmp_path) == []
+
+
+def test_their_states_load_back_into_a_template(server, model):
+    script = Path(__file__).parent / "peers/jax_states.py"
+    env = ENV | {"PYTHONPATH": str(BIN.parent / "python")}
+    result = run([PYTHON, script, server.address, model], env=env)
+    assert result.returncode == 0, result.stderr

@@ -13,7 +13,7 @@ pytest.register_assert_rewrite("support")
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
 import tensorkeep  # noqa: E402
-from support import Server  # noqa: E402
+from support import BIN, Server  # noqa: E402
 
 OPTIONAL_MARKS = ("large", "models")
 namespace_numbers = itertools.count()
@@ -61,3 +61,15 @@ def namespace():
 @pytest.fixture
 def ref(namespace):
     return f"{namespace}/model"
+
+
+@pytest.fixture
+def default_client(own_server, tmp_path, monkeypatch):
+    """Also makes its server the default one, and an empty folder the current one."""
+    for name in [name for name in os.environ if name.startswith("TENSORKEEP_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("TENSORKEEP_SERVER", own_server.address)
+    monkeypatch.setenv("PATH", str(BIN), prepend=os.pathsep)
+    monkeypatch.chdir(tmp_path)
+    with tensorkeep.Client() as connected:
+        yield connected

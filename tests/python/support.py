@@ -148,3 +148,10 @@ def peak_growth(action):
     before = status("VmRSS")
     action()
     return status("VmHWM") - before
+
+
+def python(code):
+    """Returns the variables that the code leaves."""
+    names = {"__name__": "guide"}
+    exec(code, names)
+    return names

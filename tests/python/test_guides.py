@@ -2,41 +2,25 @@
 
 import contextlib
 import json
-import os
 import subprocess
 
 import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
-import tensorkeep
 from manual import SHELL, Guide
-from support import BIN, PATIENCE_SECONDS, assert_same, wait_until
+from support import PATIENCE_SECONDS, assert_same, python, wait_until
 
 WEIGHT = "pooler.dense.weight"
 
 
 @pytest.fixture
-def client(own_server, tmp_path, monkeypatch):
-    """Also makes its server the default one, and an empty folder the current one."""
-    for name in [name for name in os.environ if name.startswith("TENSORKEEP_")]:
-        monkeypatch.delenv(name)
-    monkeypatch.setenv("TENSORKEEP_SERVER", own_server.address)
-    monkeypatch.setenv("PATH", str(BIN), prepend=os.pathsep)
-    monkeypatch.chdir(tmp_path)
-    with tensorkeep.Client() as connected:
-        yield connected
+def client(default_client):
+    return default_client
 
 
 def shell(code):
     return subprocess.check_output([*SHELL, code], text=True, timeout=PATIENCE_SECONDS)
-
-
-def python(code):
-    """Returns the variables that the code leaves."""
-    names = {}
-    exec(code, names)
-    return names
 
 
 def make_bert(folder, seed):

@@ -148,7 +148,7 @@ def test_refusals_name_the_place(client, ref):
     cycle = []
     cycle.append(cycle)
     for state, message in [
-        ({"a": [0, {1, 2}]}, r"state\['a'\]\[1\]: set cannot be stored"),
+        ({"a": [0, range(2)]}, r"state\['a'\]\[1\]: range cannot be stored"),
         ({"a": {3: print}}, r"state\['a'\]\[3\]: builtin_function"),
         ({"a": {frozenset(): 1}}, r"state\['a'\]: frozenset cannot be a key"),
         ({"a": cycle}, r"state\['a'\]\[0\]\[0\] contains itself"),

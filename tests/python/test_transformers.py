@@ -1,0 +1,237 @@
+"""transformers' Trainer and `from_pretrained`, over the store."""
+
+import json
+import os
+import subprocess
+import sys
+
+import peft
+import pytest
+import safetensors.torch
+import tokenizers
+import torch
+import transformers
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+import tensorkeep
+from kills import run_until_killed
+from manual import Guide
+from support import ENV, PATIENCE_SECONDS, assert_same, python
+from tensorkeep.transformers import Checkpoints, from_pretrained
+
+TOKENS = torch.arange(48).reshape(12, 4)
+DATA = [{"input_ids": row, "labels": row} for row in TOKENS]
+
+
+def gpt():
+    transformers.set_seed(0)
+    config = transformers.GPT2Config(vocab_size=64, n_embd=16, n_layer=1, n_head=2)
+    return transformers.GPT2LMHeadModel(config)
+
+
+def lora():
+    return peft.get_peft_model(
+        gpt(), peft.LoraConfig(task_type="CAUSAL_LM", fan_in_fan_out=True)
+    )
+
+
+def tokenizer():
+    words = tokenizers.Tokenizer(tokenizers.models.WordLevel({"?": 0, "a": 1}, "?"))
+    return transformers.PreTrainedTokenizerFast(tokenizer_object=words, pad_token="?")
+
+
+def logits(model):
+    with torch.no_grad():
+        return model.eval()(TOKENS).logits
+
+
+def trainer_of(model, folder, callbacks=None, **more):
+    options = {"max_steps": 8, "save_steps": 2, "per_device_train_batch_size": 2}
+    options |= {"learning_rate": 0.01, "disable_tqdm": True} | more
+    arguments = transformers.TrainingArguments(folder, **options)
+    return transformers.Trainer(
+        model, arguments, train_dataset=DATA, eval_dataset=DATA, callbacks=callbacks
+    )
+
+
+def test_a_killed_run_ends_as_an_unbroken_one(default_client, tmp_path):
+    with Guide("transformers") as guide:
+        program = guide.take("Train", "python")
+        run_until_killed(program)
+        assert default_client.manifest("team/run").metadata["step"] in ("10", "20")
+        resumed = python(program)["trainer"].model
+        loaded = python(guide.take("Load a model", "python"))
+    assert len(default_client.versions("team/run")) == 3
+    assert float(default_client.manifest("team/run").metadata["loss"]) > 0
+    assert list((tmp_path / "out").iterdir()) == []
+
+    plain = program.partition("store =")[0] + "trainer.train()"
+    unbroken = python(plain)["trainer"].model
+    for model in (resumed, loaded["model"], loaded["shared"]):
+        assert_same(dict(model.state_dict()), dict(unbroken.state_dict()))
+
+
+@pytest.mark.parametrize("make", [gpt, lora])
+def test_a_run_with_evaluations_resumes_and_ends_on_its_best(
+    client, ref, tmp_path, make
+):
+    def run(folder, resumed=None, **stored):
+        # The loss falls, so the first checkpoint is the best.
+        choice = {"metric_for_best_model": "loss", "greater_is_better": True}
+        steps = {"eval_strategy": "steps", "eval_steps": 2, "save_total_limit": 2}
+        stopping = transformers.EarlyStoppingCallback(3)
+        trainer = trainer_of(
+            make(),
+            tmp_path / folder,
+            [stopping],
+            max_steps=12,
+            load_best_model_at_end=True,
+            restore_callback_states_from_checkpoint=True,
+            **choice,
+            **steps,
+        )
+        store = stored and Checkpoints(trainer, **stored)
+        trainer.train(resume_from_checkpoint=resumed and store.resume(resumed))
+        return trainer.state.global_step, dict(trainer.model.state_dict())
+
+    expected = run("plain")
+    assert expected[0] == 8
+    assert_same(run("first", model=ref, client=client), expected)
+    assert [v.number for v in client.versions(ref)] == [4, 3, 1]
+    assert client.manifest(f"{ref}:best").metadata["step"] == "2"
+    last = client.load(ref)
+    assert_same(run("second", f"{ref}@3", model=ref, client=client), expected)
+    for state in (last, again := client.load(ref)):
+        del state["trainer"]
+    assert_same(again, last)
+
+
+TWO_RANKS = """
+import os, sys, torch, tensorkeep
+from test_transformers import Checkpoints, gpt, trainer_of
+
+address, ref, folder = sys.argv[1:]
+rank = int(os.environ["RANK"])
+torch.distributed.init_process_group("gloo", f"file://{folder}/meeting", None, 2, rank)
+ends = []
+for resumed in (None, f"{ref}@2"):
+    trainer = trainer_of(gpt(), folder, use_cpu=True, ddp_backend="gloo")
+    torch.manual_seed(rank)
+    store = Checkpoints(trainer, ref, client=tensorkeep.Client(address))
+    trainer.train(resume_from_checkpoint=resumed and store.resume(resumed))
+    trainer.accelerator.wait_for_everyone()
+    ends.append(trainer.model.lm_head.weight)
+assert torch.equal(*ends)
+"""
+
+
+def test_two_ranks_save_once_and_resume(client, ref, tmp_path):
+    command = [sys.executable, "-c", TWO_RANKS, client.address, ref, tmp_path]
+    shared = ENV | {
+        "WORLD_SIZE": "2",
+        "GLOO_SOCKET_IFNAME": "lo",
+        "MASTER_ADDR": "127.0.0.1",
+    }
+    shared["PYTHONPATH"] = os.pathsep.join(sys.path)
+    ranks = [
+        subprocess.Popen(command, env=shared | {"RANK": n, "LOCAL_RANK": n})
+        for n in "01"
+    ]
+    try:
+        assert [rank.wait(5 * PATIENCE_SECONDS) for rank in ranks] == [0, 0]
+    finally:
+        for rank in ranks:
+            rank.kill()
+    assert len(client.versions(ref)) == 4 + 2
+    assert len(client.load(ref)["rng"]) == 2
+
+
+def test_what_is_not_a_checkpoint_is_refused(client, ref, tmp_path):
+    trainer = trainer_of(gpt(), tmp_path)
+    with pytest.raises(tensorkeep.InvalidNameError):
+        Checkpoints(trainer, f"{ref}:latest", client=client)
+    store = Checkpoints(trainer, ref, client=client)
+    assert store.resume() is None
+    with pytest.raises(tensorkeep.NotFoundError):
+        store.resume(f"{ref}@1")
+    client.save(ref, gpt())
+    with pytest.raises(tensorkeep.InvalidRequestError, match="not a Trainer's"):
+        store.resume()
+    with pytest.raises(tensorkeep.InvalidRequestError, match=r"no config\.json"):
+        from_pretrained(AutoModelForCausalLM, ref, client)
+
+
+@pytest.mark.parametrize("attach", [False, True])
+@pytest.mark.parametrize("cls", [AutoModelForCausalLM, transformers.GPT2LMHeadModel])
+def test_a_model_of_the_hubs_shape_is_built_on_the_read_tensors(
+    client, ref, tmp_path, monkeypatch, cls, attach
+):
+    model = gpt()
+    model.generation_config.max_length = 7
+    for part in (model, tokenizer()):
+        part.save_pretrained(tmp_path)
+    # As openai-community/gpt2 has them: no prefix, no tied name, and an old buffer.
+    weights = dict(model.transformer.state_dict()) | {"h.0.attn.bias": torch.ones(1)}
+    safetensors.torch.save_file(weights, tmp_path / "model.safetensors")
+    client.push(tmp_path, ref)
+
+    read = {}
+    method = getattr(client, name := "attach" if attach else "load")
+    monkeypatch.setattr(
+        client, name, lambda *a, **k: read.update(method(*a, **k)) or read
+    )
+    built = from_pretrained(cls, ref, client, attach)
+    assert_same(logits(built), logits(model))
+    assert {p.data_ptr() for p in built.parameters()} <= {
+        t.data_ptr() for t in read.values()
+    }
+    assert (built.generation_config.max_length, built.config.name_or_path) == (7, ref)
+    assert from_pretrained(AutoTokenizer, ref, client)("a").input_ids == [1]
+
+
+def test_arguments_reach_transformers(client, ref, tmp_path):
+    gpt().save_pretrained(tmp_path / "text", max_shard_size="20KB")
+    client.push(tmp_path, ref)
+    options = {
+        "dtype": torch.bfloat16,
+        "num_labels": 3,
+        "subfolder": "text",
+        "output_loading_info": True,
+    }
+    model, info = from_pretrained(
+        transformers.AutoModelForSequenceClassification, ref, client, **options
+    )
+    assert (model.dtype, model.score.out_features) == (torch.bfloat16, 3)
+    assert set(info["missing_keys"]) == {"score.weight"}
+
+
+def test_stored_code_runs_only_if_it_is_trusted(client, ref, tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        transformers.dynamic_module_utils, "HF_MODULES_CACHE", tmp_path / "cache"
+    )
+    gpt().save_pretrained(folder := tmp_path / "model")
+    (folder / "own.py").write_text(
+        "import transformers\nclass Own(transformers.GPT2LMHeadModel): pass\n"
+    )
+    config = json.loads((folder / "config.json").read_text())
+    config["auto_map"] = {"AutoModelForCausalLM": "own.Own"}
+    (folder / "config.json").write_text(json.dumps(config))
+    client.push(folder, ref)
+    for trusted, name in [(None, "GPT2LMHeadModel"), (True, "Own")]:
+        model = from_pretrained(
+            AutoModelForCausalLM, ref, client, trust_remote_code=trusted
+        )
+        assert type(model).__name__ == name
+
+
+@pytest.mark.models
+def test_a_model_of_the_real_hub(client, ref):
+    name = "distilbert/distilgpt2"
+    kept = ["*.bin", "*.h5", "*.ot", "*.msgpack", "*.tflite", "coreml*", "*.mlmodel"]
+    client.push(f"hf://{name}", ref, exclude=kept)
+    expected = logits(AutoModelForCausalLM.from_pretrained(name))
+    for attach in (False, True):
+        torch.testing.assert_close(
+            logits(from_pretrained(AutoModelForCausalLM, ref, client, attach)), expected
+        )
+    assert from_pretrained(AutoTokenizer, ref, client)("Hello").input_ids == [15496]
