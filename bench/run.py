@@ -42,6 +42,7 @@ BENCHMARKS: dict[str, Callable[[Setup], list[Row]]] = {
     "versions": growth.versions,
     "ingest": ingest.measure,
     "python": python_client.measure,
+    "pipelines": partial(in_process, "pipelines", "measure"),
     "replicas": scale.measure,
     "distance": distance.measure,
     "compression": partial(in_process, "savings", "measure"),

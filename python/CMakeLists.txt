@@ -4,7 +4,8 @@
 nanobind_add_module(tensorkeep_python NOMINSIZE NB_SUPPRESS_WARNINGS
   native/call.cc native/dlpack.cc native/fork.cc native/manage.cc
   native/memory.cc native/module.cc native/results.cc native/transfers.cc)
-target_link_libraries(tensorkeep_python PRIVATE tensorkeep::client)
+target_link_libraries(tensorkeep_python PRIVATE
+  tensorkeep::client tensorkeep::client_graphs)
 tensorkeep_warnings(tensorkeep_python)
 # Other extensions in the process have their own copies of our libraries.
 target_link_options(tensorkeep_python PRIVATE "LINKER:--exclude-libs,ALL")

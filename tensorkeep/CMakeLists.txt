@@ -16,7 +16,7 @@ foreach(folder
     server/maintenance server/api server/http server/hub/wire server/hub
     server/pages server/monitor server/grpc server
     client client/net client/transfer client/folders client/hub
-    client/methods
+    client/methods client/graphs
     client/op_spec client/cli)
   add_subdirectory(${folder})
 endforeach()

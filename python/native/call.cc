@@ -50,18 +50,23 @@ void Raise(const absl::Status& status) {
 
 void Flag::CancelThisThread() const { FlagOfThisThread() = is_set; }
 
-Call::Call(const CallArgs& args) {
-  if (!MayStartWork()) {
-    RaiseFor("FORKED",
-             "this process was forked from one that had used Tensorkeep, and "
-             "gRPC does not survive that; start workers with multiprocessing's "
-             "'spawn' or 'forkserver' method, or fork before the first call");
+bool Flag::CancelsThisThread() {
+  return FlagOfThisThread() != nullptr && *FlagOfThisThread();
+}
+
+Call::Call() {
+  NoteWork();
+  options_.cancelled = [this] {
+    return Flag::CancelsThisThread() || Cancelled();
+  };
+}
+
+Call::Call(const CallArgs& args) : Call() {
+  if (ForkedAfterWork()) {
+    RaiseFor("FORKED", "this call began in the parent of this process");
   }
   const auto& [timeout, progress] = args;
   if (timeout) options_.timeout = absl::Seconds(*timeout);
-  options_.cancelled = [this, flag = FlagOfThisThread()] {
-    return (flag != nullptr && *flag) || Cancelled();
-  };
   if (progress) {
     progress_ = *progress;
     options_.progress = [this](client::Progress now) { Report(now); };

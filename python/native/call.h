@@ -52,6 +52,7 @@ using CallArgs = std::pair<std::optional<double>, std::optional<nb::callable>>;
 struct Flag {
   // From now on, the calls that this thread makes are cancelled once it is set.
   void CancelThisThread() const;
+  static bool CancelsThisThread();
 
   std::shared_ptr<std::atomic<bool>> is_set =
       std::make_shared<std::atomic<bool>>(false);
@@ -60,7 +61,10 @@ struct Flag {
 // One call, made without the GIL. It stays on the thread that created it.
 class Call {
  public:
-  // Raises ForkError where no call can be made.
+  // For work with memory alone.
+  Call();
+
+  // For work with a client. Raises ForkError where none can be done.
   explicit Call(const CallArgs& args);
 
   Call(const Call&) = delete;

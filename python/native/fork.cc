@@ -16,10 +16,7 @@ void WatchForks() {
   pthread_atfork(nullptr, nullptr, [] { forked = worked.load(); });
 }
 
-bool MayStartWork() {
-  worked = true;
-  return !forked;
-}
+void NoteWork() { worked = true; }
 
 bool ForkedAfterWork() { return forked; }
 

@@ -12,10 +12,11 @@ namespace tensorkeep::python {
 // Call once, when the module loads.
 void WatchForks();
 
-// Call before any work with the client or a device. False, and no such work may
-// follow, if this process is a fork of one that did some.
-bool MayStartWork();
+// Call before any work with the client or a device.
+void NoteWork();
 
+// Whether this process is a fork of one that did such work. It may then use
+// neither a client nor the host's allocator. A GPU refuses by itself.
 bool ForkedAfterWork();
 
 // A shared T that is never destroyed in a fork, where its destructor could wait

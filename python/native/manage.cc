@@ -4,6 +4,8 @@
 #include <string>
 
 #include "python/native/bindings.h"
+#include "tensorkeep/base/error.h"
+#include "tensorkeep/client/graphs/found_graph.h"
 
 namespace tensorkeep::python {
 namespace {
@@ -101,6 +103,29 @@ auto ClearRetention(const ClientHandle& self, const CallOptions& call,
   return self->ClearRetention(target, {.dry_run = dry_run, .call = call});
 }
 
+auto Collect(const ClientHandle& self, const CallOptions& call, bool dry_run,
+             bool confirm_catalog) {
+  return self->Collect(
+      {.dry_run = dry_run, .confirm_catalog = confirm_catalog, .call = call});
+}
+
+auto Copy(const ClientHandle& self, const CallOptions& call,
+          const std::string& ref, const ClientHandle& target) {
+  return self->Copy(ref, *target.client, call);
+}
+
+absl::StatusOr<std::string> GraphAsJson(const ClientHandle& self,
+                                        const CallOptions& call,
+                                        const std::string& ref,
+                                        const std::optional<std::string>& name,
+                                        const std::string& set, bool tidy) {
+  TK_ASSIGN_OR_RETURN(
+      client::FoundGraph graph,
+      client::FindGraph(*self.client, ref, name, {.set = set, .call = call}));
+  if (tidy) TidyBoundary(graph.model);
+  return client::ToJson(graph);
+}
+
 }  // namespace
 
 void BindManagement(nb::class_<ClientHandle>& type) {
@@ -132,6 +157,12 @@ void BindManagement(nb::class_<ClientHandle>& type) {
       .def("protections", Forward<&Client::ListProtections, string>())
       .def("pin", Method(Pin))
       .def("unpin", Method(Unpin))
+      .def("verify", Forward<&Client::Verify, string>())
+      .def("collect", Method(Collect))
+      .def("copy", Method(Copy))
+      .def("graph", Method(GraphAsJson))
+      .def("uploads", Forward<&Client::ListUploads>())
+      .def("formats", Forward<&Client::ListFormats>())
       .def("stats", Forward<&Client::GetStats>())
       .def("usage", Forward<&Client::GetUsage>())
       .def("set_quota",

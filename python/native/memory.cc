@@ -1,6 +1,7 @@
 #include "python/native/memory.h"
 
 #include <algorithm>
+#include <new>
 #include <set>
 #include <vector>
 
@@ -35,14 +36,14 @@ absl::StatusOr<std::vector<Memory>> CopyToHost(
     TK_RETURN_IF_ERROR(device->CheckRange(from.data(), from.size()));
     if (synchronized.insert(device).second)
       TK_RETURN_IF_ERROR(device->Synchronize());
-    TK_ASSIGN_OR_RETURN(Buffer to, HostDevice().Allocate(from.size()));
+    TK_ASSIGN_OR_RETURN(Memory to, Memory::Allocate(from.size(), HostDevice()));
     for (size_t at = 0; at < from.size(); at += kCopyStepBytes) {
       if (options.cancelled()) return Error(Reason::kCancelled, "cancelled");
       const size_t size = std::min(kCopyStepBytes, from.size() - at);
-      TK_RETURN_IF_ERROR(
-          device->CopyOut(from.data() + at, to.span().subspan(at, size)));
+      TK_RETURN_IF_ERROR(device->CopyOut(from.data() + at,
+                                         to.buffer->span().subspan(at, size)));
     }
-    copies.emplace_back(std::move(to));
+    copies.push_back(std::move(to));
   }
   return copies;
 }
@@ -59,11 +60,26 @@ absl::Status CopyFromHost(uintptr_t address, const Region& region) {
 
 absl::StatusOr<Memory> Allocate(size_t bytes, const std::string& name) {
   TK_ASSIGN_OR_RETURN(Device * device, FindDevice(name));
-  TK_ASSIGN_OR_RETURN(Buffer buffer, device->Allocate(bytes));
-  return Memory(std::move(buffer));
+  return Memory::Allocate(bytes, *device);
 }
 
 }  // namespace
+
+absl::StatusOr<Memory> Memory::Allocate(size_t bytes, Device& device) {
+  if (!ForkedAfterWork() || &device != &HostDevice()) {
+    TK_ASSIGN_OR_RETURN(Buffer buffer, device.Allocate(bytes));
+    return Memory(std::move(buffer));
+  }
+  // The lock of the host's pool may be held for ever, but malloc's are not.
+  std::shared_ptr<char> data(
+      static_cast<char*>(::operator new(bytes, std::nothrow)),
+      [](char* spare) { ::operator delete(spare); });
+  if (data == nullptr) {
+    return Error(Reason::kDeviceFull, "cannot allocate {} of host memory",
+                 FormatBytes(bytes));
+  }
+  return Memory(std::make_shared<const Buffer>(device, std::move(data), bytes));
+}
 
 absl::StatusOr<std::pair<Device*, std::span<char>>> Locate(
     const Region& region) {
@@ -77,6 +93,7 @@ absl::StatusOr<std::pair<Device*, std::span<char>>> Locate(
 }
 
 void BindMemory(nb::module_& module) {
+  HostDevice();  // Made now, so that no fork can find it half made.
   static const PyType_Slot kSlots[] = {
       {Py_bf_getbuffer, reinterpret_cast<void*>(GetBuffer)}, {0, nullptr}};
   nb::class_<Memory>(module, "Memory", nb::type_slots(kSlots))
@@ -93,24 +110,24 @@ void BindMemory(nb::module_& module) {
       });
 
   module.def("check_device", [](const std::string& name) {
-    Call({}).Run([&](const auto& /*options*/) { return FindDevice(name); });
+    Call().Run([&](const auto& /*options*/) { return FindDevice(name); });
   });
   module.def("check_writable", [](const Region& region) {
-    Call({}).Run([&](const auto& /*options*/) -> absl::Status {
+    Call().Run([&](const auto& /*options*/) -> absl::Status {
       TK_ASSIGN_OR_RETURN(const auto place, Locate(region));
       return place.first->CheckWritable(place.second.data());
     });
   });
   module.def("allocate", [](size_t bytes, const std::string& device) {
-    return Call({}).Run(
+    return Call().Run(
         [&](const auto& /*options*/) { return Allocate(bytes, device); });
   });
   module.def("copy_to_host", [](const std::vector<Region>& regions) {
-    return Call({}).Run(
+    return Call().Run(
         [&](const auto& options) { return CopyToHost(regions, options); });
   });
   module.def("copy_from_host", [](uintptr_t address, const Region& to) {
-    Call({}).Run(
+    Call().Run(
         [&](const auto& /*options*/) { return CopyFromHost(address, to); });
   });
 }

@@ -23,8 +23,15 @@ struct Memory {
       : buffer(MakeForkSafe<Buffer>(std::move(bytes))),
         read_only(is_read_only) {}
 
+  // New memory. On the host, this works in a fork too. kDeviceFull.
+  static absl::StatusOr<Memory> Allocate(size_t bytes, Device& device);
+
   std::shared_ptr<const Buffer> buffer;
-  bool read_only;
+  bool read_only = false;
+
+ private:
+  explicit Memory(std::shared_ptr<const Buffer> bytes)
+      : buffer(std::move(bytes)) {}
 };
 
 // An address, a size and a device's name. Python keeps the memory alive.

@@ -108,6 +108,7 @@ void BindModule(nb::module_& module) {
   module.def("join_strings", JoinStrings);
   module.def("split_strings", SplitStrings);
   module.def("fail_the_exit", FailTheExit);
+  module.def("forked_after_work", ForkedAfterWork);
   module.def("check_write", CheckWrite);
   module.def("model_of", [](const std::string& ref) {
     return ValueOrRaise(Ref::Parse(ref)).model;
@@ -120,7 +121,8 @@ void BindModule(nb::module_& module) {
       .def(nb::init<>())
       .def("set", [](const Flag& flag) { *flag.is_set = true; })
       .def("is_set", [](const Flag& flag) { return flag.is_set->load(); })
-      .def("cancel_this_thread", &Flag::CancelThisThread);
+      .def("cancel_this_thread", &Flag::CancelThisThread)
+      .def_static("cancels_this_thread", &Flag::CancelsThisThread);
 
   nb::class_<ClientHandle> type(module, "Client");
   type.def("__init__", MakeClient, nb::arg("address"), nb::arg("streams"),

@@ -1,5 +1,6 @@
 #include "python/native/results.h"
 
+#include <map>
 #include <utility>
 
 #include "fmt/core.h"
@@ -36,6 +37,11 @@ nb::object QuantizationOrNone(const std::optional<Quantization>& q) {
   return ResultType("Quantization")("scales"_a = Numbers(q->scales),
                                     "zero_points"_a = Numbers(q->zero_points),
                                     "axis"_a = q->axis);
+}
+
+nb::object TupleOf(const BlobSpec& spec, const nb::object& memory) {
+  return nb::make_tuple(spec.name, DTypeOrNone(spec), Numbers(spec.shape),
+                        memory, QuantizationOrNone(spec.quantization));
 }
 
 }  // namespace
@@ -144,15 +150,19 @@ nb::object ToPython(const client::Pulled& pulled) {
 
 nb::object ToPython(const client::Model& model, bool read_only) {
   nb::list blobs;
-  for (const Blob& blob : model.blobs) blobs.append(ToPython(blob, read_only));
+  // Tied blobs get one Memory, by which Python knows them.
+  std::map<const char*, nb::object> memories;
+  for (const Blob& blob : model.blobs) {
+    nb::object memory = nb::cast(Memory(blob.buffer(), read_only));
+    if (!model.ties.empty() && blob.buffer().size() > 0)
+      memory = memories.try_emplace(blob.buffer().data(), memory).first->second;
+    blobs.append(TupleOf(blob.spec(), memory));
+  }
   return nb::make_tuple(model.metadata, blobs, ToList(model.notices));
 }
 
-nb::object ToPython(const Blob& blob, bool read_only) {
-  const BlobSpec& spec = blob.spec();
-  return nb::make_tuple(spec.name, DTypeOrNone(spec), Numbers(spec.shape),
-                        Memory(blob.buffer(), read_only),
-                        QuantizationOrNone(spec.quantization));
+nb::object ToPython(const Blob& blob) {
+  return TupleOf(blob.spec(), nb::cast(Memory(blob.buffer())));
 }
 
 }  // namespace tensorkeep::python

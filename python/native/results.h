@@ -35,7 +35,7 @@ nb::object ToPython(const client::Pulled& pulled);
 nb::object ToPython(const client::Model& model, bool read_only = false);
 
 // Its name, dtype, shape and Memory.
-nb::object ToPython(const Blob& blob, bool read_only = false);
+nb::object ToPython(const Blob& blob);
 
 nb::object ToPython(std::integral auto number) { return nb::cast(number); }
 inline nb::object ToPython(double number) { return nb::cast(number); }

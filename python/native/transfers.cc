@@ -29,6 +29,9 @@ using TileArg =
 // A name, a type's name and a place.
 using BytesArg = std::tuple<std::string, std::string, Region>;
 
+// The names of the values and of the target, and where the values begin.
+using EditArg = std::tuple<std::string, std::string, Shape>;
+
 // Metadata, seconds to live, the server's device, the ref and set to derive
 // from, how many versions to keep, the base, the message and the parents.
 using WriteArgs = std::tuple<Metadata, std::optional<double>, std::string,
@@ -76,12 +79,10 @@ absl::StatusOr<client::BlobView> ViewOf(const TensorArg& tensor) {
   return view;
 }
 
-absl::StatusOr<client::Commit> Save(const ClientHandle& self,
-                                    const CallOptions& call,
-                                    const std::string& ref,
-                                    const std::vector<TensorArg>& tensors,
-                                    const std::vector<FileArg>& files,
-                                    const WriteArgs& write) {
+absl::StatusOr<client::Commit> Save(
+    const ClientHandle& self, const CallOptions& call, const std::string& ref,
+    const std::vector<TensorArg>& tensors, const std::vector<FileArg>& files,
+    const std::vector<EditArg>& edits, const WriteArgs& write) {
   std::vector<client::BlobView> blob_views;
   blob_views.reserve(tensors.size());
   for (const TensorArg& tensor : tensors) {
@@ -92,7 +93,28 @@ absl::StatusOr<client::Commit> Save(const ClientHandle& self,
     TK_ASSIGN_OR_RETURN(const auto place, Locate(region));
     file_views.push_back({path, {place.second.data(), place.second.size()}});
   }
-  return self->Save(ref, blob_views, file_views, OptionsOf(write, call));
+  client::WriteOptions options = OptionsOf(write, call);
+  for (const auto& [values, target, start] : edits)
+    options.edits.push_back({values, target, start});
+  return self->Save(ref, blob_views, file_views, options);
+}
+
+absl::StatusOr<std::vector<client::Commit>> PutMany(
+    const ClientHandle& self, const CallOptions& call,
+    const std::vector<std::pair<std::string, TensorArg>>& tensors,
+    const WriteArgs& write) {
+  std::vector<client::NamedValue> values;
+  values.reserve(tensors.size());
+  for (const auto& [ref, tensor] : tensors) {
+    TK_ASSIGN_OR_RETURN(client::BlobView view, ViewOf(tensor));
+    values.push_back({ref, std::move(view)});
+  }
+  return self->PutMany(values, OptionsOf(write, call));
+}
+
+auto GetMany(const ClientHandle& self, const CallOptions& call,
+             const Words& refs, const std::optional<std::string>& name) {
+  return self->GetMany(refs, {.name = name}, self.ForReading("", call));
 }
 
 auto BeginUpload(const ClientHandle& self, const CallOptions& call,
@@ -233,7 +255,9 @@ void BindTransfers(nb::class_<ClientHandle>& type) {
       .def("write_upload", Method(WriteUpload))
       .def("commit_upload", Forward<&Client::CommitUpload, std::string>())
       .def("abort_upload", Forward<&Client::AbortUpload, std::string>())
+      .def("put_many", Method(PutMany))
       .def("get", Method(Get))
+      .def("get_many", Method(GetMany))
       .def("load", Method(Load))
       .def("load_into", Method(LoadInto))
       .def("attach", Attach)

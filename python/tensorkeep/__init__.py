@@ -5,8 +5,10 @@ Start with `Client`, which connects to a server.
 
 import sys
 
+from ._async import AsyncClient, AsyncReader
 from ._client import Client
 from ._dlpack import DLPackArray
+from ._edits import Append, Box
 from ._errors import (
     AttachError,
     BlobNotFoundError,
@@ -43,10 +45,15 @@ from ._types import (
     BlobStats,
     CacheStats,
     Changes,
+    Collection,
+    Copied,
+    CopiedVersion,
+    Damage,
     Deletion,
     Details,
     Difference,
     FileInfo,
+    Format,
     Loaded,
     Manifest,
     Parent,
@@ -63,7 +70,9 @@ from ._types import (
     Stats,
     TaggedVersion,
     TagMove,
+    Upload,
     Usage,
+    Verification,
     Version,
     WeightSet,
 )
@@ -71,16 +80,24 @@ from ._types import (
 sys.meta_path.append(_StubFinder())
 
 __all__ = [
+    "Append",
+    "AsyncClient",
+    "AsyncReader",
     "AttachError",
     "BlobDiff",
     "BlobInfo",
     "BlobNotFoundError",
     "BlobStats",
+    "Box",
     "CacheStats",
     "Changes",
     "Client",
+    "Collection",
     "ConflictError",
+    "Copied",
+    "CopiedVersion",
     "DLPackArray",
+    "Damage",
     "DataLossError",
     "DeadlineExceededError",
     "Deletion",
@@ -91,6 +108,7 @@ __all__ = [
     "Error",
     "FileInfo",
     "ForkError",
+    "Format",
     "InvalidFileError",
     "InvalidNameError",
     "InvalidRequestError",
@@ -127,7 +145,9 @@ __all__ = [
     "UnauthenticatedError",
     "UnavailableError",
     "UnsupportedError",
+    "Upload",
     "Usage",
+    "Verification",
     "Version",
     "WeightSet",
     "serve",

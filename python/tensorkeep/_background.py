@@ -9,7 +9,7 @@ import weakref
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, TypeVar
 
 from . import _native
 from ._call import Call, logger
@@ -20,6 +20,7 @@ from ._types import Version
 
 # Takes a model's "namespace/name", and says whether its saves matter to a call.
 Models: TypeAlias = Callable[[str], bool]
+_Written = TypeVar("_Written", Version, list[Version])
 
 # Failures that no caller has seen yet, oldest first. They are global, so that they are
 # still reported at exit after their client is gone.
@@ -99,7 +100,7 @@ class SaveQueue:
         self._raise_first_unseen(earlier, "; this save goes ahead")
         return job.future
 
-    def write_in_turn(self, call: Call, write: Callable[[], Version]) -> Version:
+    def write_in_turn(self, call: Call, write: Callable[[], _Written]) -> _Written:
         """Runs a blocking write after the pending saves.
 
         If one of those failed unseen, its error is raised only after this write, so
@@ -108,7 +109,9 @@ class SaveQueue:
         self.wait(every_model, call)
         version = write()
         if self._failures:
-            outcome = f"; this write is stored as {version}"
+            outcome = "; this write is stored"
+            if isinstance(version, Version):
+                outcome += f" as {version}"
             self._raise_first_unseen(list(self._failures), outcome)
         return version
 

@@ -15,12 +15,13 @@ from typing import (
     overload,
 )
 
-from . import _load, _load_into, _native, _pytrees
+from . import _load, _load_into, _many, _native, _pytrees
 from ._arguments import (
     Ref,
     Refs,
     Seconds,
     dtype_text,
+    mapping,
     optional_ref,
     optional_text,
     ref_text,
@@ -29,17 +30,19 @@ from ._arguments import (
     write_args,
 )
 from ._call import Call, Progress
+from ._errors import InvalidRequestError
 from ._files import Files
 from ._inspection import Inspection
 from ._live import Live
 from ._management import Management
-from ._placement import Device, Framework, Placement
+from ._placement import AS_SAVED, Device, Framework, Placement
 from ._policies import Policies
 from ._reader import Reader
 from ._registry import Registry
 from ._save import FileContent, Write
 from ._target import Target
 from ._types import Loaded, Version
+from ._upkeep import Upkeep
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack  # In `typing` only from Python 3.11.
@@ -59,6 +62,7 @@ class _SaveOptions(TypedDict, total=False):
     """The keywords of `save` that do not affect its return type."""
 
     files: Mapping[str, FileContent] | None
+    weights_file: str | None
     metadata: Mapping[str, str] | None
     ttl: Seconds | None
     keep_last: int | None
@@ -70,7 +74,7 @@ class _SaveOptions(TypedDict, total=False):
     timeout: Seconds | None
 
 
-class Client(Files, Inspection, Management, Policies, Registry):
+class Client(Files, Inspection, Management, Policies, Registry, Upkeep):
     """A connection to a Tensorkeep server. Threads may share it.
 
     Calls release the GIL, and Ctrl-C interrupts them. Transient failures are
@@ -150,6 +154,60 @@ class Client(Files, Inspection, Management, Policies, Registry):
                 call,
             )
 
+    def put_many(
+        self,
+        arrays: Mapping[str, object],
+        *,
+        metadata: Mapping[str, str] | None = None,
+        ttl: Seconds | None = None,
+        keep_last: int | None = None,
+        message: str | None = None,
+        parents: Refs = (),
+        server_device: str | None = None,
+        timeout: Seconds | None = None,
+    ) -> list[Version]:
+        """As `put` for each ref and array, in few calls. Returns them in that order.
+
+        A bad ref or array is refused before anything is sent. After any other error,
+        some of the versions may be stored.
+        """
+        native = self._client()
+        args = write_args(
+            metadata, ttl, keep_last, server_device, message=message, parents=parents
+        )
+        call = Call("put_many", timeout)
+        return self._saves.write_in_turn(
+            call, lambda: _many.put_many(native, mapping(arrays, "arrays"), args, call)
+        )
+
+    def get_many(
+        self,
+        refs: Iterable[Ref],
+        name: str | None = None,
+        *,
+        framework: Framework | None = None,
+        device: Device = None,
+        dtype: object = None,
+        timeout: Seconds | None = None,
+    ) -> list[Any]:
+        """As `get` for each ref, in few calls. Any error fails all."""
+        if isinstance(refs, Ref):
+            raise TypeError("refs must be a list; for one ref, use get")
+        named = [ref_text(ref) for ref in refs]
+        placement = Placement(framework, device)
+        if placement.device == AS_SAVED:
+            raise InvalidRequestError(f"get_many needs one device, not {AS_SAVED!r}")
+        call = Call("get_many", timeout)
+        for ref in named:
+            self._catch_up(ref, call)
+        return _many.get_many(
+            self._client().reading(dtype_text(dtype)),
+            named,
+            None if name is None else text(name, "name"),
+            placement,
+            call,
+        )
+
     @overload
     def save(
         self,
@@ -181,6 +239,7 @@ class Client(Files, Inspection, Management, Policies, Registry):
         state: State,
         *,
         files: Mapping[str, FileContent] | None = None,
+        weights_file: str | None = None,
         metadata: Mapping[str, str] | None = None,
         ttl: Seconds | None = None,
         keep_last: int | None = None,
@@ -202,6 +261,8 @@ class Client(Files, Inspection, Management, Policies, Registry):
                 pytrees of them; or what has a `state_dict()` that gives one.
             files: Files to store with the state, by relative path. A str or bytes is
                 the content; a pathlib.Path is read.
+            weights_file: The name that the state has in a pull: "model.safetensors",
+                or "adapter_model.safetensors" beside an adapter's config.
             metadata: Up to 1 MiB of strings.
             ttl: The version vanishes this long after its commit.
             wait: False returns a future once the state has been copied, so the
@@ -222,7 +283,9 @@ class Client(Files, Inspection, Management, Policies, Registry):
 
         def fill() -> None:
             write.add_state(state)
-            write.add_files(files or {})
+            given = mapping(files or {}, "files")
+            write.name_weights(weights_file, given)
+            write.add_files(given)
 
         if not wait:
             return self._saves.submit(native, write, fill, call)
@@ -233,7 +296,7 @@ class Client(Files, Inspection, Management, Policies, Registry):
         ref: str,
         arrays: Mapping[str, object],
         *,
-        derive_from: Ref,
+        derive_from: Ref | None = None,
         set: str | None = None,
         metadata: Mapping[str, str] | None = None,
         ttl: Seconds | None = None,
@@ -244,17 +307,18 @@ class Client(Files, Inspection, Management, Policies, Registry):
         progress: Progress = False,
         timeout: Seconds | None = None,
     ) -> Version:
-        """Stores a copy of a version in which some tensors are replaced.
+        """Stores a copy of a version in which some tensors are replaced or edited.
 
         Only `arrays` are sent. The server rewrites the files of `set` to hold them.
 
         Args:
-            arrays: The new tensors, by the names of the blobs that they replace.
-            derive_from: A version in the same namespace as `ref`.
+            arrays: By a blob's name, its new tensor; or a `Box` of it, or rows to
+                `Append` to it, or a list of those.
+            derive_from: A version in the same namespace. By default, `ref`.
             metadata: Merged into the metadata of `derive_from`.
         """
         native = self._client()
-        source = ref_text(derive_from)
+        source = ref_text(ref if derive_from is None else derive_from)
         args = write_args(
             metadata,
             ttl,

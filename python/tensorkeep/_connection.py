@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from . import _native
 from ._arguments import Ref, Seconds, count, optional_text, ref_text, seconds
 from ._background import SaveQueue
 from ._call import Call, Progress
 from ._errors import InvalidRequestError
+from ._relay import RelayedClient
 from ._security import OptionalPath, Secret, choose_tls, choose_token, switch
 
 _C = TypeVar("_C", bound="Connection")
@@ -70,19 +71,19 @@ class Connection:
             "retry_timeout": seconds(retry_timeout, "retry_timeout"),
             "plaintext": switch(plaintext, "plaintext"),
         }
-        native = _native.Client(
-            optional_text(address, "address"),
-            **self._options,
-            token=secret,
-            token_file=os.fsencode(secret_file),
-            tls=(
+        settings: dict[str, Any] = self._options | {
+            "token": secret,
+            "token_file": os.fsencode(secret_file),
+            "tls": (
                 channel["tls"],
                 os.fsencode(channel["ca_file"]),
                 os.fsencode(channel["cert_file"]),
                 os.fsencode(channel["key_file"]),
                 channel["server_name"],
             ),
-        )
+        }
+        native = _native.Client(optional_text(address, "address"), **settings)
+        self._relayed = RelayedClient(settings | {"address": native.address})
         self._options.update(channel, max_pending_saves=max_pending_saves)
         # A secret that came from the variable stays out of pickles.
         if token is not None or not secret:
@@ -125,6 +126,8 @@ class Connection:
     def _client(self) -> _native.Client:
         if (native := self._native) is None:
             raise InvalidRequestError("the client is closed")
+        if _native.forked_after_work():
+            return cast(_native.Client, self._relayed)
         return native
 
     def _begin(

@@ -155,7 +155,7 @@ class AttachError(Error, RuntimeError):
 
 
 class ForkError(Error, RuntimeError):
-    """This process is a fork of one that had used a client."""
+    """This cannot be done in a fork of a process that had used a client."""
 
     reason = "FORKED"
 

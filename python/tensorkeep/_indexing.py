@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ._errors import InvalidSliceError, quote, type_name
+from ._numpy import Array
 
 
 class Selection(NamedTuple):
@@ -34,7 +35,8 @@ def _integer(item: Any, axis: int, size: int) -> int:
 
 def _unsupported(item: object) -> InvalidSliceError:
     return InvalidSliceError(
-        f"an index is made of ints, slices, ... and None, not {type_name(item)}"
+        f"an index is made of ints, slices, ... and None, not {type_name(item)}; "
+        "only its first item may be a list of rows"
     )
 
 
@@ -50,6 +52,29 @@ def _spell_out(index: object, rank: int) -> list[object]:
     at = ellipses[0] if ellipses else len(items)
     items[at : at + 1] = [slice(None)] * (rank - given)
     return items
+
+
+def split_rows(index: object, shape: tuple[int, ...]) -> tuple[Array | None, object]:
+    """The rows that an index begins by listing, if any, and the index with all rows."""
+    items: tuple[Any, ...] = index if isinstance(index, tuple) and index else (index,)
+    first, *rest = items
+    is_list = isinstance(first, list | range) or getattr(first, "ndim", 0) > 0
+    if not is_list or not shape:
+        return None, index
+    try:
+        rows = np.asarray(first.tolist() if hasattr(first, "cpu") else first)
+    except ValueError:
+        raise InvalidSliceError("the list of rows is ragged") from None
+    size = shape[0]
+    if rows.dtype == bool:
+        if rows.shape != (size,):
+            raise InvalidSliceError(f"a mask of {rows.shape} cannot select {size} rows")
+        rows = np.flatnonzero(rows)
+    if rows.size and rows.dtype.kind not in "iu":
+        raise InvalidSliceError(f"rows are listed as ints, not as {rows.dtype}")
+    for row in [rows.min(), rows.max()] if rows.size else []:
+        _integer(int(row), 0, size)
+    return rows.astype(np.int64) % max(size, 1), (slice(None), *rest)
 
 
 def select(index: object, shape: tuple[int, ...]) -> Selection:

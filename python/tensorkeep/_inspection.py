@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator
+from typing import Any
 
 from ._arguments import Ref, Seconds, optional_text, ref_text, text
 from ._call import call_args
@@ -28,6 +30,32 @@ class Inspection(Connection):
         """What `torch.load` would import and may call, for each file with pickles."""
         listed = self._client().pickles(ref_text(ref), self._begin(timeout, ref).args())
         return {file.path: file for file in listed}
+
+    def graph(
+        self,
+        ref: Ref,
+        name: str | None = None,
+        *,
+        set: str | None = None,
+        tidy: bool = False,
+        timeout: Seconds | None = None,
+    ) -> dict[str, Any]:
+        """A version's computation graph, as `tensorkeep graph --json` gives it.
+
+        Args:
+            name: The graph's blob, if the weight set has several.
+            set: By default, the first that has a graph.
+            tidy: Declare the root graph's true inputs and outputs.
+        """
+        document = self._client().graph(
+            ref_text(ref),
+            None if name is None else text(name, "name"),
+            optional_text(set, "set"),
+            bool(tidy),
+            self._begin(timeout, ref).args(),
+        )
+        graph: dict[str, Any] = json.loads(document)
+        return graph
 
     def diff(
         self,

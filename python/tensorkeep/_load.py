@@ -64,11 +64,16 @@ def _assemble(
     stored = next((b for b in blobs if b[0] == BLOB_NAME), None) if nested else None
     structure = stored and structure_in(stored)
     kinds, default = structure.kinds if structure else {}, stored_kind(metadata)
-    arrays = {
-        blob[0]: placement.wrap(blob, kinds.get(blob[0], default))
-        for blob in blobs
-        if blob is not stored
-    }
+    arrays: dict[str, Any] = {}
+    # Tied weights share one Memory, and so become one array.
+    wrapped: dict[tuple[_native.Memory, Kind], Any] = {}
+    for blob in blobs:
+        if blob is stored:
+            continue
+        key = blob[3], kinds.get(blob[0], default)
+        if key not in wrapped:
+            wrapped[key] = placement.wrap(blob, key[1])
+        arrays[blob[0]] = wrapped[key]
     if structure:
         return structure.build(arrays)
     return flat_state(arrays, metadata) if nested else arrays
@@ -143,8 +148,10 @@ def load(
             )
     kinds = structure.kinds if structure else {}
     default = stored_kind(manifest.metadata)
-    wanted = [(info, kinds.get(info.name, default)) for info in infos]
-    arrays = load_listed(native, manifest, wanted, placement, call)
+    ties = manifest.ties if names is None else {}
+    wanted = [(i, kinds.get(i.name, default)) for i in infos if i.name not in ties]
+    loaded = load_listed(native, manifest, wanted, placement, call)
+    arrays = {info.name: loaded[ties.get(info.name, info.name)] for info in infos}
     if structure:
         return structure.build(arrays)
     return flat_state(arrays, manifest.metadata) if names is None else arrays

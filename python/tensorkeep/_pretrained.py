@@ -62,6 +62,7 @@ def _weights_of(client: Client, manifest: Manifest, attach: bool) -> dict[str, A
         for key, name in blobs.items()
         if isinstance(name, str) and name in manifest.blobs
     }
+    names = {key: manifest.ties.get(name, name) for key, name in names.items()}
     loaded = client.load(
         version, names=names.values(), set=weight_set, framework="torch"
     )

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -14,7 +16,7 @@ from ._call import Call, call_args
 from ._connection import Connection
 from ._dtypes import DTYPES, STRING, has_whole_bytes, shape_in_bytes
 from ._errors import InvalidRequestError, InvalidSliceError, quote
-from ._indexing import Selection, select
+from ._indexing import Selection, select, split_rows
 from ._load import check_has_blobs, find_blob, load_listed
 from ._placement import Placement
 from ._quantized import dequantize, values_dtype
@@ -23,7 +25,7 @@ from ._types import BlobInfo, Manifest, Version
 
 
 class LazyTensor:
-    """A stored tensor. Indexing it fetches only the box that the index touches."""
+    """A stored tensor. Indexing it fetches only the box or rows that it touches."""
 
     def __init__(self, reader: Reader, info: BlobInfo) -> None:
         """Made by `Reader`."""
@@ -59,7 +61,10 @@ class LazyTensor:
         return f"LazyTensor({name!r}, dtype={self.dtype!r}, shape={self.shape})"
 
     def __getitem__(self, index: object) -> Any:
-        """Takes ints, slices with any step, `...` and None, as NumPy does."""
+        """Takes ints, slices with any step, `...` and None, as NumPy does.
+
+        The first item may also be a list, an array or a mask of rows.
+        """
         return self._reader._read(self._info, index)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> _numpy.Array:
@@ -163,22 +168,74 @@ class Reader(Mapping[str, LazyTensor]):
             call_args(self._timeout),
         )
 
+    def _fetch_rows(
+        self, info: BlobInfo, rows: _numpy.Array, box: tuple[tuple[int, int], ...]
+    ) -> Blob:
+        """Those rows of a box. Each is sent once, and neighbours together."""
+        sizes = tuple(stop - start for start, stop in box)
+        row_bytes, spare = divmod(
+            info.nbytes * math.prod(sizes), math.prod(info.shape) or 1
+        )
+        if spare:
+            raise InvalidSliceError(f"the rows of blob {quote(info.name)} share bytes")
+        distinct, order = np.unique(rows, return_inverse=True)
+        fetched = np.empty((len(distinct), row_bytes), np.uint8)
+        address = fetched.ctypes.data
+        firsts = np.flatnonzero(np.diff(distinct, prepend=-2) != 1)
+        counts = np.diff(firsts, append=len(distinct))
+        places = [
+            (
+                info.name,
+                ((row, row + count), *box),
+                (address + first * row_bytes, count * row_bytes, HOST),
+            )
+            for first, row, count in zip(
+                firsts.tolist(), distinct[firsts].tolist(), counts.tolist(), strict=True
+            )
+        ]
+        if fetched.size:
+            self._connection._client().load_into(
+                read_ref(self.version),
+                self._manifest.set,
+                places,
+                call_args(self._timeout),
+            )
+        memory = _native.allocate(len(rows) * row_bytes, HOST)
+        out = _numpy.view(memory, np.uint8, (len(rows), row_bytes))
+        np.take(fetched, order, axis=0, out=out, mode="clip")  # "raise" would copy.
+        quantization = info.quantization
+        if quantization and (axis := quantization.axis) is not None:
+            kept = range(*box[axis - 1]) if axis else rows.tolist()
+            quantization = dataclasses.replace(
+                quantization,
+                scales=tuple(quantization.scales[i] for i in kept),
+                zero_points=tuple(quantization.zero_points[i] for i in kept),
+            )
+        return info.name, info.dtype, (len(rows), *sizes), memory, quantization
+
     def _read(self, info: BlobInfo, index: Any) -> Any:
         if info.dtype is None:
             raise InvalidSliceError(
                 f"blob {quote(info.name)} is {info.kind}; use get_tensor"
             )
-        selection = select(index, info.shape)
+        rows, all_rows = split_rows(index, info.shape)
+        selection = select(all_rows, info.shape)
         if info.dtype == STRING:
             # Strings vary in length, so the whole tensor is fetched and indexed here.
             return self.get_tensor(info.name)[index]
-        if not has_whole_bytes(info.dtype) and not selection.keeps_rows:
+        keeps_rows = selection.keeps_rows and (rows is None or len(info.shape) > 1)
+        if not has_whole_bytes(info.dtype) and not keeps_rows:
             raise InvalidSliceError(
                 f"blob {quote(info.name)} is packed as {info.dtype}, so its last "
                 "dimension can only be taken whole"
             )
-        box = dequantize(self._fetch(info, selection.box))
-        blob = (info.name, box[1], selection.shape, _take_steps(box, selection), None)
+        shape = selection.shape
+        if rows is None:
+            box = dequantize(self._fetch(info, selection.box))
+        else:
+            box = dequantize(self._fetch_rows(info, rows.ravel(), selection.box[1:]))
+            shape = (*rows.shape, *shape[1:])
+        blob = (info.name, box[1], shape, _take_steps(box, selection), None)
         return self._placement.move(blob, self._kind, info.saved_from)
 
 

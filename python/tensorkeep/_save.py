@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import os
 import re
 from collections.abc import Hashable, Iterable, Mapping
@@ -11,9 +12,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from . import _native, _numpy, _pytrees
-from ._arguments import WriteArgs, mapping, text
+from ._arguments import WriteArgs, count, mapping, text
 from ._arrays import Kind, Source, origin_of
 from ._call import Call, log_notices
+from ._edits import Append, Box, Edit
 from ._errors import (
     Error,
     InvalidNameError,
@@ -38,8 +40,10 @@ _TIED_KEY_PREFIX = "tensorkeep.tied."
 # A limit, so that ties leave most of a version's metadata to the user.
 _MAX_TIE_CHARACTERS = 200_000
 
-# The names of the files that `pull` writes for a saved state.
-_PULLED_NAMES = re.compile(r"model(-\d+-of-\d+)?\.safetensors(\.index\.json)?")
+# The value names the file that `pull` writes for a saved state.
+_WEIGHTS_FILE_KEY = "tensorkeep.weights_file"
+_WEIGHTS_FILE = re.compile(r"([^/]+)\.safetensors")
+_MAX_WEIGHTS_FILE_BYTES = 200
 
 
 def _read(path: Path) -> bytes:
@@ -62,6 +66,23 @@ def _check_not_a_path(path: str, content: str) -> None:
         )
 
 
+def array_source(array: object, hint: str = "") -> tuple[Source, Kind]:
+    """One array's bytes, and the kind that it comes back as."""
+    if (kind := kind_of(array)) is None:
+        hint = hint if isinstance(array, Mapping) else ""
+        raise UnsupportedError(f"{type_name(array)} is not an array{hint}")
+    return source_of(array, {}), "numpy" if kind == "scalar" else kind
+
+
+def _start_of(edit: Edit, rank: int) -> list[int]:
+    """Where the values begin in each dimension; empty to append them."""
+    if isinstance(edit, Append):
+        return []
+    at = edit.at if isinstance(edit.at, Iterable) else [edit.at]
+    start = [count(operator.index(position), "at", 0) for position in at]
+    return start + [0] * (rank - len(start))
+
+
 class Write:
     """One version's content, checked and ready. Borrows the caller's arrays."""
 
@@ -73,13 +94,12 @@ class Write:
         self._args = args
         self._tensors: dict[str, Source] = {}
         self._files: dict[str, _numpy.Array] = {}
+        self._edits: list[tuple[str, str, list[int]]] = []
+        self._stem = "model"
 
     def add_array(self, array: object) -> None:
-        if (kind := kind_of(array)) is None:
-            hint = "; use save" if isinstance(array, Mapping) else ""
-            raise UnsupportedError(f"{type_name(array)} is not an array{hint}")
-        self._tensors[VALUE_NAME] = source_of(array, {})
-        self._record("numpy" if kind == "scalar" else kind)
+        self._tensors[VALUE_NAME], kind = array_source(array, "; use save")
+        self._record(kind)
 
     def add_state(self, state: Any) -> None:
         if hasattr(state, "state_dict") and not isinstance(state, Mapping):
@@ -110,19 +130,47 @@ class Write:
         for name, array in mapping(arrays, "arrays").items():
             text(name, "name")
             try:
-                if kind_of(array) is None:
-                    raise UnsupportedError(f"{type_name(array)} is not an array")
-                self._tensors[name] = source_of(array, {})
+                edits: list[Any] = array if isinstance(array, list) else [array]
+                if edits and all(isinstance(edit, Append | Box) for edit in edits):
+                    for edit in edits:
+                        self._add_edit(name, edit)
+                else:
+                    self._tensors[name] = array_source(array)[0]
             except Error as error:
                 raise about(quote(name), error) from error.__cause__
 
+    def _add_edit(self, target: str, edit: Edit) -> None:
+        name = f"tensorkeep.edit.{len(self._edits)}"
+        source = self._tensors[name] = array_source(edit.values)[0]
+        self._edits.append((name, target, _start_of(edit, len(source.shape))))
+
+    def name_weights(self, name: str | None, files: Mapping[str, object]) -> None:
+        """Sets the file that the state is pulled as. Call it before `add_files`."""
+        if name is None:
+            name = "adapter_model.safetensors"  # Where PEFT looks.
+            if "adapter_config.json" not in files or files.keys() & {
+                name,
+                "config.json",
+            }:
+                return
+        _native.check_file_path(text(name, "weights_file"))
+        match = _WEIGHTS_FILE.fullmatch(name)
+        if not match or len(name.encode()) > _MAX_WEIGHTS_FILE_BYTES:
+            raise InvalidNameError(
+                f"weights_file {quote(name)} must be NAME.safetensors, in no folder, "
+                f"of at most {_MAX_WEIGHTS_FILE_BYTES} bytes"
+            )
+        self._stem = match[1]
+        self._args[0][_WEIGHTS_FILE_KEY] = name
+
     def add_files(self, files: Mapping[str, FileContent]) -> None:
-        for path, content in mapping(files, "files").items():
+        pulled = re.escape(self._stem) + r"(-\d+-of-\d+)?\.safetensors(\.index\.json)?"
+        for path, content in files.items():
             _native.check_file_path(text(path, "a file's path"))
-            if self._tensors and _PULLED_NAMES.fullmatch(path):
+            if self._tensors and re.fullmatch(pulled, path):
                 raise InvalidNameError(
                     f"file {quote(path)} would hide the state's own tensors in a "
-                    "pull; leave it out"
+                    "pull; leave it out, or give another weights_file"
                 )
             if isinstance(content, str):
                 _check_not_a_path(path, content)
@@ -143,7 +191,7 @@ class Write:
             self._args[0][KIND_KEY] = kind
 
     def _record_ties(self, names: Iterable[str]) -> None:
-        """Records tied weights in the metadata, so `derive` replaces them together."""
+        """Records tied weights in the metadata, so that they stay tied."""
         firsts: dict[Hashable, str] = {}
         room = _MAX_TIE_CHARACTERS
         for name in names:
@@ -177,6 +225,7 @@ class Write:
                         for name, s in self._tensors.items()
                     ],
                     [(path, _numpy.region_of(d)) for path, d in self._files.items()],
+                    self._edits,
                     self._args,
                     call.args(),
                 )

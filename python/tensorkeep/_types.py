@@ -100,6 +100,8 @@ class Manifest:
     blobs: Mapping[str, BlobInfo] = field(repr=False, hash=False)
     notices: tuple[str, ...] = field(repr=False)  # Tensors that a cast leaves alone.
     why_empty: str | None = field(repr=False)  # None unless `blobs` is empty.
+    # The name of each tensor that was saved as one with an earlier, and that one's.
+    ties: Mapping[str, str] = field(repr=False, hash=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -356,3 +358,84 @@ class Pruned:
 
     count: int
     refs: tuple[str, ...]  # The first 1,000.
+
+
+@dataclass(frozen=True, slots=True)
+class Damage:
+    ref: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Verification:
+    """What `verify` read, and what it found."""
+
+    version_count: int
+    chunk_count: int
+    nbytes: int
+    damage_count: int
+    damage: tuple[Damage, ...]  # The first 1,000.
+
+
+@dataclass(frozen=True, slots=True)
+class Collection:
+    """What `gc` did, or would do."""
+
+    deleted_version_count: int  # By rules of retention.
+    purged_version_count: int
+    expired_upload_count: int
+    removed_chunk_count: int
+    removed_chunk_bytes: int
+    compressed_chunk_count: int
+    saved_bytes: int
+    repacked_pack_count: int
+    freed_bytes: int
+    retired_bytes: int  # A later run will free these.
+    kept_base_bytes: int  # Kept only as the bases of deltas.
+    unknown_pack_count: int  # Given up by `confirm_catalog`.
+    unknown_pack_bytes: int
+    notices: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class CopiedVersion:
+    source: Version
+    target: Version
+    sent_bytes: int
+    was_there: bool  # Whether the target had it already.
+
+
+@dataclass(frozen=True, slots=True)
+class Copied:
+    """What `copy` gave to another server."""
+
+    versions: tuple[CopiedVersion, ...]  # Oldest first.
+    tags: tuple[TagMove, ...]
+    notices: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Upload:
+    """An upload that is neither committed nor expired."""
+
+    id: str
+    ref: str
+    nbytes: int
+    durable_bytes: int
+    create_time: datetime = field(repr=False)
+    expire_time: datetime = field(repr=False)
+
+
+UploadInfo = Upload  # As PinInfo.
+
+
+@dataclass(frozen=True, slots=True)
+class Format:
+    """A file format that the server knows."""
+
+    name: str
+    description: str = field(repr=False)
+    extensions: tuple[str, ...]
+    can_decode: bool
+    can_encode: bool
+    export_options: tuple[str, ...]

@@ -87,6 +87,14 @@ class Client {
                               std::span<const FileView> files = {},
                               const WriteOptions& options = {}) const;
 
+  // Stores each value as a version of its own, with few calls: any number, of
+  // any size. The results are in their order, and so are the writes to one
+  // model. An invalid value fails it before anything is sent; after any other
+  // error, some may be stored. It reports no progress, and cannot derive.
+  absl::StatusOr<std::vector<Commit>> PutMany(
+      std::span<const NamedValue> values,
+      const WriteOptions& options = {}) const;
+
   // One version from many writers. One begins, and hands the id to the others;
   // each writes its blobs or tiles, in any number of calls; when all have, one
   // commits, or aborts. Several may write the same blob or tile, if they give
@@ -120,6 +128,12 @@ class Client {
                                const Selector& selector = {},
                                const ReadOptions& options = {}) const;
 
+  // The one selected blob of each ref, in their order, with few calls. Any
+  // error fails all. It reports no progress.
+  absl::StatusOr<std::vector<Model>> GetMany(
+      std::span<const std::string> refs, const Selector& selector = {},
+      const ReadOptions& options = {}) const;
+
   // kTypeMismatch unless the blob is a graph. The graph of a pushed file is
   // named after the file, such as "model.onnx".
   absl::StatusOr<GraphModel> GetGraph(std::string_view ref, std::string name,
@@ -145,7 +159,8 @@ class Client {
                                          const Target& target,
                                          const ReadOptions& options = {}) const;
 
-  // Reads the selected blobs, in that order; with no selector, all of the set.
+  // Reads the selected blobs, in that order; with no selector, all of the set,
+  // whose tied blobs then share their memory.
   // kSetNotFound, saying why, if the version has only files that are kept.
   absl::StatusOr<Model> Load(std::string_view ref,
                              std::span<const Selector> selectors = {},

@@ -61,6 +61,7 @@ TK_RESULT(Manifest) {
   TK_FIELD(set, set, kHidden);
   TK_COMPUTED_FIELD(blobs, "blobs");
   TK_FIELD(notices, notices, kHidden);
+  TK_FIELD(ties, ties, kHidden);
 }
 
 TK_RESULT(Commit) {
@@ -171,6 +172,19 @@ TK_RESULT(Damage) {
   TK_FIELD(message, message, "message");
 }
 
+TK_RESULT(CopiedVersion) {
+  TK_COMPUTED_FIELD(from, kHidden, .python = "source");
+  TK_COMPUTED_FIELD(to, kHidden, .python = "target");
+  TK_COMPUTED_FIELD(sent_bytes, kHidden);
+  TK_COMPUTED_FIELD(was_there, kHidden);
+}
+
+TK_RESULT(Copied) {
+  TK_COMPUTED_FIELD(versions, kHidden);
+  TK_COMPUTED_FIELD(tags, kHidden);
+  TK_COMPUTED_FIELD(notices, kHidden);
+}
+
 TK_RESULT(Deletion) {
   TK_FIELD(count, deleted_count, "deleted");
   TK_FIELD(purge_time, purge_time, "purge_time");
@@ -202,7 +216,7 @@ TK_RESULT(Resident) {
 TK_RESULT(UploadInfo) {
   TK_FIELD(id, id, "id");
   TK_FIELD(ref, ref, "ref");
-  TK_FIELD(bytes, size, "bytes");
+  TK_FIELD(bytes, size, "bytes", .python = "nbytes");
   TK_FIELD(durable_bytes, durable_size, "durable_bytes");
   TK_FIELD(create_time, create_time, "create_time");
   TK_FIELD(expire_time, expire_time, "expire_time");
@@ -288,7 +302,7 @@ TK_RESULT(Format) {
 TK_RESULT(Verification) {
   TK_FIELD(version_count, version_count, "versions");
   TK_FIELD(chunk_count, chunk_count, "chunks");
-  TK_FIELD(bytes, size, "bytes");
+  TK_FIELD(bytes, size, "bytes", .python = "nbytes");
   TK_FIELD(damage_count, damage_count, "damage_count");
   TK_FIELD(damage, damage, "damage");
 }

@@ -75,6 +75,18 @@ struct CallOptions {
   std::function<void(Progress)> progress;
 };
 
+// Changes a part of a tensor of the version that a write derives from.
+struct Edit {
+  // The name of one of the write's blobs, which that version must lack.
+  std::string values;
+
+  // The tensor to change. It must have the dtype and rank of the values.
+  std::string target;
+
+  // Where the values begin in each dimension. If empty, they are appended.
+  Shape start;
+};
+
 struct WriteOptions {
   Metadata metadata;
 
@@ -110,6 +122,9 @@ struct WriteOptions {
   // What it was made from, besides `base` and `derive_from`: refs in any
   // namespace that the caller may read, or URLs.
   std::vector<std::string> parents;
+
+  // With `derive_from`. They are applied in order.
+  std::vector<Edit> edits;
 };
 
 // A blob, or a box of a tensor.

@@ -29,6 +29,12 @@ struct BlobView {
   std::optional<Box> tile;
 };
 
+// One of the versions that PutMany writes.
+struct NamedValue {
+  std::string ref;
+  BlobView blob;
+};
+
 struct FileView {
   std::string path;  // Relative, with "/" between folders.
   std::string_view data;
@@ -107,6 +113,10 @@ struct Manifest {
 
   // For people: quantized tensors that a cast leaves alone.
   std::vector<std::string> notices;
+
+  // If all of the set is listed: the name of each tensor that was saved as one
+  // with an earlier tensor, and the name of that one.
+  Metadata ties;
 };
 
 // The version that a blob was streamed from.
@@ -121,6 +131,9 @@ struct Model {
 
   // For people: tensors that are not where they were saved from, or not cast.
   std::vector<std::string> notices;
+
+  // As in Manifest. Tied blobs share their memory.
+  Metadata ties;
 };
 
 struct Pulled {

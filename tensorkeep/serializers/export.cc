@@ -105,7 +105,7 @@ absl::StatusOr<std::vector<EncodedFile>> Registry::Encode(
 }
 
 absl::StatusOr<std::vector<EncodedFile>> Registry::EncodeLoose(
-    BlobReader& reader, uint64_t shard_bytes) const {
+    BlobReader& reader, const EncodeOptions& options) const {
   const std::span<const BlobSpec> blobs = reader.specs();
   TK_ASSIGN_OR_RETURN(const Format* safetensors, Find("safetensors"));
   TK_ASSIGN_OR_RETURN(const Format* raw, Find("raw"));
@@ -121,7 +121,6 @@ absl::StatusOr<std::vector<EncodedFile>> Registry::EncodeLoose(
     (fits ? held : bare).push_back(i);
   }
 
-  const EncodeOptions options{.shard_bytes = shard_bytes};
   std::vector<EncodedFile> files;
   if (!held.empty()) {
     TK_ASSIGN_OR_RETURN(files,

@@ -101,7 +101,7 @@ class Registry {
   // The files for blobs that came in none: safetensors for all that it can
   // hold, and a file of bare bytes for each other blob. Never refuses.
   absl::StatusOr<std::vector<EncodedFile>> EncodeLoose(
-      BlobReader& reader, uint64_t shard_bytes) const;
+      BlobReader& reader, const EncodeOptions& options) const;
 
  private:
   struct Format {

@@ -187,6 +187,53 @@ TEST_F(Values, FilesTravelBesideBlobs) {
             absl::UnavailableError("mine"));
 }
 
+TEST_F(Values, ManyAtOnce) {
+  std::vector<Blob> blobs = OddBlobs();
+  const std::vector<uint32_t> large = Counting(1'500'000);
+  blobs.insert(
+      blobs.begin() + 2,
+      BlobOf(Must(BlobSpec::ForTensor("large", DType::kUint32, {large.size()})),
+             AsChars(std::span(large))));
+  std::vector<NamedValue> values;
+  std::vector<std::string> refs;
+  for (const Blob& blob : blobs) {
+    refs.push_back(model_ + std::to_string(refs.size()));
+    values.push_back({refs.back(), {blob.spec(), blob.bytes()}});
+  }
+  const std::vector<Commit> commits = Must(client_.PutMany(values));
+  const std::vector<Model> models = Must(client_.GetMany(refs));
+  ASSERT_EQ(models.size(), blobs.size());
+  for (size_t i = 0; i < blobs.size(); ++i) {
+    EXPECT_EQ(models[i].version.ExactRef(), commits[i].version.ExactRef());
+    ExpectSameBlobs(models[i], {blobs[i]});
+  }
+
+  values.back().blob.data = "too long";
+  EXPECT_THAT(client_.PutMany(values),
+              Fails(Reason::kInvalidTensor, refs.back()));
+  EXPECT_EQ(Must(client_.Resolve(refs.front())).number, 1);
+}
+
+TEST_F(Values, EditsChangeATensorOfSeveralTiles) {
+  const auto spec = [](const char* name, const Shape& shape) {
+    return Must(BlobSpec::ForTensor(name, DType::kUint8, shape));
+  };
+  const std::vector<BlobView> tiles = {
+      {.spec = spec("w", {2, 2}), .data = "ac", .tile = Box{{0, 0}, {2, 1}}},
+      {.spec = spec("w", {2, 2}), .data = "bd", .tile = Box{{0, 1}, {2, 1}}}};
+  Must(client_.Save(model_, tiles));
+  const auto edit = [&](const char* name, const char* values) {
+    const BlobView row{spec(name, {1, 2}), "XY"};
+    return client_.Save(model_, {&row, 1}, {},
+                        {.derive_from = model_,
+                         .edits = {{values, "w"}, {values, "w", {0, 0}}}});
+  };
+  EXPECT_THAT(edit("w", "w"), Fails(Reason::kInvalidRequest, "of their own"));
+  EXPECT_THAT(edit("row", "other"), Fails(Reason::kBlobNotFound, "other"));
+  ASSERT_THAT(edit("row", "row"), IsOk());
+  EXPECT_EQ(Must(client_.GetBlob(model_)).bytes(), "XYcdXY");
+}
+
 TEST_F(Values, OneClientServesManyThreads) {
   std::vector<std::jthread> threads;
   threads.reserve(8);

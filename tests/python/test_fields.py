@@ -17,7 +17,7 @@ CLASSES = [
 ]
 
 # Classes that fields.h does not drive, and fields that only Python has.
-UNLISTED = {"BlobDiff", "BlobInfo", "Loaded", "Pin", "Quantization"}
+UNLISTED = {"BlobDiff", "BlobInfo", "Loaded", "Pin", "Quantization", "Upload"}
 EXTRA = {"Manifest": {"why_empty"}}
 
 

@@ -89,3 +89,17 @@ def test_checkpoint(client, capsys):
     resumed = python(program)["model"].state_dict()
     assert capsys.readouterr().out.splitlines() == printed[-1:]
     assert_same(resumed, whole)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.filterwarnings("ignore:This DataLoader will create")
+def test_pipelines(client):
+    parts = "Many small arrays", "Rows of a table", "In a DataLoader", "With asyncio"
+    with Guide("pipelines") as guide:
+        left = python("\n".join(guide.take(part, "python") for part in parts))
+    left["client"].close()
+    features = left["features"]
+    assert_same(left["pair"], [features["features/user7"], features["features/user3"]])
+    assert left["rows"][1:].tolist() == [[0] * 64, [1] * 64]
+    assert left["seen"] == 10_002
+    assert_same([left["user"], left["last"]], [left["pair"][0], left["rows"][2]])

@@ -48,9 +48,32 @@ def test_any_index_gives_what_numpy_gives(client, ref, framework):
         assert (got.shape, got.tolist()) == (expected.shape, expected.tolist()), index
 
 
+@pytest.mark.parametrize("kind", [list, np.array, torch.tensor])
+def test_rows_give_what_numpy_gives(client, ref, kind):
+    client.put(ref, CUBE)
+    cube, rng = client.open(ref)["value"], random.Random(0)
+    lists = [[], [[1, 0], [6, 1]], [True, False] * 3 + [True]]
+    lists += [rng.choices(range(-7, 7), k=rng.randint(1, 9)) for _ in range(100)]
+    for rows in lists:
+        rest = random_index(rng, CUBE.shape[1:])
+        assert_same(cube[kind(rows)], CUBE[rows])
+        assert_same(cube[(kind(rows), *rest)], CUBE[(rows, *rest)].copy())
+
+
+def test_more_rows_than_one_request_takes(client, ref):
+    table = random_bytes(4 * MIB).reshape(-1, 128)
+    client.put(ref, table)
+    rows = np.random.default_rng(0).integers(0, len(table), 3000)
+    assert_same(client.open(ref)["value"][rows], table[rows])
+
+
 @pytest.mark.parametrize(
     "index",
-    [7, -8, (0, 0, 0, 0), (..., ...), [0], np.array([0]), True, 1.0, np.s_[::0], "a"],
+    [
+        *(7, -8, (0, 0, 0, 0), (..., ...), True, 1.0, np.s_[::0], "a"),
+        *([0, 7], [-8], [2**70], [0.5], [[0], [1, 2]], [True], np.s_[:, [0]]),
+        ([0], [1]),
+    ],
     ids=repr,
 )
 def test_a_bad_index_is_an_index_error(client, ref, index):
@@ -100,9 +123,10 @@ def test_a_slice_touches_only_its_own_chunks(own_server, ref):
 
     before = chunks_read()
     assert_same(tensor[9, ::-3], rows[9, ::-3])
-    one_row = chunks_read() - before
+    assert_same(tensor[[15, 0], :9], rows[[15, 0], :9])
+    few_rows = chunks_read() - before
     assert_same(tensor[...], rows)
-    assert chunks_read() - before - one_row >= 16 > 4 * one_row
+    assert chunks_read() - before - few_rows >= 16 > 2 * few_rows
 
 
 def test_scalars_strings_and_packed_floats(client, ref):
@@ -116,6 +140,8 @@ def test_scalars_strings_and_packed_floats(client, ref):
     assert reader["words"][::-1, 0].tolist() == ["c", "a"]
     assert_same(reader["narrow"][4:0:-2], narrow[4:0:-2])
     assert_same(reader["narrow"][3], narrow[3])
+    assert_same(reader["narrow"][[5, 0]], narrow[[5, 0]])
+    assert reader["words"][[1, 0], 1].tolist() == ["d", "b"]
     assert client.open(ref, framework="torch")["narrow"][1:3].shape == (2, 2)
     with pytest.raises(tensorkeep.InvalidSliceError, match="last dimension"):
         reader["narrow"][:, :2]

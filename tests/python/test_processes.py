@@ -106,27 +106,96 @@ def test_the_child_of_a_parent_that_made_no_call_just_works(run_with_fork):
     assert out == "{'by': 'child'}\n"
 
 
-def test_after_a_call_every_call_in_the_child_raises(run_with_fork):
-    assert run_with_fork("""
-        client.put(ref, np.ones(1 << 20))
-        reader, array = client.open(ref), client.attach(ref)["value"]
+def test_after_a_call_a_child_still_reads_and_writes(run_with_fork, tmp_path):
+    assert run_with_fork(f"""
+        from support import assert_same
+        table = np.arange(1 << 20).reshape(-1, 4)
+        client.put(ref, table)
+        reader, attached = client.open(ref), client.attach(ref)["value"]
 
         def child():
-            for call in (
-                lambda: client.get(ref),
-                lambda: reader["value"][0],
-                lambda: client.save(ref, {"a": array}, wait=False),
-                lambda: tensorkeep.Client().stats(),
-            ):
-                with pytest.raises(tensorkeep.ForkError, match="spawn"):
-                    call()
-            client.close()
-            assert array.sum() == 1 << 20
+            assert_same([client.get(ref), attached], [table, table])
+            assert_same(reader["value"][[7, 2]], table[[7, 2]])
+            assert_same(tensorkeep.Client().get_many([ref]), [table])
+            target, done = {{"value": np.zeros_like(table)}}, []
+            client.load_into(ref, target, progress=lambda n, _: done.append(n))
+            assert_same([target["value"], done[-1]], [table, table.nbytes])
+
+            state = {{"w": table[:3] / 2, "none": np.ones(0)}}
+            client.save(ref + "2", state, files={{"a": "text"}}, wait=False)
+            assert client.get(ref + "2", "w", dtype="float16").dtype == np.float16
+            assert_same(client.load(ref + "2"), state)
+            os.chdir({str(tmp_path)!r})
+            client.pull(ref + "2", "out")
+            assert os.path.exists("out/a")
+            with pytest.raises(tensorkeep.BlobNotFoundError, match="absent"):
+                client.get(ref, "absent")
+            with pytest.raises(tensorkeep.ForkError, match="before the fork"):
+                client.attach(ref)
 
         in_child(child)
-        in_child(lambda: in_child(child))
-        assert client.get(ref).sum() == array.sum() == 1 << 20
+        in_child(lambda: (child(), in_child(child), child()))
+        assert_same(client.get(ref), table)
         """) == ("", "")
+
+
+def test_a_child_outlives_an_interruption_and_its_relay(run_with_fork):
+    assert run_with_fork("""
+        client.put(ref, np.ones(3))
+
+        def child():
+            changes = client.watch(ref)
+            next(changes)
+            threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+            with pytest.raises(KeyboardInterrupt):
+                next(changes)
+
+            changes = client.watch(ref)
+            next(changes)
+            relay = tensorkeep._relay._relay._process.pid
+            threading.Timer(0.1, os.kill, (relay, signal.SIGKILL)).start()
+            with pytest.raises(tensorkeep.UnavailableError, match="has ended"):
+                next(changes)
+            assert client.get(ref).sum() == 3
+
+        in_child(child)
+        """) == ("", "")
+
+
+def test_a_child_frees_what_it_reads(run_with_fork):
+    run_with_fork("""
+        from support import SANITIZED, peak_growth
+        client.put(ref, np.ones(1 << 19))
+
+        def child():
+            grown = peak_growth(lambda: [client.get(ref).sum() for _ in range(100)])
+            assert grown < 100 << 20 or SANITIZED
+
+        in_child(child)
+        """)
+
+
+@pytest.mark.parametrize("epochs", [10, pytest.param(200, marks=pytest.mark.large)])
+def test_forked_workers_read_while_the_parent_saves(server, ref, epochs):
+    code = f"""
+        import torch, warnings
+        warnings.simplefilter("ignore")
+        rng = np.random.default_rng(0)
+        table = rng.random((512, 1024), np.float32)
+        client.put(ref, table)
+        stored = client.open(ref)["value"]
+        batches = [rows.tolist() for rows in rng.permutation(512).reshape(8, -1)]
+        loader = torch.utils.data.DataLoader(
+            stored, sampler=batches, batch_size=None, num_workers=2, timeout=60
+        )
+        for epoch in range({epochs}):
+            state = {{"w": rng.random(1 << 20)}}
+            saved = client.save(ref + "-run", state, keep_last=1, wait=False)
+            for rows, batch in zip(batches, loader, strict=True):
+                assert np.array_equal(batch, table[rows])
+            assert np.array_equal(client.get(saved.result()), state["w"])
+        """
+    assert server.run(code, ref) == ("", "")
 
 
 def test_only_the_parent_follows_a_ref(run_with_fork):
@@ -157,6 +226,7 @@ def test_forks_amid_transfers_and_pending_saves_never_hang(run_with_fork):
 
         def child():
             loaded.clear()
+            assert client.get(ref + "@1", "3")[-1] == 3
             client.flush()
             assert future.done()
             assert isinstance(future.exception(), tensorkeep.ForkError | None)
@@ -184,8 +254,7 @@ def test_the_parents_unseen_failure_is_not_the_childs(run_with_fork):
 def test_workers_take_a_client_and_finish_their_saves(server, ref, method):
     code = f"""
         import multiprocessing
-        if {method != "fork"}:
-            client.stats()
+        client.stats()
         state = {{"w": np.ones(1 << 20)}}
         worker = multiprocessing.get_context({method!r}).Process(
             target=client.save, args=(ref, state), kwargs={{"wait": False}}

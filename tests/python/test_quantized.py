@@ -79,6 +79,8 @@ def test_slices_are_values_and_codes_are_asked_for(client, ref, weight):
         np.s_[::-2, 1::3],
         np.s_[None, 3:3],
         (1, 2, ...),
+        [2, 0, 2],
+        np.s_[[1, 0], 1::3],
     ):
         assert_same(reader["w"][index], values[index])
     assert_same(np.asarray(reader["w"]), values)

@@ -1,4 +1,4 @@
-"""`derive` replaces tied names together."""
+"""Tied weights come back tied, are pulled once, and are derived together."""
 
 import pytest
 import safetensors.torch
@@ -71,3 +71,56 @@ def test_a_checkpoint_takes_the_place_of_its_copy(client, ref, tmp_path):
     (only,) = (tmp_path / "out").glob("[!.]*")
     assert only.name == "model.safetensors"
     assert_same(safetensors.torch.load_file(only)["c"], NEW)
+
+
+@pytest.mark.parametrize("store", [save, convert_and_push])
+@pytest.mark.parametrize(
+    ("read", "options"), [("load", {}), ("load", {"dtype": "float16"}), ("attach", {})]
+)
+def test_they_come_back_as_one_tensor(client, ref, tmp_path, store, read, options):
+    store(client, ref, tmp_path)
+    loaded = getattr(client, read)(ref, framework="torch", **options)
+    assert loaded["a"] is loaded["b"]
+    loaded["a"].zero_()
+    assert loaded["c"].sum() == 15
+    assert client.manifest(ref).ties == {"b": "a"}
+
+
+def test_they_stay_tied_in_a_nested_state_and_on_a_device(client, ref):
+    client.save(ref, {"model": state(), "step": 1})
+    for device in "cpu", "as-saved":
+        model = client.load(ref, device=device)["model"]
+        assert_same(model, state())
+        assert model["a"] is model["b"]
+
+
+def test_a_load_sends_them_once(client, ref):
+    weight, totals = torch.ones(1 << 20), []
+    client.save(ref, {"a": weight, "b": weight})
+    client.load(ref, progress=lambda _, total: totals.append(total))
+    assert set(totals) == {weight.nbytes}
+
+
+@pytest.mark.parametrize(
+    ("saved", "format", "names"),
+    [
+        (state(), None, {"a", "c"}),
+        (state(), "safetensors", {"a", "b", "c"}),
+        (state() | {"step": 1}, None, {"a", "b", "c", "tensorkeep.structure"}),
+    ],
+)
+def test_a_pull_writes_them_once(client, ref, tmp_path, saved, format, names):
+    client.save(ref, saved)
+    client.pull(ref, tmp_path, format=format)
+    with safetensors.safe_open(tmp_path / "model.safetensors", "pt") as file:
+        assert set(file.keys()) == names
+        assert file.metadata()["tensorkeep.tied.b"] == "a"
+
+
+def test_a_pull_writes_both_once_they_differ(client, ref, tmp_path):
+    client.save(ref, state())
+    client.derive(ref, {"a": NEW, "b": NEW + 1})
+    client.pull(ref, tmp_path)
+    assert_same(
+        safetensors.torch.load_file(tmp_path / "model.safetensors")["b"], NEW + 1
+    )

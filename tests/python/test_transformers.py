@@ -235,3 +235,41 @@ def test_a_model_of_the_real_hub(client, ref):
             logits(from_pretrained(AutoModelForCausalLM, ref, client, attach)), expected
         )
     assert from_pretrained(AutoTokenizer, ref, client)("Hello").input_ids == [15496]
+
+
+def test_a_saved_state_is_pulled_as_save_pretrained_writes_it(client, ref, tmp_path):
+    model = gpt().eval()
+    model.save_pretrained(tmp_path / "theirs")
+    client.save(ref, model, files={"config.json": tmp_path / "theirs/config.json"})
+    client.pull(ref, tmp_path / "ours")
+    ours, theirs = (
+        safetensors.torch.load_file(tmp_path / name / "model.safetensors")
+        for name in ("ours", "theirs")
+    )
+    assert ours.keys() == theirs.keys()
+    loaded = AutoModelForCausalLM.from_pretrained(tmp_path / "ours")
+    assert_same(loaded(TOKENS).logits, model(TOKENS).logits)
+
+
+def test_an_adapter_saved_with_its_config_loads_in_peft(client, ref, tmp_path):
+    tuned = lora().eval()
+    for name, weight in tuned.named_parameters():
+        if "lora_B" in name:
+            torch.nn.init.normal_(weight)
+    tuned.peft_config["default"].save_pretrained(tmp_path)
+    files = {"adapter_config.json": tmp_path / "adapter_config.json"}
+    client.save(ref, peft.get_peft_model_state_dict(tuned), files=files)
+    client.pull(ref, tmp_path / "out")
+    loaded = peft.PeftModel.from_pretrained(gpt(), tmp_path / "out")
+    assert_same(loaded(TOKENS).logits, tuned(TOKENS).logits)
+
+
+def test_the_weights_file_can_be_named(client, ref, tmp_path):
+    state, name = {"w": torch.ones(1)}, "diffusion_pytorch_model.fp16.safetensors"
+    client.save(ref, state, weights_file=name)
+    assert [file.path for file in client.pull(ref, tmp_path).files] == [name]
+    for bad in "model.bin", "unet/model.safetensors", "x" * 200 + ".safetensors":
+        with pytest.raises(tensorkeep.InvalidNameError, match="weights_file"):
+            client.save(ref, state, weights_file=bad)
+    with pytest.raises(tensorkeep.InvalidNameError, match="would hide"):
+        client.save(ref, state, weights_file=name, files={name: b""})

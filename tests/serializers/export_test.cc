@@ -80,7 +80,7 @@ TEST(ExportTest, LooseBlobsAreNeverRefused) {
   blobs.push_back(TensorSpec("__metadata__", DType::kInt8, {}));
   const auto loose = [](std::vector<BlobSpec> specs) {
     HeldBlobs held(std::move(specs));
-    return Must(Registry::Default().EncodeLoose(held, 0));
+    return Must(Registry::Default().EncodeLoose(held, {}));
   };
   const auto files = loose(blobs);
   EXPECT_THAT(PathsOf(files),

@@ -2,7 +2,8 @@
 file(GLOB files CONFIGURE_DEPENDS *.cc *.h)
 tensorkeep_program(tensorkeep
   SOURCES ${files}
-  LINK tensorkeep::client tensorkeep::conventions tensorkeep::credentials
+  LINK tensorkeep::client tensorkeep::client_graphs
+       tensorkeep::conventions tensorkeep::credentials
        tensorkeep::op_spec CLI11::CLI11 nlohmann_json::nlohmann_json)
 tensorkeep_layer(tensorkeep)
 

@@ -5,22 +5,12 @@
 
 #include <string>
 
-#include "tensorkeep/tensor/graph/graph.h"
+#include "tensorkeep/client/graphs/found_graph.h"
 
 namespace tensorkeep::cli {
 
-struct ShownGraph {
-  std::string ref;
-  std::string set;
-  std::string blob;
-  GraphModel model;  // Valid.
-};
-
 // A summary.
-std::string ToText(const ShownGraph& graph);
-
-// All but the `native` parts, as docs/reference/graphs.md promises.
-std::string ToJson(const ShownGraph& graph);
+std::string ToText(const client::FoundGraph& graph);
 
 // For Graphviz: a cluster for each subgraph, and dashes for control edges.
 std::string ToDot(const GraphModel& model);

@@ -102,7 +102,7 @@ class DotWriter {
 
 }  // namespace
 
-std::string ToText(const ShownGraph& graph) {
+std::string ToText(const client::FoundGraph& graph) {
   const GraphModel& model = graph.model;
   size_t nodes = 0;
   size_t edges = 0;

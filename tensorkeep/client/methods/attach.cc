@@ -65,25 +65,22 @@ absl::StatusOr<std::vector<Buffer>> MapSegments(
   return buffers;
 }
 
-absl::StatusOr<std::vector<Blob>> CutIntoBlobs(
-    std::vector<BlobInfo> infos, const v1::AttachResponse& offer,
+absl::StatusOr<std::vector<Buffer>> CutIntoBlobs(
+    const std::vector<BlobInfo>& infos, const v1::AttachResponse& offer,
     const std::vector<Buffer>& segments) {
   if (std::ssize(infos) != offer.blob_segments_size()) {
     return BadAnswer("placed other blobs than it lists");
   }
   std::vector<Layout> layouts(segments.size());
-  std::vector<Blob> blobs;
+  std::vector<Buffer> blobs;
   for (const uint32_t segment : offer.blob_segments()) {
-    BlobSpec& spec = infos[blobs.size()].spec;
+    const BlobSpec& spec = infos[blobs.size()].spec;
     if (segment >= segments.size()) return BadAnswer("named no such segment");
     const uint64_t offset = layouts[segment].Add(spec.bytes);
     if (layouts[segment].end() > segments[segment].size()) {
       return BadAnswer("placed a blob past the end of its segment");
     }
-    Buffer buffer = segments[segment].Sub(offset, spec.bytes);
-    TK_ASSIGN_OR_RETURN(Blob blob,
-                        Blob::Create(std::move(spec), std::move(buffer)));
-    blobs.push_back(std::move(blob));
+    blobs.push_back(segments[segment].Sub(offset, spec.bytes));
   }
   return blobs;
 }
@@ -118,14 +115,12 @@ absl::StatusOr<Model> Client::Attach(std::string_view ref,
     TK_ASSIGN_OR_RETURN(segments, MapSegments(operation, offer));
     return absl::OkStatus();
   }));
-  Model model{.version = std::move(manifest.version),
-              .metadata = std::move(manifest.metadata),
-              .notices = choice.notices()};
-  model.notices.insert(model.notices.end(), offer.notices().begin(),
-                       offer.notices().end());
-  TK_ASSIGN_OR_RETURN(model.blobs,
-                      CutIntoBlobs(std::move(manifest.blobs), offer, segments));
-  return model;
+  manifest.notices = choice.notices();
+  manifest.notices.insert(manifest.notices.end(), offer.notices().begin(),
+                          offer.notices().end());
+  TK_ASSIGN_OR_RETURN(std::vector<Buffer> buffers,
+                      CutIntoBlobs(manifest.blobs, offer, segments));
+  return AssembleModel(std::move(manifest), std::move(buffers));
 }
 
 }  // namespace tensorkeep::client

@@ -1,19 +1,16 @@
 // The methods of Client that read into memory, or into a Writer.
 
 #include <algorithm>
-#include <iterator>
 #include <utility>
 
-#include "tensorkeep/base/digest.h"
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/base/limits.h"
 #include "tensorkeep/client/client.h"
+#include "tensorkeep/client/methods/loading.h"
 #include "tensorkeep/client/net/call.h"
 #include "tensorkeep/client/net/messages.h"
-#include "tensorkeep/client/transfer/contents.h"
 #include "tensorkeep/client/transfer/destinations.h"
 #include "tensorkeep/client/transfer/download.h"
-#include "tensorkeep/rpc/convert.h"
 #include "tensorkeep/tensor/device/placement.h"
 
 namespace tensorkeep::client {
@@ -22,36 +19,15 @@ namespace {
 // Above this, a second round trip costs less than protobuf's copies.
 constexpr size_t kMaxUnaryTargetBytes = 512 * kKiB;
 
-// Host buffers up to this size are allocated during the transfer. Larger ones
-// are allocated before it: that is cheap, since their pages are faulted in
-// lazily, and a lack of memory then fails early.
-constexpr size_t kMaxLateBytes = 2 * kMiB;
-
 // Gets one blob in one call, with its description if `describe`. Returns its
 // spec, and leaves its verified bytes in `response`; or returns nullopt if it
 // must be streamed from the response's version.
 absl::StatusOr<std::optional<BlobSpec>> GetSmall(
     Operation& operation, std::string_view ref, const ReadOptions& options,
     const Selector& selector, bool describe, v1::GetResponse& response) {
-  auto request = RequestFor<v1::GetRequest>(ref);
-  request.set_set(options.set);
-  request.set_dtype(options.dtype);
-  *request.add_blobs() = ProtoOf(selector);
-  request.set_allow_too_large(true);
-  request.set_describe(describe);
+  const v1::GetRequest request = GetOf(ref, options, selector, describe);
   TK_RETURN_IF_ERROR(Call(operation, "Get", request, response));
-
-  if (response.too_large() || response.has_description() != describe)
-    return std::nullopt;
-  if (response.blobs_size() != 1) return BadAnswer("did not send one blob");
-  const v1::Blob& blob = response.blobs(0);
-  // Damaged bytes are fetched again as a stream, which limits its attempts.
-  if (Checksum(blob.data()) != blob.xxh3()) return std::nullopt;
-  return FromProto(blob.spec(), blob.data().size());
-}
-
-std::string RefToStream(const v1::GetResponse& response) {
-  return Plain<Version>(response.version()).ReadRef();
+  return SpecIn(response, describe);
 }
 
 absl::Status CheckFits(const BlobSpec& spec, const Target& target) {
@@ -69,63 +45,6 @@ absl::Status CheckFits(const BlobSpec& spec, const Target& target) {
                target.out.size());
 }
 
-absl::Status DownloadInto(Operation& operation, const Manifest& manifest,
-                          std::span<const Selector> selectors,
-                          const std::string& dtype, Destinations& out) {
-  TK_RETURN_IF_ERROR(DownloadBlobs(
-      operation, manifest, selectors, dtype, Order::kAny,
-      [&](size_t part, uint64_t offset, Fragments data) {
-        return out.Write(part, offset, data);
-      },
-      &out));
-  return out.Finish();
-}
-
-absl::StatusOr<Buffer> AllocateFor(const BlobSpec& spec, Device& device,
-                                   DeviceChoice& choice) {
-  absl::StatusOr<Buffer> buffer =
-      About("blob", spec.name, device.Allocate(spec.bytes));
-  if (buffer.ok() || choice.named() != nullptr || &device == &HostDevice())
-    return buffer;
-  choice.FallBack(device, buffer.status());
-  return HostDevice().Allocate(spec.bytes);
-}
-
-absl::StatusOr<Model> LoadModel(Operation& operation, std::string_view ref,
-                                const ReadOptions& options,
-                                std::span<const Selector> selectors,
-                                DeviceChoice& choice) {
-  TK_ASSIGN_OR_RETURN(Manifest manifest,
-                      FetchManifest(operation, ref, options, selectors));
-  TK_RETURN_IF_ERROR(CheckHasBlobs(manifest));
-  std::vector<Buffer> buffers(manifest.blobs.size());
-  Destinations out;
-  for (size_t i = 0; i < buffers.size(); ++i) {
-    const BlobSpec& spec = manifest.blobs[i].spec;
-    Device& device = choice.For(spec);
-    if (&device == &HostDevice() && spec.bytes > 0 &&
-        spec.bytes <= kMaxLateBytes) {
-      out.AddNew(spec.bytes, buffers[i]);
-      continue;
-    }
-    TK_ASSIGN_OR_RETURN(buffers[i], AllocateFor(spec, device, choice));
-    TK_RETURN_IF_ERROR(out.Add(buffers[i].device(), buffers[i].span()));
-  }
-  TK_RETURN_IF_ERROR(
-      DownloadInto(operation, manifest, selectors, options.dtype, out));
-  Model model{.version = std::move(manifest.version),
-              .metadata = std::move(manifest.metadata),
-              .notices = choice.notices()};
-  std::ranges::move(manifest.notices, std::back_inserter(model.notices));
-  for (size_t i = 0; i < buffers.size(); ++i) {
-    TK_ASSIGN_OR_RETURN(
-        Blob blob,
-        Blob::Create(std::move(manifest.blobs[i].spec), std::move(buffers[i])));
-    model.blobs.push_back(std::move(blob));
-  }
-  return model;
-}
-
 // As LoadModel, for one blob, which takes a single call if it is small. Unless
 // `describe`, the result may have nothing but the blob.
 absl::StatusOr<Model> LoadOne(Operation& operation, std::string_view ref,
@@ -140,26 +59,12 @@ absl::StatusOr<Model> LoadOne(Operation& operation, std::string_view ref,
     return LoadModel(operation, RefToStream(response), options, {&selector, 1},
                      choice);
   }
-  TK_ASSIGN_OR_RETURN(Buffer buffer,
-                      AllocateFor(*spec, choice.For(*spec), choice));
-  TK_RETURN_IF_ERROR(
-      buffer.device().CopyIn(response.blobs(0).data(), buffer.data()));
-  Model model;
   if (describe) {
-    const v1::Description& description = response.description();
-    model = {.version = Plain<Version>(response.version()),
-             .metadata = {description.metadata().begin(),
-                          description.metadata().end()},
-             .notices = choice.notices()};
-    std::ranges::copy(description.notices(), std::back_inserter(model.notices));
     operation.SetProgress(
         {.done_bytes = spec->bytes, .total_bytes = spec->bytes});
     TK_RETURN_IF_ERROR(operation.Check());  // It reports the progress.
   }
-  TK_ASSIGN_OR_RETURN(Blob blob,
-                      Blob::Create(*std::move(spec), std::move(buffer)));
-  model.blobs.push_back(std::move(blob));
-  return model;
+  return ModelOf(response, *std::move(spec), choice);
 }
 
 absl::StatusOr<Manifest> LoadTargets(Operation& operation, std::string_view ref,

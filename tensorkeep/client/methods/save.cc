@@ -1,9 +1,11 @@
 // The methods of Client that write from memory.
 
+#include <algorithm>
 #include <deque>
 #include <set>
 #include <vector>
 
+#include "absl/container/flat_hash_set.h"
 #include "tensorkeep/base/digest.h"
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/base/limits.h"
@@ -21,6 +23,10 @@ namespace {
 // With the largest metadata, this still fits one message.
 constexpr size_t kMaxUnaryBytes = 2 * kMiB;
 constexpr size_t kBlobFramingBytes = 24;
+// An idempotency key, and protobuf's tags and lengths.
+constexpr size_t kPutFramingBytes = 96;
+// The server takes 1,000, but other writes wait for each batch.
+constexpr size_t kPutsPerBatch = 500;
 
 // Makes the parts of a write from memory, and owns the specs that it changes.
 class PartList {
@@ -120,18 +126,27 @@ absl::Status FillPut(std::span<const Part> parts, v1::PutRequest& request) {
   return absl::OkStatus();
 }
 
+absl::Status FinishPut(std::string_view ref, std::span<const Part> parts,
+                       const WriteOptions& options, v1::PutRequest& request) {
+  TK_RETURN_IF_ERROR(FillPut(parts, request));
+  request.set_ref(std::string(ref));
+  *request.mutable_options() = ProtoOf(options);
+  request.set_idempotency_key(NewIdempotencyKey());
+  return absl::OkStatus();
+}
+
+bool Derives(const WriteOptions& options) {
+  return !options.derive_from.empty() || !options.edits.empty();
+}
+
 absl::StatusOr<Commit> SaveParts(Connection& connection, std::string_view ref,
                                  std::span<Part> parts,
                                  const WriteOptions& options) {
   TK_RETURN_IF_ERROR(CheckDistinct(parts));
   Operation operation(connection, options.call);
-  if (v1::PutRequest request;
-      options.derive_from.empty() && DeclarePut(parts, request)) {
+  if (v1::PutRequest request; !Derives(options) && DeclarePut(parts, request)) {
     TK_RETURN_IF_ERROR(ValidateMetadata(options.metadata));
-    TK_RETURN_IF_ERROR(FillPut(parts, request));
-    request.set_ref(std::string(ref));
-    *request.mutable_options() = ProtoOf(options);
-    request.set_idempotency_key(NewIdempotencyKey());
+    TK_RETURN_IF_ERROR(FinishPut(ref, parts, options, request));
     v1::PutResponse response;
     TK_RETURN_IF_ERROR(Call(operation, "Put", request, response));
     return Plain<Commit>(response);
@@ -139,7 +154,99 @@ absl::StatusOr<Commit> SaveParts(Connection& connection, std::string_view ref,
   return Upload(operation, ref, parts, {.write = options}, IfCutShort::kAbort);
 }
 
+// Values from `first` on: a batch of puts, or one that needs an upload.
+struct Stretch {
+  size_t first = 0;
+  size_t count = 0;
+  bool is_batch = false;
+};
+
+std::vector<Stretch> SplitIntoStretches(std::span<const NamedValue> values,
+                                        std::span<const Part> parts,
+                                        const WriteOptions& options) {
+  const size_t common_bytes =
+      ProtoOf(options).ByteSizeLong() + kPutFramingBytes;
+  std::vector<Stretch> stretches;
+  size_t batch_bytes = 0;
+  for (size_t i = 0; i < values.size(); ++i) {
+    v1::PutRequest put;
+    const bool small = DeclarePut(parts.subspan(i, 1), put);
+    const size_t bytes = common_bytes + values[i].ref.size() +
+                         put.ByteSizeLong() + parts[i].size();
+    batch_bytes += bytes;
+    if (!small || stretches.empty() || !stretches.back().is_batch ||
+        stretches.back().count == kPutsPerBatch ||
+        batch_bytes > kMaxUnaryBytes) {
+      stretches.push_back({.first = i, .is_batch = small});
+      batch_bytes = bytes;
+    }
+    ++stretches.back().count;
+  }
+  return stretches;
+}
+
+absl::Status PutBatch(Operation& operation, std::span<const NamedValue> values,
+                      std::span<const Part> parts, const WriteOptions& options,
+                      std::span<Commit> commits) {
+  v1::BatchPutRequest request;
+  for (size_t i = 0; i < values.size(); ++i) {
+    v1::PutRequest& put = *request.add_puts();
+    DeclarePut(parts.subspan(i, 1), put);
+    TK_RETURN_IF_ERROR(
+        FinishPut(values[i].ref, parts.subspan(i, 1), options, put));
+  }
+  v1::BatchPutResponse response;
+  TK_RETURN_IF_ERROR(Call(operation, "BatchPut", request, response));
+  if (response.results_size() != request.puts_size())
+    return BadAnswer("answered other puts than it was asked");
+  std::ranges::transform(
+      response.results(), commits.begin(),
+      [](const v1::PutResponse& result) { return Plain<Commit>(result); });
+  return absl::OkStatus();
+}
+
 }  // namespace
+
+absl::StatusOr<std::vector<Commit>> Client::PutMany(
+    std::span<const NamedValue> values, const WriteOptions& options) const {
+  if (Derives(options))
+    return Error(Reason::kInvalidRequest, "only Save can derive a version");
+  TK_RETURN_IF_ERROR(ValidateMetadata(options.metadata));
+  PartList list;
+  absl::flat_hash_set<std::string> models;
+  for (const auto& [ref, blob] : values) {
+    TK_ASSIGN_OR_RETURN(Ref parsed, ParseWriteRef(ref));
+    models.insert(std::move(parsed.model));
+    if (blob.tile)
+      return Error(Reason::kInvalidRequest, "{} is only a tile", Quote(ref));
+    TK_RETURN_IF_ERROR(About("the value of", ref, list.AddBlob(blob)));
+  }
+  const std::span<Part> parts = list.parts();
+  const std::vector<Stretch> stretches =
+      SplitIntoStretches(values, parts, options);
+  CallOptions call = options.call;
+  call.progress = nullptr;  // It would start over with each upload.
+  Operation operation(*connection_, call);
+  std::vector<Commit> commits(values.size());
+  const auto send = [&](size_t job, int /*lane*/) -> absl::Status {
+    const auto [first, count, is_batch] = stretches[job];
+    if (is_batch) {
+      return PutBatch(operation, values.subspan(first, count),
+                      parts.subspan(first, count), options,
+                      std::span(commits).subspan(first));
+    }
+    TK_ASSIGN_OR_RETURN(
+        commits[first],
+        Upload(operation, values[first].ref, parts.subspan(first, 1),
+               {.write = options}, IfCutShort::kAbort));
+    return absl::OkStatus();
+  };
+  // The server hashes one batch while it commits another.
+  const bool any_order = models.size() == values.size();
+  TK_RETURN_IF_ERROR(
+      operation.RunJobs(stretches.size(), any_order ? 2 : 1, send));
+  return commits;
+}
 
 absl::StatusOr<Commit> Client::Save(std::string_view ref,
                                     std::span<const Blob> blobs,

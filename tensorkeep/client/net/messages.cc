@@ -43,6 +43,12 @@ v1::WriteOptions ProtoOf(const WriteOptions& options) {
     proto.mutable_derive_from()->set_ref(options.derive_from);
     proto.mutable_derive_from()->set_set(options.derive_set);
   }
+  for (const Edit& edit : options.edits) {
+    v1::Edit& out = *proto.mutable_derive_from()->add_edits();
+    out.set_values(edit.values);
+    out.set_target(edit.target);
+    out.mutable_start()->Add(edit.start.begin(), edit.start.end());
+  }
   return proto;
 }
 

@@ -1,7 +1,9 @@
 #include "tensorkeep/client/transfer/contents.h"
 
 #include <algorithm>
+#include <map>
 #include <optional>
+#include <utility>
 
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/base/names.h"
@@ -47,6 +49,28 @@ absl::Status CheckHasBlobs(const Manifest& manifest) {
   return Error(Reason::kSetNotFound, "{} has no tensors: {}{}",
                manifest.version.ref, WhyNoBlobs(manifest),
                manifest.files.empty() ? "" : "; pull gives the files");
+}
+
+absl::StatusOr<Model> AssembleModel(Manifest manifest,
+                                    std::vector<Buffer> buffers) {
+  Model model{.version = std::move(manifest.version),
+              .metadata = std::move(manifest.metadata),
+              .notices = std::move(manifest.notices),
+              .ties = std::move(manifest.ties)};
+  std::map<std::string_view, Buffer> shared;
+  for (const auto& [name, first] : model.ties) shared.try_emplace(first);
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    BlobSpec& spec = manifest.blobs[i].spec;
+    if (const auto tie = model.ties.find(spec.name); tie != model.ties.end()) {
+      buffers[i] = shared[tie->second];
+    } else if (shared.contains(spec.name)) {
+      shared.at(spec.name) = buffers[i];
+    }
+    TK_ASSIGN_OR_RETURN(Blob blob,
+                        Blob::Create(std::move(spec), std::move(buffers[i])));
+    model.blobs.push_back(std::move(blob));
+  }
+  return model;
 }
 
 }  // namespace tensorkeep::client

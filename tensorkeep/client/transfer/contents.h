@@ -1,5 +1,5 @@
-// Explains why a version has no tensors, or not all of its weights decoded. All
-// functions are pure, and take a manifest that was fetched with no selectors.
+// What a manifest lists: a model, or the reason why there is none. All
+// functions are pure.
 
 #ifndef TENSORKEEP_CLIENT_TRANSFER_CONTENTS_H_
 #define TENSORKEEP_CLIENT_TRANSFER_CONTENTS_H_
@@ -12,8 +12,14 @@
 
 namespace tensorkeep::client {
 
-// kSetNotFound, saying why, if it lists no blob.
+// kSetNotFound, saying why, if it was fetched with no selectors and lists no
+// blob.
 absl::Status CheckHasBlobs(const Manifest& manifest);
+
+// The model that a manifest lists, with a buffer for each blob. A blob that is
+// tied to an earlier one takes that one's buffer instead of its own.
+absl::StatusOr<Model> AssembleModel(Manifest manifest,
+                                    std::vector<Buffer> buffers);
 
 }  // namespace tensorkeep::client
 

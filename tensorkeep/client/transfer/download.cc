@@ -95,8 +95,10 @@ absl::Status DownloadBlobs(Operation& operation, const Manifest& manifest,
                            std::span<const Selector> selectors,
                            const std::string& dtype, Order order,
                            PieceSink sink, LocalCopy* local_copy) {
-  const std::vector<PartRange> ranges = WholeParts(
-      manifest.blobs, [](const BlobInfo& blob) { return blob.spec.bytes; });
+  const std::vector<PartRange> ranges =
+      WholeParts(manifest.blobs, [&](const BlobInfo& blob) {
+        return manifest.ties.contains(blob.spec.name) ? 0 : blob.spec.bytes;
+      });
   const auto request = [&](int lane, std::span<const PartRange> wanted,
                            const v1::Transfer& transfer, Reader::Take take) {
     auto message = RequestFor<v1::ReadBlobsRequest>(manifest.version.ReadRef());

@@ -25,7 +25,8 @@ absl::StatusOr<Manifest> FetchManifest(Operation& operation,
                                        std::span<const Selector> selectors);
 
 // Downloads the blobs of `manifest`, which was fetched with `selectors` and
-// `dtype`. The sink's `part` is an index into manifest.blobs.
+// `dtype`, but none that is tied to an earlier one. The sink's `part` is an
+// index into manifest.blobs.
 absl::Status DownloadBlobs(Operation& operation, const Manifest& manifest,
                            std::span<const Selector> selectors,
                            const std::string& dtype, Order order,

@@ -2,4 +2,4 @@
 tensorkeep_library(server_api
   PUBLIC tensorkeep::server_auth tensorkeep::server_formats
          tensorkeep::server_maintenance
-  PRIVATE tensorkeep::conventions)
+  PRIVATE tensorkeep::conventions tensorkeep::server_sets)

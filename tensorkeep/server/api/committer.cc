@@ -15,7 +15,7 @@ namespace tensorkeep {
 namespace {
 
 constexpr size_t kMaxRuns = 1024;
-constexpr absl::Duration kMaxAmendmentWait = absl::Minutes(1);
+constexpr absl::Duration kMaxWaitForTurn = absl::Minutes(1);
 constexpr absl::Duration kMemoryPause = absl::Milliseconds(500);
 constexpr absl::Duration kCancelCheckPeriod = absl::Milliseconds(200);
 
@@ -108,9 +108,12 @@ absl::StatusOr<v1::CommitUploadResponse> Committer::Execute(
     // The caller of an amendment holds some itself, so two could wait for ever.
     const bool crowded =
         ReasonOf(result.status()) == Reason::kOverloaded &&
-        (amendment == nullptr || running.elapsed() < kMaxAmendmentWait);
+        (amendment == nullptr || running.elapsed() < kMaxWaitForTurn);
     if (crowded) absl::SleepFor(kMemoryPause);
-    again = crowded || undecoded_count() > undecoded;
+    const bool overtaken = upload.options.has_derive_from() &&
+                           ReasonOf(result.status()) == Reason::kTagConflict &&
+                           running.elapsed() < kMaxWaitForTurn;
+    again = crowded || overtaken || undecoded_count() > undecoded;
   }
   if (!result.ok()) {
     // Another replica may have committed it, or the catalog's answer was lost.

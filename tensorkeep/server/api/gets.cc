@@ -117,7 +117,12 @@ absl::StatusOr<v1::BatchGetResponse> BatchGet(
   uint64_t room = kMaxPayloadBytes;
   v1::BatchGetResponse response;
   for (const v1::GetRequest& get : request.gets()) {
-    TK_ASSIGN_OR_RETURN(*response.add_results(), GetWithin(opener, get, room));
+    absl::StatusOr<v1::GetResponse> result = GetWithin(opener, get, room);
+    const bool full =
+        result.ok() ? result->too_large()
+                    : ReasonOf(result.status()) == Reason::kTooLargeForUnary;
+    if (full && request.allow_partial() && !response.results().empty()) break;
+    TK_ASSIGN_OR_RETURN(*response.add_results(), std::move(result));
   }
   return response;
 }

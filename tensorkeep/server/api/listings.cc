@@ -1,4 +1,5 @@
 #include <deque>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -7,6 +8,7 @@
 #include "tensorkeep/rpc/convert.h"
 #include "tensorkeep/server/api/handlers.h"
 #include "tensorkeep/server/formats/selection.h"
+#include "tensorkeep/server/sets/ties.h"
 
 namespace tensorkeep {
 namespace {
@@ -59,6 +61,7 @@ class ManifestPager final : public Pager<v1::GetManifestResponse> {
     std::string notice =
         NoticeOfCast(reader_->indexed(), blobs_, request.dtype());
     if (!notice.empty()) first.add_notices(std::move(notice));
+    if (request.blobs().empty()) AddTies(*opened.set, !request.dtype().empty());
   }
 
  private:
@@ -73,6 +76,20 @@ class ManifestPager final : public Pager<v1::GetManifestResponse> {
       return false;
     }
     return true;
+  }
+
+  void AddTies(const SetEntry& set, bool casts) {
+    const ManifestIndex& indexed = reader_->indexed();
+    for (const std::vector<uint32_t>& tie : FindDeclaredTies(manifest_, set)) {
+      const BlobEntry& first = manifest_.blobs[tie.front()];
+      for (const uint32_t other : std::span(tie).subspan(1)) {
+        const BlobEntry& blob = manifest_.blobs[other];
+        // A cast would change only one of the two.
+        if (casts && indexed.IsQuantized(blob) != indexed.IsQuantized(first))
+          continue;
+        (*AddEntry().mutable_ties())[blob.spec.name] = first.spec.name;
+      }
+    }
   }
 
   void AddSet(const SetEntry& set) {

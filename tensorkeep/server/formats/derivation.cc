@@ -8,6 +8,7 @@
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/base/names.h"
 #include "tensorkeep/serializers/file_names.h"
+#include "tensorkeep/server/formats/edits.h"
 #include "tensorkeep/server/formats/stored_blobs.h"
 #include "tensorkeep/server/sets/duplicates.h"
 #include "tensorkeep/server/sets/naming.h"
@@ -49,7 +50,24 @@ absl::StatusOr<size_t> RemoveDuplicates(Manifest& manifest, size_t place,
   return first;
 }
 
-// Edits a copy of the base's manifest.
+// Two edits of one moving ref could start from the same version, and the later
+// would then lack the earlier. So the commit fails if the model has changed.
+absl::Status ExpectNoOtherWrite(Store& store, const UploadRow& upload,
+                                VersionBuilder& builder) {
+  const v1::Derivation& from = upload.options.derive_from();
+  TK_ASSIGN_OR_RETURN(const Ref source, Ref::Parse(from.ref()));
+  TK_ASSIGN_OR_RETURN(const Ref target, Ref::Parse(upload.ref));
+  if (from.edits().empty() || source.names_a_version() ||
+      source.model != target.model) {
+    return absl::OkStatus();
+  }
+  TK_ASSIGN_OR_RETURN(const VersionRow newest,
+                      ResolveVersion(store, target.model));
+  builder.ExpectNewest(newest.number);
+  return absl::OkStatus();
+}
+
+// Changes a copy of the base's manifest.
 class Derivation {
  public:
   Derivation(const Registry& registry, VersionBuilder& builder,
@@ -325,6 +343,7 @@ absl::StatusOr<v1::CommitUploadResponse> CommitDerived(
     VersionBuilder& builder, const ReserveMemory& reserve,
     std::vector<std::string> notices) {
   const v1::Derivation& from = upload.options.derive_from();
+  TK_RETURN_IF_ERROR(ExpectNoOtherWrite(store, upload, builder));
   TK_ASSIGN_OR_RETURN(const auto base, LoadBase(store, upload.ref, from));
   TK_RETURN_IF_ERROR(reserve(3 * base->memory_bytes()));
   TK_ASSIGN_OR_RETURN(const SetEntry* set, base->FindSet(from.set()));
@@ -332,6 +351,7 @@ absl::StatusOr<v1::CommitUploadResponse> CommitDerived(
 
   ChunkReader chunks(store);
   VersionReader reader(store, chunks, base);
+  TK_RETURN_IF_ERROR(ApplyEdits(from, reader, *set, builder, given.blobs));
   Manifest manifest = base->manifest();
   size_t place = set - base->manifest().sets.data();
   if (!given.blobs.empty()) {

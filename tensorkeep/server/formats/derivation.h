@@ -20,7 +20,8 @@ absl::StatusOr<std::shared_ptr<const ManifestIndex>> LoadBase(
 
 // Commits an upload that has `derive_from`, once `builder` has its decoded
 // files. No unchanged tensor is copied. Fails as LoadBase and Registry::Encode
-// do, or with kBlobNotFound for a blob that replaces none.
+// do, as ApplyEdits does, or with kBlobNotFound for a blob that replaces none.
+// After kTagConflict, another write came first, and it may be tried again.
 absl::StatusOr<v1::CommitUploadResponse> CommitDerived(
     Store& store, const Registry& registry, const UploadRow& upload,
     VersionBuilder& builder, const ReserveMemory& reserve,

@@ -23,6 +23,12 @@ namespace {
 constexpr std::string_view kSafetensors = "safetensors";
 constexpr std::string_view kSpecsName = "model.specs.json";
 
+// The Python package writes both.
+constexpr std::string_view kStructureName = "tensorkeep.structure";
+constexpr const char* kWeightsFileKey = "tensorkeep.weights_file";
+// It leaves room in a file's name for the numbers of a shard.
+constexpr size_t kMaxWeightsFileBytes = 200;
+
 // A graph records the types of its weights, so it is invalid after a cast.
 absl::Status DropGraphsIfCast(std::vector<Selected>& blobs,
                               const v1::Export& view) {
@@ -39,6 +45,39 @@ absl::Status DropGraphsIfCast(std::vector<Selected>& blobs,
                "the graph would not fit its weights as {}; --drop graph writes "
                "them without it",
                view.dtype());
+}
+
+// As save_pretrained does, since loaders tie the weights again. A nested state
+// stays whole, since its structure names every blob.
+void KeepOneOfEachTie(const Manifest& manifest, const SetEntry& set,
+                      std::vector<Selected>& blobs) {
+  absl::flat_hash_set<const BlobEntry*> repeats;
+  for (const std::vector<uint32_t>& tie : FindDeclaredTies(manifest, set)) {
+    for (const uint32_t blob : std::span(tie).subspan(1))
+      repeats.insert(&manifest.blobs[blob]);
+  }
+  const auto is_structure = [](const Selected& one) {
+    return one.blob->spec.name == kStructureName;
+  };
+  if (std::ranges::any_of(blobs, is_structure)) return;
+  std::erase_if(
+      blobs, [&](const Selected& one) { return repeats.contains(one.blob); });
+}
+
+// The metadata may name the file. A name that is no safetensors file's is
+// ignored, so that the version can always be pulled.
+EncodeOptions NamingOfDirectSet(const Manifest& manifest) {
+  constexpr std::string_view kExtension = ".safetensors";
+  EncodeOptions options;
+  const auto found = manifest.metadata.find(kWeightsFileKey);
+  if (found == manifest.metadata.end()) return options;
+  const std::string& name = found->second;
+  if (name.ends_with(kExtension) && name.size() > kExtension.size() &&
+      name.size() <= kMaxWeightsFileBytes && FolderOf(name).empty() &&
+      ValidateFilePath(name).ok()) {
+    options.stem = name.substr(0, name.size() - kExtension.size());
+  }
+  return options;
 }
 
 // Returns, as JSON, the specs that safetensors cannot express; empty if none.
@@ -132,7 +171,7 @@ class Exporter {
     }
     // Blobs from no file go last, so that the other sets keep their paths.
     if (chosen.name == kDirectSet)
-      TK_RETURN_IF_ERROR(AddEncoded(chosen, "", EncodeOptions()));
+      TK_RETURN_IF_ERROR(AddEncoded(chosen, "", NamingOfDirectSet(manifest)));
     for (const std::string_view folder : folders_of_models)
       TK_RETURN_IF_ERROR(RewriteConfig(folder));
     return absl::OkStatus();
@@ -151,6 +190,8 @@ class Exporter {
       optimizer_tensors_.push_back(name);
     }
     TK_RETURN_IF_ERROR(DropGraphsIfCast(input->blobs, view_));
+    if (format_.empty() && view_.blobs().empty())
+      KeepOneOfEachTie(indexed_.manifest(), set, input->blobs);
     absl::flat_hash_set<const BlobEntry*> seen;
     for (const Selected& blob : input->blobs) {
       // Check before copying the spec, which may be large.
@@ -168,7 +209,8 @@ class Exporter {
                           EncodeOptions options) {
     TK_ASSIGN_OR_RETURN(const auto input, InputOf(set));
     encoded_.insert(encoded_.end(), input->blobs.begin(), input->blobs.end());
-    options.metadata = format_ == kSafetensors && view_.blobs().empty()
+    const bool is_safetensors = format_.empty() || format_ == kSafetensors;
+    options.metadata = is_safetensors && view_.blobs().empty()
                            ? MetadataWithTies(indexed_.manifest(), set)
                            : set.metadata;
     options.drop.assign(view_.drop().begin(), view_.drop().end());
@@ -178,7 +220,7 @@ class Exporter {
     StoredBlobs blobs(reader_, input->blobs, input->specs, reserve_);
     TK_ASSIGN_OR_RETURN(std::vector<EncodedFile> files,
                         format_.empty()
-                            ? EncodeLoose(blobs)
+                            ? EncodeLoose(blobs, options)
                             : registry_.Encode(format_, blobs, options));
 
     const std::string place = FindPlace(
@@ -196,9 +238,10 @@ class Exporter {
     return absl::OkStatus();
   }
 
-  absl::StatusOr<std::vector<EncodedFile>> EncodeLoose(StoredBlobs& blobs) {
+  absl::StatusOr<std::vector<EncodedFile>> EncodeLoose(
+      StoredBlobs& blobs, const EncodeOptions& options) {
     TK_ASSIGN_OR_RETURN(std::vector<EncodedFile> files,
-                        registry_.EncodeLoose(blobs, view_.shard_size()));
+                        registry_.EncodeLoose(blobs, options));
     if (!view_.blobs().empty()) return files;
     TK_ASSIGN_OR_RETURN(const std::string specs, SpecsJson(blobs.specs()));
     if (specs.empty()) return files;

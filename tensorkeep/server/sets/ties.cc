@@ -25,6 +25,16 @@ bool IsWeightOf(std::string_view name, WordList modules) {
   });
 }
 
+const Metadata& OwnMetadata(const Manifest& manifest, const SetEntry& set) {
+  return set.name == kDirectSet ? manifest.metadata : set.metadata;
+}
+
+bool DeclaresTies(const Manifest& manifest, const SetEntry& set) {
+  return std::ranges::any_of(OwnMetadata(manifest, set), [](const auto& entry) {
+    return entry.first.starts_with(kTiedKeyPrefix);
+  });
+}
+
 // A union-find over positions in the set's list of blobs.
 class TieFinder {
  public:
@@ -50,15 +60,12 @@ class TieFinder {
     }
   }
 
-  void JoinDeclared(const Metadata& metadata) {
-    const auto declares_tie = [](const auto& entry) {
-      return entry.first.starts_with(kTiedKeyPrefix);
-    };
-    if (std::ranges::none_of(metadata, declares_tie)) return;
+  void JoinDeclared() {
+    if (!DeclaresTies(manifest_, set_)) return;
     absl::flat_hash_map<std::string_view, size_t> places;
     for (size_t i = 0; i < set_.blobs.size(); ++i)
       places[BlobAt(i).spec.name] = i;
-    for (const auto& [key, value] : metadata) {
+    for (const auto& [key, value] : OwnMetadata(manifest_, set_)) {
       if (!key.starts_with(kTiedKeyPrefix)) continue;
       const auto first = places.find(std::string_view{value});
       const auto second =
@@ -138,8 +145,7 @@ class TieFinder {
 TieFinder FindRecorded(const Manifest& manifest, const SetEntry& set) {
   TieFinder finder(manifest, set);
   finder.JoinThoseOfOneStorage();
-  finder.JoinDeclared(set.name == kDirectSet ? manifest.metadata
-                                             : set.metadata);
+  finder.JoinDeclared();
   return finder;
 }
 
@@ -149,6 +155,14 @@ std::vector<std::vector<uint32_t>> FindTies(const Manifest& manifest,
                                             const SetEntry& set) {
   TieFinder finder = FindRecorded(manifest, set);
   finder.JoinHeadAndEmbedding();
+  return finder.Groups();
+}
+
+std::vector<std::vector<uint32_t>> FindDeclaredTies(const Manifest& manifest,
+                                                    const SetEntry& set) {
+  if (!DeclaresTies(manifest, set)) return {};
+  TieFinder finder(manifest, set);
+  finder.JoinDeclared();
   return finder.Groups();
 }
 

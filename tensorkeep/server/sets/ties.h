@@ -16,6 +16,11 @@ namespace tensorkeep {
 std::vector<std::vector<uint32_t>> FindTies(const Manifest& manifest,
                                             const SetEntry& set);
 
+// Returns only the groups that metadata declares. Unlike the others, they
+// involve no guess, so a reader may give their tensors one memory.
+std::vector<std::vector<uint32_t>> FindDeclaredTies(const Manifest& manifest,
+                                                    const SetEntry& set);
+
 // Returns the set's metadata with its ties added, so that they survive in
 // safetensors, which cannot share bytes between names.
 Metadata MetadataWithTies(const Manifest& manifest, const SetEntry& set);

@@ -26,6 +26,10 @@ namespace tensorkeep {
 // an error the upload stays open. Not thread-safe.
 class VersionBuilder {
  public:
+  // Gives a stored chunk that is exactly that range, if it knows one.
+  using PieceFinder = absl::FunctionRef<std::optional<ChunkRef>(uint64_t offset,
+                                                                uint64_t size)>;
+
   // About how much memory building this upload takes, before any decoding.
   static absl::StatusOr<uint64_t> MemoryNeeded(Store& store,
                                                const UploadRow& upload);
@@ -90,12 +94,15 @@ class VersionBuilder {
   absl::StatusOr<v1::CommitUploadResponse> Commit(
       const std::vector<std::string>& notices);
 
-  // These three commit a version other than the uploaded one, as deriving and
+  // These four commit a version other than the uploaded one, as deriving and
   // importing do. TakeManifest gives the upload's manifest, whose chunks can
-  // then be read. AddLiterals stores new bytes. CommitInstead commits a
+  // then be read; so can those of MakeBlob, which reads from `bytes` only what
+  // `find` lacks. AddLiterals stores new bytes. CommitInstead commits a
   // manifest that may cite any chunk of the namespace, with the upload's
   // metadata added.
   absl::StatusOr<Manifest> TakeManifest();
+  absl::StatusOr<BlobEntry> MakeBlob(BlobSpec spec, Source& bytes,
+                                     PieceFinder find);
   absl::Status AddLiterals(Source& bytes, FileRange range,
                            std::vector<Extent>& extents);
   absl::StatusOr<v1::CommitUploadResponse> CommitInstead(
@@ -124,9 +131,6 @@ class VersionBuilder {
       const std::vector<std::string>& notices, bool cites_others);
   absl::Status ReadParts(Transaction& txn);
   absl::Status AddDirectBlobs();
-  // Gives the piece that was uploaded as exactly that range, if there is one.
-  using PieceFinder = absl::FunctionRef<std::optional<ChunkRef>(uint64_t offset,
-                                                                uint64_t size)>;
   absl::StatusOr<std::vector<ChunkRef>> Cut(Source& bytes, FileRange range,
                                             uint32_t chunk_bytes,
                                             PieceFinder find);

@@ -60,6 +60,14 @@ absl::StatusOr<Manifest> VersionBuilder::TakeManifest() {
   return std::move(manifest_);
 }
 
+absl::StatusOr<BlobEntry> VersionBuilder::MakeBlob(BlobSpec spec, Source& bytes,
+                                                   PieceFinder find) {
+  Tile tile{.box = Box::Whole(spec.shape)};
+  TK_ASSIGN_OR_RETURN(tile.chunks, CutBlob(bytes, spec, find));
+  TK_RETURN_IF_ERROR(batch_.Commit());
+  return BlobEntry{std::move(spec), {std::move(tile)}};
+}
+
 absl::Status VersionBuilder::AddLiterals(Source& bytes, FileRange range,
                                          std::vector<Extent>& extents) {
   RangeSource literals(bytes, range.offset, range.size);

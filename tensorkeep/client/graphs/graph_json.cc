@@ -1,13 +1,14 @@
 #include <cmath>
 #include <utility>
 
+#include "nlohmann/json.hpp"
 #include "tensorkeep/base/text.h"
-#include "tensorkeep/client/cli/graph.h"
-#include "tensorkeep/client/cli/json.h"
+#include "tensorkeep/client/graphs/found_graph.h"
 
-namespace tensorkeep::cli {
-namespace graph_json {
+namespace tensorkeep::client {
 namespace {
+
+using Json = nlohmann::ordered_json;
 
 // JSON has no bytes, so what is not UTF-8 is spelled as on a terminal.
 Json Of(const std::string& text) {
@@ -91,10 +92,8 @@ Json Of(const Graph& graph) {
 }
 
 }  // namespace
-}  // namespace graph_json
 
-std::string ToJson(const ShownGraph& graph) {
-  using graph_json::Of;
+std::string ToJson(const FoundGraph& graph) {
   const GraphModel& model = graph.model;
   const Boundary boundary = BoundaryOf(model, model.graphs.front());
   Json json = {{"ref", graph.ref},
@@ -105,7 +104,7 @@ std::string ToJson(const ShownGraph& graph) {
                {"outputs", Of(boundary.outputs)},
                {"attributes", Of(model.attributes)}};
   for (const Graph& part : model.graphs) json["graphs"].push_back(Of(part));
-  return Dump(json);
+  return json.dump(-1, ' ', /*ensure_ascii=*/true) + "\n";
 }
 
-}  // namespace tensorkeep::cli
+}  // namespace tensorkeep::client
