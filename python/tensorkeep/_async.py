@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import functools
+import os
+import weakref
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -18,10 +21,13 @@ from ._types import Changes, Copied, Version
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
+_CLOSED = "the client is closed"
+_clients: weakref.WeakSet[AsyncClient] = weakref.WeakSet()
 
-async def _run_on(threads: ThreadPoolExecutor, work: Callable[[], _T]) -> _T:
-    cancelled = _native.Flag()
 
+async def _run_on(
+    threads: ThreadPoolExecutor, work: Callable[[], _T], cancelled: _native.Flag
+) -> _T:
     def run() -> _T:
         cancelled.cancel_this_thread()
         return work()
@@ -29,14 +35,18 @@ async def _run_on(threads: ThreadPoolExecutor, work: Callable[[], _T]) -> _T:
     try:
         job = threads.submit(run)
     except RuntimeError:
-        raise InvalidRequestError("the client is closed") from None
+        raise InvalidRequestError(_CLOSED) from None
     outcome = asyncio.wrap_future(job)
     try:
         return await asyncio.shield(outcome)
     except asyncio.CancelledError:
         cancelled.set()
         if not job.cancel():
-            await asyncio.gather(outcome, return_exceptions=True)
+            ended = asyncio.gather(outcome, return_exceptions=True)
+            # However often the task is cancelled, the call still has its arrays.
+            while not ended.done():
+                with contextlib.suppress(asyncio.CancelledError):
+                    await asyncio.shield(ended)
         raise
 
 
@@ -63,18 +73,32 @@ class AsyncClient:
     ) -> None:
         """Takes `Client`'s arguments, and how many calls may run at once."""
         self._client = Client(address, **options)
-        self._threads = ThreadPoolExecutor(
-            count(max_calls, "max_calls", 1), "tensorkeep-async"
-        )
+        self._max_calls = count(max_calls, "max_calls", 1)
+        self._closed = False
+        self._reset_threads()
+        _clients.add(self)
+
+    def _reset_threads(self) -> None:
+        self._threads = ThreadPoolExecutor(self._max_calls, "tensorkeep-async")
+        self._watches: dict[ThreadPoolExecutor, _native.Flag] = {}
 
     @property
     def address(self) -> str:
         return self._client.address
 
     async def close(self) -> None:
-        """Refuses new calls, and waits for those that have been made."""
-        await asyncio.to_thread(self._threads.shutdown)
-        self._client.close()
+        """Refuses new calls, ends the watches, and waits for the calls so far."""
+        self._closed = True
+        watches = self._watches.copy()
+        for cancelled in watches.values():
+            cancelled.set()
+
+        def finish() -> None:
+            for threads in (*watches, self._threads):
+                threads.shutdown()
+            self._client.close()
+
+        await asyncio.to_thread(finish)
 
     async def __aenter__(self) -> AsyncClient:
         return self
@@ -106,9 +130,23 @@ class AsyncClient:
     ) -> AsyncIterator[Changes]:
         """As `Client.watch`. It has a thread of its own, since it mostly waits."""
         changes = self._client.watch(ref, after=after)
+        cancelled = _native.Flag()
+
+        def next_changes() -> Changes:
+            try:
+                return next(changes)
+            except BaseException:
+                self._check_open()  # If `close` cut the call short, say so.
+                raise
+
         with ThreadPoolExecutor(1, "tensorkeep-watch") as thread:
-            while True:
-                yield await _run_on(thread, changes.__next__)
+            self._watches[thread] = cancelled
+            try:
+                while True:
+                    self._check_open()
+                    yield await _run_on(thread, next_changes, cancelled)
+            finally:
+                self._watches.pop(thread, None)
 
     put = _awaitable(Client.put)
     get = _awaitable(Client.get)
@@ -160,7 +198,21 @@ class AsyncClient:
     formats = _awaitable(Client.formats)
 
     async def _run(self, work: Callable[[], _T]) -> _T:
-        return await _run_on(self._threads, work)
+        self._check_open()
+        return await _run_on(self._threads, work, _native.Flag())
+
+    def _check_open(self) -> None:
+        if self._closed:
+            raise InvalidRequestError(_CLOSED) from None
+
+
+def _after_fork() -> None:
+    # An executor would leave its work to threads that stayed in the parent.
+    for client in list(_clients):
+        client._reset_threads()
+
+
+os.register_at_fork(after_in_child=_after_fork)
 
 
 class AsyncTensor:

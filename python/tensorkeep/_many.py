@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from . import _native
+from . import _load, _native
 from ._arguments import WriteArgs, text
 from ._arrays import HOST, Kind, Source
 from ._call import Call, log_notices
@@ -14,6 +14,9 @@ from ._placement import Placement
 from ._save import VALUE_NAME, array_source
 from ._structure import BLOB_NAME, KIND_KEY, stored_kind
 from ._types import Version
+
+# Into how many parts `get_many` cuts a list that it cannot read in one go.
+_PARTS = 16
 
 
 def put_many(
@@ -53,8 +56,15 @@ def get_many(
     placement: Placement,
     call: Call,
 ) -> list[Any]:
+    try:
+        models = native.get_many(refs, name, call.args())
+    except InvalidRequestError:
+        if name is not None:
+            raise
+        models = None
+    if models is None:
+        return _get_in_parts(native, refs, placement, call)
     arrays = []
-    models = native.get_many(refs, name, call.args())
     for ref, (metadata, (blob,), notices) in zip(refs, models, strict=True):
         if name is None and blob[0] == BLOB_NAME:
             raise InvalidRequestError(f"{ref} has 0 blobs; use load")
@@ -67,3 +77,17 @@ def get_many(
             else placement.move(blob, kind, None)
         )
     return arrays
+
+
+def _get_in_parts(
+    native: _native.Client, refs: Sequence[str], placement: Placement, call: Call
+) -> list[Any]:
+    """The server counts a state's structure as a blob, and `get` sees past that.
+
+    Only the refs close to such a state are read one at a time.
+    """
+    if len(refs) <= _PARTS:
+        return [_load.get(native, ref, "", None, placement, call) for ref in refs]
+    size = max(_PARTS, len(refs) // _PARTS)
+    parts = (refs[start : start + size] for start in range(0, len(refs), size))
+    return [a for part in parts for a in get_many(native, part, None, placement, call)]

@@ -5,20 +5,22 @@ from __future__ import annotations
 import contextlib
 import glob
 import os
+import re
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import PurePosixPath
 from typing import Any
 
+import torch
 import transformers
 from transformers.dynamic_module_utils import get_class_from_dynamic_module
 from transformers.models.auto.auto_factory import _BaseAutoModelClass, _get_model_class
 
 from ._arguments import Ref
 from ._client import Client
-from ._errors import InvalidRequestError, UnsupportedError
+from ._errors import InvalidRequestError, MismatchError, UnsupportedError
 from ._structure import BLOB_NAME, Structure
-from ._types import FileInfo, Manifest
+from ._types import FileInfo, Manifest, Version
 
 # Weights that the server only kept. A `.model` is a tokenizer's vocabulary.
 _BULK = {".bin", ".ckpt", ".gguf", ".h5", ".msgpack", ".onnx", ".onnx_data", ".ot"}
@@ -50,9 +52,8 @@ def _model_in(state: Mapping[str, Any]) -> Mapping[str, Any]:
 def _weights_of(client: Client, manifest: Manifest, attach: bool) -> dict[str, Any]:
     version, weight_set = manifest.version, manifest.set
     if attach:
-        return dict(
-            _model_in(client.attach(version, set=weight_set, framework="torch"))
-        )
+        state = _model_in(client.attach(version, set=weight_set, framework="torch"))
+        return {k: v for k, v in state.items() if isinstance(v, torch.Tensor)}
     if BLOB_NAME not in manifest.blobs:
         return client.load(version, set=weight_set, framework="torch")
     document = client.get(version, BLOB_NAME, set=weight_set, framework="numpy")
@@ -87,6 +88,22 @@ def _chosen_by(auto: Any, config: Any) -> tuple[Any, Any]:
     return cls, text_config
 
 
+def _is_all_random(model: Any, missing: Collection[str]) -> bool:
+    """Whether no parameter was loaded, for which transformers only logs a warning."""
+    unreported = model._keys_to_ignore_on_load_missing or ()
+    return all(
+        name in missing or any(re.search(pattern, name) for pattern in unreported)
+        for name, _ in model.named_parameters()
+    )
+
+
+def _no_weights(cls: Any, version: Version) -> MismatchError:
+    return MismatchError(
+        f"{version} has no weight of this {cls.__name__}, at its top or under "
+        "'model'; for adapters or another layout, build the model and use load"
+    )
+
+
 def _build_model(
     cls: Any, folder: str, weights: dict[str, Any], kwargs: dict[str, Any]
 ) -> Any:
@@ -110,7 +127,7 @@ def _build_model(
         cls = get_class_from_dynamic_module(code, folder)
     elif issubclass(cls, _BaseAutoModelClass):
         cls, config = _chosen_by(cls, config)
-    kwargs |= {"trust_remote_code": trusted}
+    kwargs |= {"trust_remote_code": trusted, "output_loading_info": True}
     return cls.from_pretrained(None, config=config, state_dict=weights, **kwargs)
 
 
@@ -136,6 +153,11 @@ def from_pretrained(
         raise UnsupportedError(
             f"{name}= needs the files; pull them, or use the Hub's API"
         )
+    if kwargs.pop("revision", None) is not None:
+        raise UnsupportedError(
+            "revision= is for the Hub; name the version in the ref, as in "
+            "team/bert:prod or team/bert@7"
+        )
     is_model = issubclass(cls, transformers.PreTrainedModel | _BaseAutoModelClass)
     subfolder = kwargs.pop("subfolder", "")
     with contextlib.ExitStack() as stack:
@@ -151,9 +173,13 @@ def from_pretrained(
         client.pull(manifest.version, root, include=map(glob.escape, paths))
         folder = os.path.join(root, subfolder)
         if is_model:
-            built = _build_model(
-                cls, folder, _weights_of(client, manifest, attach), kwargs
-            )
+            if not (weights := _weights_of(client, manifest, attach)):
+                raise _no_weights(cls, manifest.version)
+            wants_info = kwargs.pop("output_loading_info", False)
+            model, info = _build_model(cls, folder, weights, kwargs)
+            if _is_all_random(model, info["missing_keys"]):
+                raise _no_weights(cls, manifest.version)
+            built = (model, info) if wants_info else model
         else:
             built = cls.from_pretrained(folder, **kwargs)
     # The folder is gone, and PEFT would record it as an adapter's base.

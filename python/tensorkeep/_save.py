@@ -78,7 +78,10 @@ def _start_of(edit: Edit, rank: int) -> list[int]:
     """Where the values begin in each dimension; empty to append them."""
     if isinstance(edit, Append):
         return []
-    at = edit.at if isinstance(edit.at, Iterable) else [edit.at]
+    at: Any = edit.at
+    # An array of rank 0 is one number, though its class is iterable.
+    if not isinstance(at, Iterable) or getattr(at, "ndim", None) == 0:
+        at = [at]
     start = [count(operator.index(position), "at", 0) for position in at]
     return start + [0] * (rank - len(start))
 
@@ -130,7 +133,7 @@ class Write:
         for name, array in mapping(arrays, "arrays").items():
             text(name, "name")
             try:
-                edits: list[Any] = array if isinstance(array, list) else [array]
+                edits: Any = array if isinstance(array, list | tuple) else [array]
                 if edits and all(isinstance(edit, Append | Box) for edit in edits):
                     for edit in edits:
                         self._add_edit(name, edit)

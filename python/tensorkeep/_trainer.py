@@ -7,6 +7,8 @@ import importlib
 import json
 import os
 import tempfile
+import uuid
+from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +19,16 @@ from transformers.trainer_callback import ExportableState
 from transformers.training_args import ParallelMode
 
 from ._arguments import Ref
-from ._checkpoints import checkpoint_to_resume, model_named
+from ._checkpoints import (
+    checkpoint_to_resume,
+    discard,
+    model_named,
+    once_stored,
+    versions_with,
+)
 from ._client import Client
-from ._errors import InvalidRequestError, UnsupportedError
+from ._errors import InvalidRequestError, NotFoundError, UnsupportedError
+from ._types import Version
 
 # By the key in a checkpoint: the file that a Trainer reads it from.
 _FILES = {
@@ -29,6 +38,39 @@ _FILES = {
     "scaler": "scaler.pt",
 }
 _BEST = "best"
+# A checkpoint names its run's best by this key of that one's metadata. The tag may
+# move on, and a version has no number until it is stored.
+_BEST_ID_KEY = "trainer.best_id"
+# As model.safetensors, transformers would open a pull and find none of its names.
+_WEIGHTS_FILE = "checkpoint.safetensors"
+
+
+def _drop_former_bests(client: Client, model: str, keep_last: int) -> None:
+    """Deletes what `keep_last` spared only because the tag was on it lately."""
+    tags = client.tags(model)
+    if _BEST not in tags:
+        return
+
+    def left_by(tag: str) -> set[int | None]:
+        return {move.from_version for move in client.tag_history(f"{model}:{tag}")}
+
+    former = left_by(_BEST).difference(tags.values())
+    former = former.difference(*map(left_by, tags.keys() - {_BEST}))
+    versions = client.versions(model)
+    if not any(version.number in former for version in versions[keep_last:]):
+        return
+    namespace = model.partition("/")[0] + "/"
+    rules = {rule.target: rule for rule in client.retentions(namespace)}
+    if rule := rules.get(model, rules.get(namespace)):
+        if not (rule.keep_last or rule.keep_for):
+            return
+        keep_last = max(keep_last, rule.keep_last or 0)
+    pinned = {pin.ref for pin in client.stats().pins}
+    for version in versions[keep_last:]:
+        age = datetime.now(timezone.utc) - version.create_time
+        is_young = rule and rule.keep_for and age < rule.keep_for
+        if version.number in former and version.ref not in pinned and not is_young:
+            discard(client, version)
 
 
 class Checkpoints(TrainerCallback):
@@ -68,7 +110,8 @@ class Checkpoints(TrainerCallback):
         self._client = client or Client()
         self._keep_last = keep_last or trainer.args.save_total_limit
         self._files: dict[str, bytes] | None = None
-        self._has_best = False
+        self._best_id: str | None = None
+        self._resumed_best: Version | None = None  # Until the first save.
         self._folder: tempfile.TemporaryDirectory[str] | None = None
         trainer.add_callback(self)
         # No event of a callback comes between the decision to save and the writing.
@@ -86,8 +129,15 @@ class Checkpoints(TrainerCallback):
         state = self._client.load(version)
         if "trainer" not in state:
             raise InvalidRequestError(f"{version} is not a Trainer's checkpoint")
-        self._has_best = state["has_best"] and version.model == self._model
+        self._best_id = state.get("best_id")
+        self._resumed_best = self._best_in(version.model)
+        if self._trainer.args.load_best_model_at_end and self._best_id:
+            self._require_best(version.model)
         return self._write_folder(state)
+
+    def on_train_begin(self, *_: object, **__: object) -> None:
+        if self._trainer.state.best_global_step is None:
+            self._best_id = self._resumed_best = None  # They were another run's.
 
     def on_step_end(self, *_: object, **__: object) -> None:
         self._remove_folder()
@@ -95,26 +145,60 @@ class Checkpoints(TrainerCallback):
     def on_train_end(self, *_: object, **__: object) -> None:
         self._remove_folder()
         self._client.flush()
-        if not (self._trainer.args.load_best_model_at_end and self._has_best):
+        if not (self._trainer.args.load_best_model_at_end and self._best_id):
             return
-        # The other ranks must not read the tag before the first has moved it.
+        # The other ranks must not look for it before the first has stored it.
         self._trainer.accelerator.wait_for_everyone()
-        best = self._client.load(f"{self._model}:{_BEST}")
+        best = self._client.load(self._resumed_best or self._require_best(self._model))
         weights = {key: best[key] for key in ("model", "adapters") if key in best}
         self._trainer._load_from_checkpoint(self._write_folder(weights))
         self._remove_folder()
+
+    def _best_in(self, model: str) -> Version | None:
+        if self._best_id is None:
+            return None
+        found = versions_with(
+            self._client, model, metadata={_BEST_ID_KEY: self._best_id}
+        )
+        return found[-1] if found else None  # One derived from it has the key too.
+
+    def _require_best(self, model: str) -> Version:
+        if (best := self._best_in(model)) is None:
+            raise NotFoundError(
+                f"{model} no longer has this run's best checkpoint; restore that "
+                "version, or turn off load_best_model_at_end"
+            )
+        return best
+
+    def _adopt(self, best: Version) -> None:
+        """Puts a resumed run's best under this model's tag, safe from retention."""
+        if best.model != self._model:
+            self._client.promote(best, f"{self._model}:{_BEST}")
+        elif self._client.tags(self._model).get(_BEST) != best.number:
+            self._client.tag(best, _BEST)
+
+    def _shared_id(self) -> str:
+        ids = [uuid.uuid4().hex]
+        if self._trainer.args.world_size > 1:
+            dist.broadcast_object_list(ids)
+        return ids[0]
 
     def _save(self, *_: object, **__: object) -> None:
         trainer = self._trainer
         trainer.store_flos()
         rng = self._rng_of_each_rank()
         is_best = trainer.state.best_global_step == trainer.state.global_step
-        self._has_best |= is_best
+        metadata = self._metrics()
+        if is_best:
+            self._best_id = metadata[_BEST_ID_KEY] = self._shared_id()
+        resumed_best, self._resumed_best = self._resumed_best, None
         if trainer.args.process_index != 0:
             return
+        if resumed_best and not is_best:
+            self._adopt(resumed_best)
         state = self._weights() | {
             "trainer": self._progress(),
-            "has_best": self._has_best,
+            "best_id": self._best_id,
         }
         if not trainer.args.save_only_model:
             parts = {
@@ -129,14 +213,19 @@ class Checkpoints(TrainerCallback):
             }
             state["rng"] = rng
         self._files = self._small_files() if self._files is None else self._files
-        self._client.save(
+        saving = self._client.save(
             f"{self._model}:{_BEST}" if is_best else self._model,
             state,
             files=self._files,
-            metadata=self._metrics(),
+            weights_file=_WEIGHTS_FILE,
+            metadata=metadata,
             keep_last=self._keep_last,
             wait=False,
         )
+        if keep := self._keep_last:
+            once_stored(
+                saving, lambda: _drop_former_bests(self._client, self._model, keep)
+            )
 
     def _unwrapped(self) -> Any:
         return self._trainer.accelerator.unwrap_model(

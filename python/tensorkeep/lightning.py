@@ -1,11 +1,12 @@
 """Keeps the checkpoints of a Lightning Trainer in the store.
 
-Importing this module imports Lightning. docs/guides/lightning.md is its guide.
+Importing this module imports Lightning, and has it look in the store where it would
+look on disk, for Trainers with this plugin. docs/guides/lightning.md is its guide.
 """
 
 from __future__ import annotations
 
-import contextlib
+import functools
 import importlib
 import importlib.util
 import os
@@ -18,10 +19,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
-from ._arguments import Ref
-from ._checkpoints import checkpoint_to_resume, model_named
+from ._arguments import Ref, read_ref
+from ._checkpoints import (
+    checkpoint_to_resume,
+    discard,
+    model_named,
+    once_stored,
+    versions_with,
+)
 from ._client import Client
-from ._errors import ConflictError, NotFoundError, UnsupportedError, from_reason, quote
+from ._errors import InvalidRequestError, UnsupportedError, from_reason, quote
 from ._structure import Flattened
 from ._types import Version
 
@@ -45,6 +52,8 @@ else:
 # A Trainer wants a path. One with this prefix names a version.
 _RESUMED = "tensorkeep:"
 _PATH_KEY = "lightning.path"
+_LINK_KEY = "lightning.link"  # A note, since the link is made after the save.
+_WEIGHTS_ONLY_KEY = "lightning.weights_only"
 _RNG_KEY = "tensorkeep.rng"
 _HYPERPARAMETERS = ("hyper_parameters", "datamodule_hyper_parameters")
 
@@ -112,18 +121,30 @@ class CheckpointIO(_Base):
         self._model = model_named(model)
         self._client = client or Client()
         self._keep_last = keep_last
-        self._saves: dict[str, Future[Version]] = {}  # By path; the newest is last.
+        self._newest: Future[Version] | None = None
+        self._paths: set[str] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_saves": {}}
+        return vars(self) | {"_newest": None, "_paths": None}
 
     def resume(self, ref: Ref | None = None) -> str | None:
         """Gives what `ckpt_path` takes, to go on from a checkpoint.
 
-        By default that is the newest, and with none the run starts afresh.
+        By default that is the newest that has more than weights. With no checkpoint
+        at all, the run starts afresh.
         """
         version = checkpoint_to_resume(self._client, self._model, ref)
-        return None if version is None else f"{_RESUMED}{version.ref}"
+        if version is None:
+            return None
+        if ref is not None:
+            return f"{_RESUMED}{version.ref}"
+        for version in versions_with(self._client, self._model):
+            if _WEIGHTS_ONLY_KEY not in self._metadata(version):
+                return f"{_RESUMED}{version.ref}"
+        raise InvalidRequestError(
+            f"the checkpoints of {self._model} have only weights, so training cannot "
+            "go on from them; add a ModelCheckpoint without save_weights_only"
+        )
 
     def save_checkpoint(
         self,
@@ -141,15 +162,16 @@ class CheckpointIO(_Base):
         # With several ranks, only the first saves, and the others have other states.
         if not torch.distributed.is_initialized():
             state[_RNG_KEY] = _rng_state()
-        metadata = _metrics(checkpoint) | {_PATH_KEY: os.fspath(path)}
-        saving = self._client.save(
+        name = os.fspath(path)
+        metadata = _metrics(checkpoint) | {_PATH_KEY: name}
+        # Fabric's checkpoints have whatever keys the user chose.
+        if "pytorch-lightning_version" in state and "optimizer_states" not in state:
+            metadata[_WEIGHTS_ONLY_KEY] = "true"
+        self._taken().add(name)
+        self._newest = self._client.save(
             self._model, state, metadata=metadata, keep_last=self._keep_last, wait=False
         )
-        # Only a checkpoint of this run is replaced. Another may have had the same path.
-        replaced = self._saves.pop(os.fspath(path), None)
-        self._saves[os.fspath(path)] = saving
-        if replaced is not None:
-            self._once_saved(lambda: self._delete(_outcome(replaced)))
+        self._once_saved(lambda: self._delete(name, keep=1))
 
     def load_checkpoint(
         self,
@@ -163,7 +185,7 @@ class CheckpointIO(_Base):
             checkpoint = self._client.load(name.removeprefix(_RESUMED))
             if _RNG_KEY in checkpoint and not torch.distributed.is_initialized():
                 _restore_rng(checkpoint[_RNG_KEY])
-        elif version := self._saved_as(name):
+        elif version := self._found_at(name):
             checkpoint = self._client.load(version)
         elif os.path.exists(name):
             checkpoint = (
@@ -180,37 +202,103 @@ class CheckpointIO(_Base):
 
     def remove_checkpoint(self, path: str | os.PathLike[str]) -> None:
         name = os.fspath(path)
-        own = self._saves.get(name)
-        self._once_saved(
-            lambda: self._delete(_outcome(own) if own else self._saved_as(name))
-        )
-        self._saves.pop(name, None)
+        self._taken().discard(name)
+        self._once_saved(lambda: self._delete(name, keep=0))
 
     def teardown(self) -> None:
+        self._paths = None
         self._client.flush()
 
-    def _saved_as(self, path: str) -> Version | None:
-        found = self._client.find(self._model, metadata={_PATH_KEY: path})
-        return next(
-            (one.version for one in found if one.version.model == self._model), None
-        )
+    def _metadata(self, version: Version) -> Mapping[str, str]:
+        return self._client.manifest(read_ref(version)).metadata
 
-    def _delete(self, version: Version | None) -> None:
-        # `keep_last` may have taken it, or someone may have tagged it.
-        with contextlib.suppress(NotFoundError, ConflictError):
-            if version is not None:
-                self._client.delete(version)
+    def _taken(self) -> set[str]:
+        """The paths in use. Asking the store each time would wait for the saves."""
+        if self._paths is None:
+            stored = map(self._metadata, versions_with(self._client, self._model))
+            self._paths = {each[_PATH_KEY] for each in stored if _PATH_KEY in each}
+        return self._paths
+
+    def _saved_as(self, path: str) -> list[Version]:
+        return versions_with(self._client, self._model, metadata={_PATH_KEY: path})
+
+    def _found_at(self, path: str) -> Version | None:
+        linked = versions_with(self._client, self._model, notes={_LINK_KEY: path})
+        return max(self._saved_as(path) + linked, key=lambda v: v.number, default=None)
+
+    def _link(self, target: str, link: str) -> None:
+        def note() -> None:
+            for version in self._saved_as(target)[:1]:
+                self._client.set_notes(version, {_LINK_KEY: link})
+
+        self._taken().add(link)
+        self._once_saved(note)
+
+    def _last(self, to_fit: bool) -> str | None:
+        """What `ckpt_path="last"` stands for. Only training needs more than weights."""
+        if to_fit:
+            return self.resume()
+        version = checkpoint_to_resume(self._client, self._model, None)
+        return None if version is None else self._metadata(version).get(_PATH_KEY)
+
+    def _delete(self, path: str, keep: int) -> None:
+        for version in self._saved_as(path)[keep:]:
+            discard(self._client, version)
 
     def _once_saved(self, action: Callable[[], None]) -> None:
         """Until the newest checkpoint is stored, the one before may be the only one."""
-        if not self._saves:
+        if self._newest is None:
             action()
-            return
-        newest = next(reversed(self._saves.values()))
-        newest.add_done_callback(lambda _: action() if _outcome(newest) else None)
+        else:
+            once_stored(self._newest, action)
 
 
-def _outcome(saving: Future[Version]) -> Version | None:
-    """Unlike `result`, this leaves a failure unseen, so that the client raises it."""
-    failed = saving.cancelled() or Future.exception(saving) is not None
-    return None if failed else saving.result()
+def _store_of(trainer: Any) -> CheckpointIO | None:
+    plugin = trainer.strategy.checkpoint_io
+    return plugin if isinstance(plugin, CheckpointIO) else None
+
+
+def _look_in_the_store(package: str) -> None:
+    """In three places Lightning goes to the disk, and no plugin is asked."""
+    callbacks = importlib.import_module(f"{package}.callbacks")
+    keeper = callbacks.ModelCheckpoint
+    connector = importlib.import_module(
+        f"{package}.trainer.connectors.checkpoint_connector"
+    )._CheckpointConnector
+    exists_on_disk, link_on_disk = keeper.file_exists, keeper._link_checkpoint
+    parse_on_disk = connector._parse_ckpt_path
+
+    # By this, two callbacks that want one path get one each.
+    @functools.wraps(exists_on_disk)
+    def file_exists(self: Any, filepath: Any, trainer: Any) -> Any:
+        exists = exists_on_disk(self, filepath, trainer)
+        if exists or not (store := _store_of(trainer)):
+            return exists
+        is_taken = trainer.is_global_zero and os.fspath(filepath) in store._taken()
+        return trainer.strategy.reduce_boolean_decision(is_taken, all=False)
+
+    def link(trainer: Any, filepath: str, linkpath: str) -> None:
+        if not (store := _store_of(trainer)):
+            link_on_disk(trainer, filepath, linkpath)
+        elif trainer.is_global_zero:
+            store._link(filepath, linkpath)
+
+    def parse(self: Any, state_fn: Any, ckpt_path: Any, *args: Any, **more: Any) -> Any:
+        store, to_fit = _store_of(self.trainer), state_fn == "fit"
+        if store and ckpt_path is None and to_fit:
+            for each in self.trainer.callbacks:
+                is_rescue = isinstance(each, callbacks.OnExceptionCheckpoint)
+                if is_rescue and store._saved_as(each.ckpt_path):
+                    ckpt_path = "last"
+        if store and ckpt_path == "last" and (last := store._last(to_fit)):
+            return last
+        return parse_on_disk(self, state_fn, ckpt_path, *args, **more)
+
+    keeper.file_exists = file_exists
+    keeper._link_checkpoint = staticmethod(link)
+    connector._parse_ckpt_path = parse
+
+
+for _package in ("lightning.pytorch", "pytorch_lightning"):
+    if importlib.util.find_spec(_package.partition(".")[0]):
+        _look_in_the_store(_package)

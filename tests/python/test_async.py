@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import tensorkeep
-from support import assert_same
+from support import MIB, PATIENCE_SECONDS, assert_same
 
 
 def run(server, main, **options):
@@ -79,3 +79,56 @@ def test_a_watch_holds_up_no_call(server, ref):
             await asyncio.wait_for(anext(changes), 0.1)
 
     run(server, main, max_calls=1)
+
+
+def test_a_task_outlasts_its_call_however_often_it_is_cancelled(server, ref):
+    began, may_end = threading.Event(), threading.Event()
+
+    def hold(*_):
+        began.set()
+        may_end.wait(PATIENCE_SECONDS)
+
+    async def main(client):
+        task = asyncio.create_task(client.put(ref, np.ones(MIB), progress=hold))
+        await asyncio.to_thread(began.wait, PATIENCE_SECONDS)
+        for _ in range(3):
+            task.cancel()
+            await asyncio.sleep(0.02)
+        ended_early = task.done()
+        may_end.set()
+        with pytest.raises(asyncio.CancelledError):
+            await task
+        assert not ended_early
+
+    run(server, main)
+
+
+def test_closing_ends_the_watches(server, ref):
+    async def main(client):
+        pending, idle, unused = (client.watch(ref) for _ in range(3))
+        await anext(pending), await anext(idle)
+        change = asyncio.ensure_future(anext(pending))
+        await asyncio.sleep(0.1)
+        await client.close()
+        assert not [t for t in threading.enumerate() if "tensorkeep-watch" in t.name]
+        for step in change, anext(idle), anext(unused):
+            with pytest.raises(tensorkeep.InvalidRequestError, match="closed"):
+                await step
+
+    run(server, main)
+
+
+def test_a_used_client_works_in_a_fork(server, ref):
+    code = """
+        import asyncio
+        client = tensorkeep.AsyncClient()
+        asyncio.run(client.put(ref, np.arange(3)))
+        time.sleep(0.1)  # Until its thread is idle.
+        if not (child := os.fork()):
+            signal.alarm(60)
+            print(asyncio.run(client.get(ref)))
+            asyncio.run(client.close())
+            os._exit(0)
+        print(os.waitpid(child, 0)[1], asyncio.run(client.get(ref)))
+    """
+    assert server.run(code, ref)[0] == "[0 1 2]\n0 [0 1 2]\n"

@@ -112,3 +112,10 @@ def test_an_edit_that_does_not_fit_stores_nothing(
     with pytest.raises(getattr(tensorkeep, error), match=words):
         client.derive(ref, {name: edit})
     assert client.resolve(ref).number == 1
+
+
+@pytest.mark.parametrize("at", [np.array(1), torch.tensor(1), np.array([1])])
+def test_edits_may_be_a_tuple_and_start_at_an_array(client, ref, at):
+    client.put(ref, np.arange(3))
+    client.derive(ref, {"value": (Box(np.array([7]), at), Append(np.array([9])))})
+    assert_same(client.get(ref), np.array([0, 7, 2, 9]))

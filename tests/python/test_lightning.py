@@ -7,7 +7,7 @@ import omegaconf
 import pytest
 import pytorch_lightning as pl
 import torch
-from pytorch_lightning.callbacks import ModelCheckpoint
+from pytorch_lightning.callbacks import ModelCheckpoint, OnExceptionCheckpoint
 
 import tensorkeep
 from kills import run_until_killed
@@ -36,10 +36,14 @@ class Net(pl.LightningModule):
         return torch.optim.SGD(self.parameters(), lr=0.1)
 
 
+def trainer_with(store, callbacks, epochs):
+    quiet = {"logger": False, "enable_progress_bar": False}
+    return pl.Trainer(max_epochs=epochs, plugins=[store], callbacks=callbacks, **quiet)
+
+
 def trainer_of(store, folder, epochs=5, **keeping):
     callback = ModelCheckpoint(folder, monitor="score", **keeping)
-    quiet = {"logger": False, "enable_progress_bar": False}
-    return pl.Trainer(max_epochs=epochs, plugins=[store], callbacks=[callback], **quiet)
+    return trainer_with(store, [callback], epochs)
 
 
 def epochs_in(client, ref):
@@ -111,3 +115,75 @@ def test_a_run_on_files_goes_on_in_the_store(client, ref, tmp_path):
     assert epochs_in(client, ref) == [1]
     with pytest.raises(FileNotFoundError, match="no checkpoint 'absent'"):
         store.load_checkpoint("absent")
+
+
+def test_callbacks_that_want_one_path_keep_a_checkpoint_each(client, ref, tmp_path):
+    for epochs in 2, 5:
+        store = CheckpointIO(ref, client=client)
+        both = [ModelCheckpoint(tmp_path, monitor="score"), ModelCheckpoint(tmp_path)]
+        trainer_with(store, [*both], epochs).fit(Net(), DATA, ckpt_path=store.resume())
+        kept = [store.load_checkpoint(each.best_model_path)["epoch"] for each in both]
+        assert kept == epochs_in(client, ref) == [1, epochs - 1]
+
+
+def test_the_top_few_may_have_one_filename(client, ref, tmp_path):
+    store = CheckpointIO(ref, client=client)
+    trainer_of(store, tmp_path, filename="same", save_top_k=2).fit(Net(), DATA)
+    assert epochs_in(client, ref) == [1, 3]
+
+
+def test_a_restart_replaces_the_paths_that_it_uses_again(client, ref, tmp_path):
+    for epochs in 1, 3, 5:
+        store = CheckpointIO(ref, client=client)
+        latest = ModelCheckpoint(tmp_path, "latest", save_last=True)
+        trainer_with(store, [latest], epochs).fit(Net(), DATA, ckpt_path=store.resume())
+        assert epochs_in(client, ref) == [epochs - 1] * 2
+
+
+def test_resuming_passes_over_weights_alone(client, ref, tmp_path):
+    store = CheckpointIO(ref, client=client)
+    light = ModelCheckpoint(tmp_path, "light", "score", save_weights_only=True)
+    trainer_with(store, [ModelCheckpoint(tmp_path), light], 2).fit(Net(), DATA)
+    newest, whole = client.versions(ref)
+    assert "optimizer_states" not in client.load(newest)
+    resumed = store.load_checkpoint(store.resume())
+    assert (resumed["epoch"], len(resumed["optimizer_states"])) == (1, 1)
+    client.delete(whole)
+    with pytest.raises(tensorkeep.InvalidRequestError, match="only weights"):
+        store.resume()
+
+
+@pytest.mark.parametrize(("save_last", "copies"), [(True, 2), ("link", 1)])
+def test_the_last_is_found_in_the_store(client, ref, tmp_path, save_last, copies):
+    for epochs, steps in (2, 4), (3, 2):
+        store = CheckpointIO(ref, client=client)
+        callback = ModelCheckpoint(tmp_path, save_last=save_last)
+        trainer, net, taken = trainer_with(store, [callback], epochs), Net(), []
+        net.layer.register_forward_hook(lambda *_, taken=taken: taken.append(1))
+        trainer.fit(net, DATA, ckpt_path="last")
+        assert len(taken) == steps
+        assert epochs_in(client, ref) == [epochs - 1] * copies
+        assert store.load_checkpoint(callback.last_model_path)["epoch"] == epochs - 1
+    (tested,) = trainer.test(Net(), DATA, ckpt_path="last", verbose=False)
+    assert tested["bias"] == net.layer.bias.item()
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_run_goes_on_from_where_it_raised(client, ref, tmp_path):
+    def fit(epochs):
+        callbacks = [OnExceptionCheckpoint(tmp_path), ModelCheckpoint(save_top_k=0)]
+        trainer = trainer_with(CheckpointIO(ref, client=client), callbacks, epochs)
+        trainer.fit(Net(), DATA)
+        return trainer.ckpt_path
+
+    with pytest.raises(IndexError):
+        fit(len(SCORES) + 1)
+    assert fit(len(SCORES)) == f"tensorkeep:{ref}@1"
+
+
+def test_a_trainer_without_the_plugin_keeps_to_its_files(tmp_path):
+    callback = ModelCheckpoint(tmp_path, save_last="link")
+    trainer = pl.Trainer(max_epochs=1, logger=False, callbacks=[callback])
+    trainer.fit(Net({"a": 1}), DATA)
+    trainer.test(Net({"a": 1}), DATA, ckpt_path="last", verbose=False)
+    assert Path(trainer.ckpt_path).resolve() == Path(callback.best_model_path)

@@ -57,3 +57,17 @@ def test_a_read_names_what_it_cannot_give(client, namespace, ref):
     client.save(ref, {"step": 1})
     with pytest.raises(tensorkeep.InvalidRequestError, match="use load"):
         client.get_many([ref])
+
+
+def test_a_state_with_one_array_is_read_as_by_get(client, namespace, monkeypatch):
+    arrays = {f"{namespace}/v{i}": np.full(2, i) for i in range(600)}
+    client.put_many(arrays)
+    for ref in f"{namespace}/v0", f"{namespace}/v333":
+        arrays[ref] = torch.ones(3)
+        client.save(ref, {"layer": {"w": arrays[ref]}, "step": 1})
+        assert_same(client.get_many([ref], dtype="float16"), [torch.ones(3).half()])
+
+    alone, get = [], tensorkeep._load.get
+    monkeypatch.setattr(tensorkeep._load, "get", lambda *a: alone.append(a) or get(*a))
+    assert_same(client.get_many(arrays), list(arrays.values()))
+    assert len(alone) < 60

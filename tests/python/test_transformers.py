@@ -21,6 +21,9 @@ from tensorkeep.transformers import Checkpoints, from_pretrained
 
 TOKENS = torch.arange(48).reshape(12, 4)
 DATA = [{"input_ids": row, "labels": row} for row in TOKENS]
+TO_BEST = {"eval_strategy": "steps", "eval_steps": 2, "load_best_model_at_end": True}
+# The loss falls, so the first checkpoint is then the best.
+TO_FIRST = TO_BEST | {"metric_for_best_model": "loss", "greater_is_better": True}
 
 
 def gpt():
@@ -61,13 +64,15 @@ def test_a_killed_run_ends_as_an_unbroken_one(default_client, tmp_path):
         assert default_client.manifest("team/run").metadata["step"] in ("10", "20")
         resumed = python(program)["trainer"].model
         loaded = python(guide.take("Load a model", "python"))
+        python(guide.take("Export a model", "python"))
     assert len(default_client.versions("team/run")) == 3
     assert float(default_client.manifest("team/run").metadata["loss"]) > 0
     assert list((tmp_path / "out").iterdir()) == []
 
     plain = program.partition("store =")[0] + "trainer.train()"
     unbroken = python(plain)["trainer"].model
-    for model in (resumed, loaded["model"], loaded["shared"]):
+    exported = AutoModelForCausalLM.from_pretrained("exported")
+    for model in (resumed, loaded["model"], loaded["shared"], exported):
         assert_same(dict(model.state_dict()), dict(unbroken.state_dict()))
 
 
@@ -106,16 +111,83 @@ def test_a_run_with_evaluations_resumes_and_ends_on_its_best(
     assert_same(again, last)
 
 
+def train(client, ref, folder, resumed=None, make=gpt, **options):
+    trainer = trainer_of(make(), folder, **options)
+    store = Checkpoints(trainer, ref, client=client)
+    trainer.train(resume_from_checkpoint=resumed and store.resume(resumed))
+    return dict(trainer.model.state_dict())
+
+
+def numbers_in(client, ref):
+    return [version.number for version in client.versions(ref)]
+
+
+def test_an_earlier_version_ends_on_the_best_that_it_knew(client, ref, tmp_path):
+    train(client, ref, tmp_path, **TO_BEST)
+    assert client.tags(ref) == {"best": 4}
+    first = dict(client.load(f"{ref}@1")["model"])
+
+    # Nothing is better than the first now, and it must outlast the limit.
+    ended = train(client, ref, tmp_path, f"{ref}@1", save_total_limit=1, **TO_FIRST)
+    assert_same(ended, first)
+    assert (client.tags(ref), len(numbers_in(client, ref))) == ({"best": 1}, 2)
+
+
+def test_a_run_takes_its_best_along_to_another_model(client, ref, tmp_path):
+    best, other = train(client, ref, tmp_path, max_steps=4, **TO_FIRST), f"{ref}2"
+    assert_same(train(client, other, tmp_path, ref, **TO_FIRST), best)
+    client.delete(f"{ref}@1", force=True)
+    assert_same(train(client, other, tmp_path, other, max_steps=10, **TO_FIRST), best)
+    with pytest.raises(tensorkeep.NotFoundError, match="best checkpoint"):
+        train(client, other, tmp_path, ref, **TO_FIRST)
+
+
+def test_the_limit_holds_while_the_metric_improves(client, ref, namespace, tmp_path):
+    def run():
+        train(client, ref, tmp_path, save_total_limit=2, **TO_BEST)
+        return numbers_in(client, ref)
+
+    assert (run(), client.tags(ref)) == ([4, 3], {"best": 4})
+    client.pin(f"{ref}@3")
+    client.tag(f"{ref}@4", "prod")
+    assert run() == [8, 7, 4, 3]
+    client.tag(f"{ref}@7", "prod")
+    client.set_retention(f"{namespace}/", keep_last=3)
+    assert run() == [12, 11, 10, 7, 4, 3]
+
+
+def test_a_pulled_checkpoint_is_not_taken_for_a_model(client, ref, tmp_path):
+    train(client, ref, tmp_path, max_steps=2)
+    client.pull(ref, tmp_path / "pulled")
+    assert (tmp_path / "pulled/checkpoint.safetensors").exists()
+    with pytest.raises(OSError, match=r"model\.safetensors"):
+        AutoModelForCausalLM.from_pretrained(tmp_path / "pulled")
+
+
+@pytest.mark.parametrize("attach", [False, True])
+def test_a_model_is_not_built_from_none_of_its_weights(client, ref, tmp_path, attach):
+    model = gpt()
+    files = {"config.json": model.config.to_json_string()}
+    train(client, ref, tmp_path, make=lora, max_steps=2)
+    client.save(ref, {"state_dict": model.state_dict(), "step": 1}, files=files)
+    client.save(ref, model.state_dict(prefix="net.inner."), files=files)
+    for version in client.versions(ref):
+        with pytest.raises(tensorkeep.MismatchError, match="no weight of this"):
+            from_pretrained(AutoModelForCausalLM, version, client, attach)
+    with pytest.raises(tensorkeep.UnsupportedError, match="in the ref"):
+        from_pretrained(AutoModelForCausalLM, ref, client, attach, revision="prod")
+
+
 TWO_RANKS = """
 import os, sys, torch, tensorkeep
-from test_transformers import Checkpoints, gpt, trainer_of
+from test_transformers import TO_BEST, Checkpoints, gpt, trainer_of
 
 address, ref, folder = sys.argv[1:]
 rank = int(os.environ["RANK"])
 torch.distributed.init_process_group("gloo", f"file://{folder}/meeting", None, 2, rank)
 ends = []
 for resumed in (None, f"{ref}@2"):
-    trainer = trainer_of(gpt(), folder, use_cpu=True, ddp_backend="gloo")
+    trainer = trainer_of(gpt(), folder, use_cpu=True, ddp_backend="gloo", **TO_BEST)
     torch.manual_seed(rank)
     store = Checkpoints(trainer, ref, client=tensorkeep.Client(address))
     trainer.train(resume_from_checkpoint=resumed and store.resume(resumed))
