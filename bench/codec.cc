@@ -61,16 +61,68 @@ absl::Status CodeOnce(const std::string& bytes, DType dtype) {
   return absl::DataLossError("the bytes did not come back");
 }
 
+// Each chunk is patched where it lies, so `base` ends up as `plain`.
+absl::Status CodeDeltas(const std::string& name, std::string_view plain,
+                        std::string base, DType dtype, codec::Sorting sorting) {
+  std::vector<std::optional<std::string>> frames;
+  size_t coded = 0;
+  TK_RETURN_IF_ERROR(
+      ReportGigabytesPerSecond(name + "-encode", plain.size(), [&] {
+        for (size_t at = 0; at < plain.size(); at += kMaxChunkBytes) {
+          const std::string_view chunk = plain.substr(at, kMaxChunkBytes);
+          frames.push_back(codec::CompressAgainst(
+              chunk, std::string_view{base}.substr(at, chunk.size()),
+              codec::Element::Of(dtype), sorting));
+          coded += frames.back() ? frames.back()->size() : chunk.size();
+        }
+        return absl::OkStatus();
+      }));
+  fmt::print(
+      "{}-size {}\n", name,
+      100 * static_cast<double>(coded) / static_cast<double>(plain.size()));
+  TK_RETURN_IF_ERROR(
+      ReportGigabytesPerSecond(name + "-decode", plain.size(), [&] {
+        for (size_t at = 0; at < plain.size(); at += kMaxChunkBytes) {
+          const std::string_view chunk = plain.substr(at, kMaxChunkBytes);
+          const std::span<char> place(base.data() + at, chunk.size());
+          if (const auto& frame = frames[at / kMaxChunkBytes]) {
+            TK_RETURN_IF_ERROR(
+                codec::Expand(*frame, place, {place.data(), place.size()}));
+          } else {
+            std::ranges::copy(chunk, place.begin());
+          }
+        }
+        return absl::OkStatus();
+      }));
+  return base == plain ? absl::OkStatus()
+                       : absl::DataLossError("the bytes did not come back");
+}
+
+absl::StatusOr<std::string> ReadWhole(const std::string& path) {
+  TK_ASSIGN_OR_RETURN(const File file, File::Open(path, O_RDONLY));
+  return file.ReadAll(64 * kGiB);
+}
+
 }  // namespace
 
 absl::Status MeasureCodec(const Settings& settings) {
-  TK_ASSIGN_OR_RETURN(const File file, File::Open(settings.file, O_RDONLY));
-  TK_ASSIGN_OR_RETURN(const std::string bytes, file.ReadAll(64 * kGiB));
+  TK_ASSIGN_OR_RETURN(const std::string bytes, ReadWhole(settings.file));
   TK_ASSIGN_OR_RETURN(const DType dtype, ParseDType(settings.dtype));
   // The last round counts: the others have touched its memory.
   for (int round = 0; round < 3; ++round)
     TK_RETURN_IF_ERROR(CodeOnce(bytes, dtype));
   return absl::OkStatus();
+}
+
+absl::Status MeasureDelta(const Settings& settings) {
+  TK_ASSIGN_OR_RETURN(const std::string plain, ReadWhole(settings.file));
+  TK_ASSIGN_OR_RETURN(const std::string base, ReadWhole(settings.base));
+  TK_ASSIGN_OR_RETURN(const DType dtype, ParseDType(settings.dtype));
+  if (plain.size() != base.size())
+    return absl::InvalidArgumentError("the files differ in size");
+  TK_RETURN_IF_ERROR(
+      CodeDeltas("sorted", plain, base, dtype, codec::Sorting::kIfSmaller));
+  return CodeDeltas("unsorted", plain, base, dtype, codec::Sorting::kNever);
 }
 
 }  // namespace tensorkeep::bench

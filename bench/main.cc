@@ -29,6 +29,7 @@ int Main(int argc, char** argv) {
       {"puts", MeasurePuts, {"--server", "--count", "--clients"}},
       {"versions", MeasureVersions, {"--server", "--count"}},
       {"codec", MeasureCodec, {"--file", "--dtype"}},
+      {"delta", MeasureDelta, {"--file", "--base", "--dtype"}},
       {"tcp", MeasureTcp, {"--size"}},
       {"sha256", MeasureSha256, {"--size"}},
       {"fsync", MeasureFsync, {"--file", "--count"}},
@@ -43,6 +44,7 @@ int Main(int argc, char** argv) {
   app.add_option("--server", settings.server, "HOST:PORT");
   app.add_option("--file", settings.file,
                  "A file to create or to compare with");
+  app.add_option("--base", settings.base, "A file that is much like it");
   app.add_option("--dtype", settings.dtype, "Of the file's elements");
   app.add_option("--size", settings.size, "Bytes")->check(CLI::PositiveNumber);
   app.add_option("--count", settings.count)->check(CLI::PositiveNumber);

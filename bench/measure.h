@@ -23,6 +23,7 @@ inline constexpr size_t kSmallBytes = 4096;
 struct Settings {
   std::string server;
   std::string file;
+  std::string base;
   std::string dtype;
   size_t size = 0;
   size_t count = 0;

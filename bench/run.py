@@ -46,6 +46,7 @@ BENCHMARKS: dict[str, Callable[[Setup], list[Row]]] = {
     "replicas": scale.measure,
     "distance": distance.measure,
     "compression": partial(in_process, "savings", "measure"),
+    "history": partial(in_process, "history", "measure"),
     "file": partial(in_process, "beside_file", "same_host"),
     "sizes": partial(in_process, "beside_file", "sizes"),
     "socket": partial(in_process, "beside_file", "socket"),

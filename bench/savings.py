@@ -1,6 +1,5 @@
-"""Compression, deltas and patches on real weights, beside ZipNN and zstd."""
+"""Compression of real weights, beside ZipNN and zstd."""
 
-import itertools
 import json
 import subprocess
 import time
@@ -8,8 +7,6 @@ from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 import tensorkeep
 from link import LINK_BITS_PER_SECOND, Link, relayed
@@ -20,7 +17,6 @@ MODELS = {
     "bfloat16": "HuggingFaceTB/SmolLM2-135M-Instruct",
     "float32": "openai-community/gpt2",
 }
-CHECKPOINTS = 10
 MB = 1e6
 
 # Or the cost of fresh pages, which varies tenfold, would hide that of a codec.
@@ -46,15 +42,6 @@ def weights_of(setup: Setup, dtype: str) -> Path:
         path.parent.mkdir(exist_ok=True)
         subprocess.run(peer_words("fetch", MODELS[dtype], path), check=True)
     return path
-
-
-def checkpoints_of(setup: Setup) -> list[Path]:
-    folder = setup.dir / "weights" / "tuned"
-    paths = [folder / f"{n:02}" / "model.safetensors" for n in range(CHECKPOINTS)]
-    if not paths[-1].with_suffix(".raw").exists():
-        words = peer_words("tune", MODELS["bfloat16"], folder, CHECKPOINTS)
-        subprocess.run(words, check=True)
-    return paths
 
 
 def peer_words(*args: object) -> list[str]:
@@ -97,59 +84,6 @@ def codec(setup: Setup, dtype: str) -> list[Row]:
     ]
 
 
-def fine_tune(setup: Setup) -> list[Row]:
-    paths = checkpoints_of(setup)
-    sizes = [0]
-    with setup.tensorkeep("--grace", "0s") as server:
-        for path in paths:
-            cost(setup.cli(server, "push", path, "m"))
-            sizes.append(packed(setup, server))
-        link = Link()
-        with relayed(server.address, link) as address:
-            patches = patch_sizes(address, link, len(paths))
-    raws = [path.with_suffix(".raw") for path in paths]
-    zipnn = figures(peer_words("zipnn", "bfloat16", *raws))["zipnn-size"] / 100
-    total = sum(raw.stat().st_size for raw in raws)
-    deltas = [(b - a) / MB for a, b in itertools.pairwise(sizes[1:])]
-    worst = max(zip(patches, deltas, strict=True), key=lambda pair: pair[0] / pair[1])
-    return [
-        Row(
-            f"{CHECKPOINTS} checkpoints of a fine-tune",
-            "MB",
-            [sizes[-1] / MB],
-            "ZipNN on each",
-            [zipnn * total / MB],
-            at_most=0.6,
-        ),
-        Row(
-            "Update by one checkpoint",
-            "MB",
-            patches,
-            "What it added to the store",
-            deltas,
-        ),
-        Row("The worst of those", "MB", worst[:1], "The same", worst[1:], at_most=1.1),
-    ]
-
-
-def patch_sizes(address: str, link: Link, count: int) -> list[float]:
-    """What a live client takes for each move of its tag, in both directions."""
-    client = tensorkeep.Client(address)
-    client.tag("m@1", "prod")
-    target, sizes = client.load("m@1"), []
-    with client.follow("m:prod", target) as live:
-        for number in range(2, count + 1):
-            before = link.carried
-            client.tag(f"m@{number}", "prod")
-            if not live.swap(wait=120):
-                raise RuntimeError(f"version {number} was not staged")
-            sizes.append((link.carried - before) / MB)
-    for name, array in client.load(f"m@{count}").items():
-        if not np.array_equal(array.view(np.uint16), target[name].view(np.uint16)):
-            raise RuntimeError(f"{name} is wrong after the patches")
-    return sizes
-
-
 def load(address: str, ref: str, size: int, name: str) -> Mapping[str, float]:
     """By a new client, which knows nothing of its link."""
     client = tensorkeep.Client(address)
@@ -187,4 +121,4 @@ def slow_link(setup: Setup) -> list[Row]:
 
 def measure(setup: Setup) -> list[Row]:
     rows = [row for dtype in MODELS for row in codec(setup, dtype)]
-    return rows + fine_tune(setup) + slow_link(setup)
+    return rows + slow_link(setup)

@@ -1,15 +1,16 @@
-"""What `compression` needs torch for: real weights, a fine-tune, and the peers.
+"""What `compression` and `history` need torch for: weights, training, and the peers.
 
-python weights.py fetch MODEL FILE         its safetensors, and its bare elements
-python weights.py tune MODEL FOLDER COUNT  bfloat16 checkpoints
-python weights.py zipnn|zstd DTYPE FILE... size and speed, on one thread
+python weights.py fetch MODEL FILE                 its safetensors, and bare elements
+python weights.py text MODEL FOLDER COUNT RATE     bfloat16 checkpoints of its weights
+python weights.py images MODEL FOLDER COUNT RATE   float32 ones, with Adam's state
+python weights.py zipnn|zstd DTYPE FILE...         size and speed, on one thread
 """
 
 import importlib
 import shutil
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -28,29 +29,65 @@ def fetch(model: str, path: Path) -> None:
     write_elements(path)
 
 
-def tune(model: str, folder: Path, count: int) -> None:
-    """Trains every weight, in float32, on this project's manual."""
+def train(
+    network: Any, rate: float, count: int, loss: Callable[[], Any]
+) -> Iterator[tuple[int, Any]]:
+    """Trains every weight. Yields each checkpoint's number, with the optimizer."""
+    torch = importlib.import_module("torch")
+    optimizer = torch.optim.AdamW(network.train().parameters(), lr=rate, fused=True)
+    torch.manual_seed(1)
+    for number in range(count):
+        for _ in range(STEPS_APART):
+            loss().backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        yield number, optimizer
+
+
+def save(state: dict[str, Any], folder: Path, number: int) -> None:
+    path = folder / f"{number:02}" / "model.safetensors"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    importlib.import_module("safetensors.torch").save_file(
+        state, path, {"format": "pt"}
+    )
+
+
+def on_text(model: str, folder: Path, count: int, rate: float) -> None:
+    """In float32, on this project's manual."""
     torch = importlib.import_module("torch")
     transformers = importlib.import_module("transformers")
-    save_file = importlib.import_module("safetensors.torch").save_file
-    torch.manual_seed(1)
-    network = transformers.AutoModelForCausalLM.from_pretrained(model).float().train()
+    network = transformers.AutoModelForCausalLM.from_pretrained(model).float()
     pages = sorted(Path(__file__).parents[1].glob("docs/**/*.md"))
     tokenizer = transformers.AutoTokenizer.from_pretrained(model)
     tokens = torch.tensor(tokenizer("".join(map(Path.read_text, pages))).input_ids)
-    optimizer = torch.optim.AdamW(network.parameters(), lr=2e-5, fused=True)
-    for number in range(count):
-        for _ in range(STEPS_APART):
-            start = int(torch.randint(len(tokens) - TOKENS_A_STEP, ()))
-            batch = tokens[None, start : start + TOKENS_A_STEP]
-            network(batch, labels=batch).loss.backward()
-            optimizer.step()
-            optimizer.zero_grad()
+
+    def loss() -> Any:
+        start = int(torch.randint(len(tokens) - TOKENS_A_STEP, ()))
+        batch = tokens[None, start : start + TOKENS_A_STEP]
+        return network(batch, labels=batch).loss
+
+    for number, _ in train(network, rate, count, loss):
         state = {k: v.detach().bfloat16() for k, v in network.named_parameters()}
-        path = folder / f"{number:02}" / "model.safetensors"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        save_file(state, path, {"format": "pt"})
-        write_elements(path)
+        save(state, folder, number)
+
+
+def on_images(model: str, folder: Path, count: int, rate: float) -> None:
+    """The images and their labels are random."""
+    torch = importlib.import_module("torch")
+    transformers = importlib.import_module("transformers")
+    network = transformers.AutoModelForImageClassification.from_pretrained(model)
+
+    def loss() -> Any:
+        return network(
+            torch.randn(4, 3, 128, 128), labels=torch.randint(1000, [4])
+        ).loss
+
+    for number, optimizer in train(network, rate, count, loss):
+        state = dict(network.state_dict())
+        for name, weight in network.named_parameters():
+            for moment in "exp_avg", "exp_avg_sq":
+                state[f"optimizer.{name}.{moment}"] = optimizer.state[weight][moment]
+        save(state, folder, number)
 
 
 Coder = Callable[[Any], Any]
@@ -95,8 +132,9 @@ if __name__ == "__main__":
     job, subject, *rest = sys.argv[1:]
     if job == "fetch":
         fetch(subject, Path(rest[0]))
-    elif job == "tune":
-        tune(subject, Path(rest[0]), int(rest[1]))
+    elif job in ("text", "images"):
+        run = on_text if job == "text" else on_images
+        run(subject, Path(rest[0]), int(rest[1]), float(rest[2]))
     else:
         # The last round counts: the others have touched its memory.
         for _ in range(3 if len(rest) == 1 else 1):

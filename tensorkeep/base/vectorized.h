@@ -7,6 +7,10 @@
 namespace tensorkeep {
 
 #ifdef __x86_64__
+inline bool HasAvx2() {
+  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2");
+}
+
 // AVX-512 would gain nothing, since memory is the limit.
 template <typename Loop>
 [[gnu::target("avx2,bmi,bmi2,popcnt"), gnu::flatten]] auto WithAvx2(Loop loop) {
@@ -18,9 +22,7 @@ template <typename Loop>
 template <typename Loop>
 auto RunVectorized(Loop loop) {
 #ifdef __x86_64__
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2")) {
-    return WithAvx2(loop);
-  }
+  if (HasAvx2()) return WithAvx2(loop);
 #endif
   return loop();
 }

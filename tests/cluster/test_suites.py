@@ -15,6 +15,7 @@ SQLITE_ONLY = [
     "GrowthTest.ThePacksOfAKilledServer*",
     "OpenTest.*",
     "QueryPlanTest.*",
+    "RecoderTest.OldPacksGo*",
     "RetentionTest.NoQuery*",
     "SmallDiskTest.*",
     "Sqlite/*",

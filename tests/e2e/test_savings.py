@@ -197,6 +197,25 @@ def test_stored_frames_go_only_to_who_asks_for_whole_chunks(compressed):
     assert codings(4 * MIB + 5, as_stored=True) == [plain, frame, plain]
 
 
+def test_sorted_deltas_go_only_to_who_asks(server, model):
+    first = coarse(MIB).astype(np.float16)
+    for array in first, (first.astype(np.float32) + 1e-5).astype(np.float16):
+        calls.upload(server.stub, model, arrays={"w": array})
+
+    def frame(**more):
+        transfer = {"held_ref": f"{model}@1", **more}
+        answers = server.stub.ReadBlobs(
+            pb.ReadBlobsRequest(ref=model, transfer=transfer)
+        )
+        (piece,) = (piece for answer in answers for piece in answer.pieces)
+        assert piece.coding == pb.CODING_DELTA
+        return piece.data
+
+    unsorted, smaller = frame(), frame(sorted_deltas=True)
+    assert (unsorted[0], smaller[0]) == (0x22, 0x62)
+    assert len(smaller) < len(unsorted)
+
+
 def test_a_damaged_frame_is_reported_and_not_passed_on(compressed, tmp_path):
     server, _ = compressed
     for pack in server.packs():

@@ -10,10 +10,13 @@
 #include "tensorkeep/client/op_spec/op_spec.h"
 #include "tensorkeep/serializers/pickle_globals.h"
 #include "tensorkeep/tensor/codec/codec.h"
+#include "tensorkeep/tensor/codec/shuffle.h"
+#include "tensorkeep/tensor/codec/sorted_delta.h"
 #include "tensorkeep/tensor/graph/graph.h"
 #include "tests/fuzz/heap_meter.h"
 #include "tests/serializers/conformance/round_trip.h"
 #include "tests/serializers/packed_files.h"
+#include "tests/tensor/weights.h"
 
 namespace tensorkeep::fuzz {
 namespace {
@@ -188,10 +191,51 @@ absl::Status FuzzCodec(std::string_view input) {
   return absl::OkStatus();
 }
 
+// Applies the input to weights, as a sorted delta; then codes it as two halves.
+// Its first byte is the number of pairs of elements.
+absl::Status FuzzSortedDelta(std::string_view input) {
+  if (input.empty()) return absl::OkStatus();
+  using codec::Instructions;
+  const std::string weights =
+      Weights(4 * static_cast<size_t>(static_cast<uint8_t>(input.front())), 1);
+  const std::string_view base =
+      input.substr(0, input.size() / 8 * 4).substr(0, kMaxChunkBytes);
+  const std::string_view plain = input.substr(input.size() - base.size());
+  for (const codec::Element element :
+       {codec::Element{2, true}, codec::Element{2}, codec::Element{4, true}}) {
+    std::optional<std::vector<char>> results[2];
+    for (const auto with : {Instructions::kFastest, Instructions::kPortable}) {
+      std::vector<char> out(weights.begin(), weights.end());
+      RecordReader in(input.substr(1));
+      codec::ApplySorted(element, in, out, with);
+      if (in.ok()) results[static_cast<size_t>(with)] = out;
+    }
+    if (results[0] != results[1])
+      return absl::InternalError("the instructions give different results");
+    if (base.empty()) continue;
+
+    const size_t count = base.size() / element.width;
+    std::string changed((count + 7) / 8, '\0');
+    std::vector<char> steps(base.size() + element.width);
+    std::vector<char> out(base.begin(), base.end());
+    // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): by `count`.
+    codec::Subtract(element.width, plain.data(), out.data(), count,
+                    changed.data(), steps.data());
+    std::string part;
+    codec::WriteSorted(element, base, changed, steps.data(), part);
+    RecordReader in(part);
+    codec::ApplySorted(element, in, out);
+    if (!in.done() || !std::ranges::equal(out, plain))
+      return absl::InternalError("a delta does not give its bytes back");
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 std::map<std::string, Target> AllTargets() {
   std::map<std::string, Target> targets = {{"codec", FuzzCodec},
+                                           {"codec.sorted", FuzzSortedDelta},
                                            {"folder", FuzzFolder},
                                            {"graph", FuzzGraph},
                                            {"op_spec", FuzzOpSpec}};

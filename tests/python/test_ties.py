@@ -109,12 +109,13 @@ def test_a_load_sends_them_once(client, ref):
         (state() | {"step": 1}, None, {"a", "b", "c", "tensorkeep.structure"}),
     ],
 )
-def test_a_pull_writes_them_once(client, ref, tmp_path, saved, format, names):
+def test_a_pull_writes_them_once(client, ref, tmp_path, caplog, saved, format, names):
     client.save(ref, saved)
     client.pull(ref, tmp_path, format=format)
     with safetensors.safe_open(tmp_path / "model.safetensors", "pt") as file:
         assert set(file.keys()) == names
         assert file.metadata()["tensorkeep.tied.b"] == "a"
+    assert ("tie again: 'b'" in caplog.text) == ("b" not in names)
 
 
 def test_a_pull_writes_both_once_they_differ(client, ref, tmp_path):

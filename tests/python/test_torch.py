@@ -137,7 +137,7 @@ REFUSED = {
     "lazy": lambda: torch.nn.LazyLinear(2).weight,
     "Wrapper": lambda: torch.Tensor._make_wrapper_subclass(Wrapper, (2,)),
     "freed": freed,
-    "torch.dtype": lambda: torch.float32,
+    "torch.layout": lambda: torch.strided,
     "give its state_dict": lambda: torch.nn.Linear(1, 1),
 }
 

@@ -24,8 +24,9 @@ LEAKS = {
     "(SELECT id FROM versions)",
     "a base without a delta": "SELECT delta FROM deltas EXCEPT "
     "SELECT id FROM chunks WHERE codec = 2",
-    "a delta of a delta": "SELECT * FROM deltas JOIN chunks ON id = base "
-    "WHERE codec = 2",
+    "a chain of five deltas": "SELECT * FROM deltas a, deltas b, deltas c, deltas d, "
+    "deltas e WHERE a.base = b.delta AND b.base = c.delta AND c.base = d.delta "
+    "AND d.base = e.delta",
     "a version left to compress": "SELECT * FROM version_marks WHERE mark = 'recode'",
     "bytes without a chunk": "SELECT chunk FROM inline_chunks WHERE chunk NOT IN "
     "(SELECT id FROM chunks WHERE pack = 0)",

@@ -11,7 +11,7 @@ NO_UPKEEP += ("--journal-interval", "24h")
 
 class Story:
     # After these acts, the journal has every change.
-    JOURNALING = ("collect and repack", "give them another", "stop and start")
+    JOURNALING = ("collect and repack", "give it another", "stop and start")
 
     def __init__(self, disk):
         self.journaled = []  # The counts of steps at which they ended.
@@ -84,11 +84,11 @@ class Story:
             b.put(Content(checkpoint(270_000, step)))
             yield f"put checkpoint {step}"
         self.compressed = self.send("Collect", pb.CollectRequest())
-        yield "compress one, and make deltas of two"
+        yield "compress one, and make a chain of two deltas"
         b.purge(b.state.last - 2)
-        yield "purge their base"
+        yield "purge its root"
         self.rebased = self.send("Collect", pb.CollectRequest())
-        yield "give them another"
+        yield "give it another"
 
         self.server.stop()
         self._start_with("0s")

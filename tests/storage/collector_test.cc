@@ -50,8 +50,8 @@ TEST_F(CollectorTest, FreesOnlyWhatNothingHolds) {
   EXPECT_EQ(first.removed_chunk_count(), 4);
   EXPECT_EQ(first.removed_chunk_size(), kMiB + 5 + 2 * kPacked);
   EXPECT_EQ(first.repacked_pack_count(), 1);
-  EXPECT_EQ(first.freed_size(), 0);
-  EXPECT_THAT(PackPaths(), SizeIs(6));
+  EXPECT_EQ(first.freed_size() == 0, on_postgres());
+  EXPECT_THAT(PackPaths(), SizeIs(on_postgres() ? 6 : 3));
 
   clock.Advance(absl::Minutes(5));
   EXPECT_EQ(CollectAsForetold().freed_size(), first.retired_size());
@@ -63,6 +63,24 @@ TEST_F(CollectorTest, FreesOnlyWhatNothingHolds) {
   EXPECT_THAT(Read("kept"), Gives(kept_));
   EXPECT_THAT(Read("deleted"), Gives(Noise(kPacked, 4)));
   EXPECT_THAT(Read("open"), Gives(Noise(kPacked, 5)));
+}
+
+TEST_F(CollectorTest, SlightlyDeadPacksAreRepackedOnceTheyWasteMuch) {
+  const auto leave_a_quarter_dead = [&](int first, int count) {
+    for (int i = first; i < first + count; ++i) {
+      const std::string kept = Noise(9 * kMiB, i);
+      const v1::Version all =
+          Must(Put("dead", kept + Noise(3 * kMiB, 100 + i)));
+      ASSERT_OK(Put("kept", kept));
+      ASSERT_OK(Purge(all.ref()));
+    }
+  };
+  leave_a_quarter_dead(0, 21);
+  EXPECT_EQ(Must(Collect(store(), {.dead_percent = 30})).repacked_pack_count(),
+            0);
+  leave_a_quarter_dead(21, 1);
+  EXPECT_EQ(Must(Collect(store(), {.dead_percent = 30})).repacked_pack_count(),
+            22);
 }
 
 TEST_F(CollectorTest, RepacksFromTheGivenShareOfDeadBytes) {

@@ -154,25 +154,34 @@ TEST_F(SmallDiskTest, StartsReadsDeletesAndRepacksWithNoByteFree) {
   }
 }
 
+TEST_F(SmallDiskTest, CompressionMakesRoomWithNoByteFree) {
+  constexpr int kVersions = 10;
+  for (int i = 0; i < kVersions; ++i) ASSERT_OK(Put("m", Weights(2 * kMiB, i)));
+  Fill();
+  const v1::CollectResponse report = Must(Collect(store(), {}));
+  EXPECT_EQ(report.compressed_chunk_count(), 2 * kVersions);
+  EXPECT_THAT(report.notices(), IsEmpty());
+  EXPECT_GT(Available(), 6 * kMiB);
+  EXPECT_THAT(Read("m@1"), Gives(Weights(2 * kMiB, 0)));
+}
+
+TEST_F(SmallDiskTest, SaysWhyCompressionWaits) {
+  ASSERT_OK(Put("m", Weights(12 * kMiB, 1)));
+  Fill();
+  EXPECT_THAT(Must(Collect(store(), {})).notices(),
+              ElementsAre(HasSubstr(
+                  "compression waits, since the server's disk is too full")));
+  fs::remove(folder / "other");
+  EXPECT_EQ(Must(Collect(store(), {})).compressed_chunk_count(), 12);
+}
+
 TEST_F(SmallDiskTest, SaysThatABaseStaysForAsLongAsItsDeltas) {
-  // A disk of this size is always low, so the deltas are made elsewhere.
-  Close();
-  ASSERT_EQ(umount(folder.path().c_str()), 0);
-  ASSERT_OK(OpenFolder());
   const std::string base = Weights(kMiB, 1);
   const std::string tuned = Tuned(base, 3, 2);
   ASSERT_OK(Put("m", base));
   ASSERT_OK(Put("m", tuned));
   ASSERT_OK(CollectFully());
   ASSERT_GT(Stats().delta_saved_size(), 0);
-  Close();
-  const TempFolder aside;
-  fs::copy(folder.path(), aside.path(), fs::copy_options::recursive);
-  fs::remove(aside / "ballast");
-  ASSERT_TRUE(Mount(folder.path()));
-  fs::copy(aside.path(), folder.path(), fs::copy_options::recursive);
-  ASSERT_OK(OpenFolder());
-  ASSERT_OK(Collect(store(), {}));  // The plain copies go.
 
   const auto purge_and_collect = [&](const std::string& ref) {
     Fill();

@@ -7,7 +7,10 @@
 
 #include "tensorkeep/storage/catalog/sqlite/connection.h"
 #include "tensorkeep/storage/catalog/sqlite/page_checksum.h"
+#include "tensorkeep/storage/versions/lineage.h"
 #include "tensorkeep/storage/versions/pins.h"
+#include "tensorkeep/storage/versions/protection.h"
+#include "tensorkeep/storage/versions/rename.h"
 #include "tensorkeep/storage/versions/search.h"
 #include "tensorkeep/storage/versions/tags.h"
 #include "tensorkeep/storage/versions/usage.h"
@@ -39,6 +42,21 @@ v1::PutRequest FixtureCheckpoint(uint32_t number) {
   return put;
 }
 
+// They become a chain of sorted deltas, as deep as any can be.
+v1::PutRequest FixtureTraining(uint32_t number) {
+  std::string weights = Weights(60'000, 1);
+  for (uint32_t step = 1; step < number; ++step)
+    weights = Trained(weights, step);
+  v1::PutRequest put = Message(R"(ref: 'team/run'
+      options { message: 'why' parents: 'team/small@1' }
+      blobs { spec { name: 'w' dtype: 'bfloat16' shape: 30000 } }
+      blobs { spec { name: 'b' kind: BLOB_KIND_BYTES } })");
+  put.mutable_blobs(0)->set_data(weights);
+  put.mutable_blobs(1)->set_data(
+      std::string(270'000, static_cast<char>(number)));
+  return put;
+}
+
 v1::PutRequest FixturePut() {
   return Message(R"(ref: 'team/small:prod' idempotency_key: 'first'
       options { metadata { key: 'step' value: '100' }
@@ -57,9 +75,13 @@ v1::PutRequest FixturePut() {
 
 TEST_F(StoreTest, DISABLED_MakeFolder) {
   ASSERT_OK(Put(FixturePut()));
-  v1::PutRequest brief = PutOf("team/small:prod", "second");
+  v1::PutRequest brief = PutOf("team/small", "second");
   brief.mutable_options()->mutable_ttl()->set_seconds(7200);
   ASSERT_OK(Put(brief));
+  ASSERT_OK(SetTag(
+      store(),
+      Message(
+          "ref: 'team/small@2' tag: 'prod' if_expiring: IF_EXPIRING_ACCEPT")));
   ASSERT_OK(Put("team/small", "third"));
   ASSERT_OK(Delete("team/small@3"));
   ASSERT_OK(
@@ -89,7 +111,18 @@ TEST_F(StoreTest, DISABLED_MakeFolder) {
 
   ASSERT_OK(Put(FixtureCheckpoint(1)));
   ASSERT_OK(Put(FixtureCheckpoint(2)));
+  for (uint32_t number = 1; number <= 8; ++number)
+    ASSERT_OK(Put(FixtureTraining(number)));
+  ASSERT_OK(RenameModel(store(),
+                        Message("model: 'team/run' to: 'team/trained'"),
+                        {"", Scope::All()}));
+  ASSERT_OK(SetNotes(
+      store(), Message("ref: 'team/trained' set { key: 'score' value: '1' }")));
+  ASSERT_OK(SetProtection(
+      store(), Message("rule { target: 'team/trained' tag: 'prod' }"),
+      Scope::All()));
   ASSERT_OK(CollectFully());
+  ASSERT_OK(AdvanceJournal());
 
   Close();
   std::string name = fmt::format("format-{}", options.format());
@@ -125,14 +158,17 @@ class FormatTest : public StoreTest,
   }
 
   static bool first_format() { return GetParam() == "format-1"; }
+  static bool has_training() { return GetParam() >= "format-3"; }
 };
 
 TEST_P(FormatTest, IsSound) {
   EXPECT_EQ(Stats().format(), options.format());
   const v1::VerifyResponse report = VerifyAll();
-  EXPECT_EQ(report.version_count(), first_format() ? 4 : 6);
+  EXPECT_EQ(report.version_count(),
+            (first_format() ? 4 : 6) + (has_training() ? 8 : 0));
   EXPECT_EQ(report.damage_count(), 0);
-  EXPECT_EQ(Stats().pack_count(), first_format() ? 1 : 4);
+  EXPECT_EQ(Stats().pack_count(),
+            (first_format() ? 1 : 4) + (has_training() ? 8 : 0));
   EXPECT_EQ(Must(Collect(store(), {})).removed_chunk_count(), 0);
 }
 
@@ -146,7 +182,7 @@ TEST_P(FormatTest, IsFoundByItsMetadata) {
 TEST_P(FormatTest, IsCompressed) {
   EXPECT_EQ(Stats().compression_saved_size() > 0, !first_format());
   ASSERT_OK(CollectFully());
-  EXPECT_LT(Stats().pack_size(), 100'000);
+  EXPECT_LT(Stats().pack_size(), 150'000);
   EXPECT_THAT(ReadFile("team/big", "model.toy"), Gives(FixtureFile()));
 }
 
@@ -212,6 +248,34 @@ TEST_P(SecondFormatTest, KeepsABaseForItsDeltasAndThenFreesIt) {
   EXPECT_THAT(Read("team/tuned@2", "w"),
               Gives(FixtureCheckpoint(2).blobs(0).data()));
   EXPECT_EQ(Stats().chunk_count(), chunks - 2);
+}
+
+class ThirdFormatTest : public FormatTest {};
+
+TEST_P(ThirdFormatTest, HasItsChainAndSoDoItsPacksAlone) {
+  EXPECT_EQ(Sql("SELECT count(*) FROM chunks WHERE size = 60000 AND "
+                "stored_size < 6000"),
+            7);
+  Rig bare;
+  fs::copy(fs::path(TENSORKEEP_FORMATS_DIR) / GetParam() / "packs",
+           bare.folder / "packs", fs::copy_options::recursive);
+  EXPECT_THAT(Must(bare.Recover()).losses, IsEmpty());
+  for (uint32_t number = 1; number <= 8; ++number) {
+    const std::string ref = fmt::format("team/trained@{}", number);
+    const v1::PutRequest put = FixtureTraining(number);
+    EXPECT_THAT(Read(ref, "w"), Gives(put.blobs(0).data()));
+    EXPECT_THAT(bare.Read(ref, "w"), Gives(put.blobs(0).data()));
+  }
+}
+
+TEST_P(ThirdFormatTest, HasItsRegistry) {
+  const auto details =
+      Must(GetDetails(store(), Message("ref: 'team/trained'"), Scope::All()));
+  EXPECT_EQ(details.version().message(), "why");
+  EXPECT_EQ(details.annotations().parents(0).ref(), "team/small@1");
+  EXPECT_EQ(details.annotations().notes().at("score"), "1");
+  EXPECT_THAT(Must(ListProtections(store(), {}, Scope::All())).rules(),
+              SizeIs(1));
 }
 
 TEST_P(FormatTest, HasItsBlobs) {
@@ -387,12 +451,18 @@ TEST_F(SqliteUpgradeTest, OtherDamageStopsItAndChangesNothing) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Sqlite, FormatTest,
-                         testing::Values("format-1", "format-2"));
-INSTANTIATE_TEST_SUITE_P(Sqlite, SecondFormatTest, testing::Values("format-2"));
+                         testing::Values("format-1", "format-2", "format-3"));
+INSTANTIATE_TEST_SUITE_P(Sqlite, SecondFormatTest,
+                         testing::Values("format-2", "format-3"));
+INSTANTIATE_TEST_SUITE_P(Sqlite, ThirdFormatTest, testing::Values("format-3"));
 INSTANTIATE_TEST_SUITE_P(Postgres, FormatTest,
-                         testing::Values("format-2-postgres"));
+                         testing::Values("format-2-postgres",
+                                         "format-3-postgres"));
 INSTANTIATE_TEST_SUITE_P(Postgres, SecondFormatTest,
-                         testing::Values("format-2-postgres"));
+                         testing::Values("format-2-postgres",
+                                         "format-3-postgres"));
+INSTANTIATE_TEST_SUITE_P(Postgres, ThirdFormatTest,
+                         testing::Values("format-3-postgres"));
 
 }  // namespace
 }  // namespace tensorkeep

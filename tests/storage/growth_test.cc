@@ -66,7 +66,7 @@ TEST_F(GrowthTest, ShortLivedVersionsLeaveEveryTableFlat) {
   for (int hour = 0; hour < 4; ++hour) pass_an_hour();
   EXPECT_EQ(RowCounts(), rows);
   EXPECT_LE(Sql("PRAGMA page_count"), pages + 2);
-  EXPECT_THAT(PackPaths(), SizeIs(1));
+  EXPECT_THAT(PackPaths(), IsEmpty());
 }
 
 TEST_F(GrowthTest, AReceiptOutlivesAShortLivedPutByFiveMinutes) {

@@ -51,7 +51,7 @@ TEST_F(HorizonTest, EverythingIsBackOnceTheClockIsPutRight) {
     ASSERT_OK(EventsSince(store(), Message("ref: 'brief:prod'")));
     ASSERT_OK(Reopen());
   }
-  EXPECT_THAT(PackPaths(), SizeIs(4));
+  EXPECT_THAT(PackPaths(), SizeIs(on_postgres() ? 4 : 3));
 
   clock.Jump(-kYear);
   EXPECT_THAT(CollectNow().notices(), IsEmpty());

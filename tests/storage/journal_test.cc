@@ -378,10 +378,12 @@ TEST_F(JournalTest, OfADamagedCopyAndAHealedOneTheSoundOneIsTaken) {
 
 TEST_F(JournalTest, DeltasComeBackWithTheirBasesAtEveryStepOfACollection) {
   std::vector<std::string> weights = {Weights(2 * kPacked, 1)};
-  for (int i = 0; i < 3; ++i) weights.push_back(Tuned(weights.back(), 3, i));
+  // The eighth lies as deep as any can.
+  for (int i = 0; i < 8; ++i) weights.push_back(Trained(weights.back(), i));
   for (const std::string& data : weights) ASSERT_OK(Put("m", data));
   ASSERT_OK(CollectFully());
   ASSERT_OK(Purge("m@1"));
+  ASSERT_OK(Purge("m@6"));
   ASSERT_OK(AdvanceJournal());
   // Copies of the packs, as the base is let go and its deltas are recoded.
   std::deque<Rig> moments;
@@ -402,7 +404,7 @@ TEST_F(JournalTest, DeltasComeBackWithTheirBasesAtEveryStepOfACollection) {
               true);
     for (int pass = 0; pass < 2; ++pass) {
       moment.ExpectConsistent();
-      for (int i = 1; i < 4; ++i)
+      for (const int i : {1, 2, 3, 4, 6, 7, 8})
         EXPECT_THAT(moment.Read(fmt::format("m@{}", i + 1)), Gives(weights[i]));
       ASSERT_OK(moment.CollectFully());
     }

@@ -1,5 +1,8 @@
 // Compression and deltas, which collection makes of what is stored.
 
+#include <random>
+#include <set>
+
 #include "absl/time/clock.h"
 #include "tensorkeep/storage/ingest/chunk_batch.h"
 #include "tensorkeep/storage/ingest/uploads.h"
@@ -40,6 +43,33 @@ class RecoderTest : public StoreTest {
     return Sql("SELECT count(*) FROM chunks WHERE codec = ?1", {codec});
   }
 
+  void SaveTraining(int count) {
+    for (int i = 0; i < count; ++i) {
+      weights_ = Trained(weights_, ++steps_);
+      Save("m", weights_);
+    }
+  }
+
+  // Of each version's one chunk, in order of ref.
+  std::vector<size_t> Depths() {
+    std::vector<size_t> depths;
+    for (const auto& [ref, data] : saved_) {
+      const auto row =
+          Must(store().catalog().Query(FindChunk, "default", Digest::Of(data)));
+      depths.push_back(row.value().bases.size());
+    }
+    return depths;
+  }
+
+  void FlipInChunkOf(const std::string& ref) {
+    const Digest hash = Digest::Of(saved_.at("default/" + ref));
+    const Location chunk = Must(store().catalog().Query([&](Transaction& txn) {
+                             return LocateChunks(txn, "default", {&hash, 1});
+                           })).front();
+    FlipBit(folder / ("packs/" + chunk->pack_name + ".pack"),
+            chunk->row.place.offset + 9);
+  }
+
   void ExpectAllRead() {
     for (const auto& [ref, data] : saved_)
       EXPECT_THAT(Read(ref), Gives(data)) << ref;
@@ -63,6 +93,7 @@ class RecoderTest : public StoreTest {
   }
 
   std::string weights_ = Weights(kBytes, 1);
+  uint32_t steps_ = 0;
   std::map<std::string, std::string> saved_;
 };
 
@@ -95,13 +126,13 @@ TEST_F(RecoderTest, NoiseStaysWhereItIs) {
   EXPECT_EQ(Stats().uncompressed_version_count(), 0);
 }
 
-TEST_F(RecoderTest, CheckpointsBecomeDeltasAndTakeNewBasesAsTheyDrift) {
-  SaveCheckpoints(30, 10);
+TEST_F(RecoderTest, CheckpointsBecomeDeltasAndTakeNewRootsAsTheyDrift) {
+  SaveCheckpoints(30, 40);
   ASSERT_OK(CollectFully());
   EXPECT_THAT(CountOf(kCompressedCodec),
               testing::AllOf(testing::Gt(1), testing::Lt(5)));
   EXPECT_EQ(CountOf(kPlainCodec), 0);
-  EXPECT_LT(Stats().stored_size(), 30 * kBytes * 0.2);
+  EXPECT_LT(Stats().stored_size(), 30 * kBytes * 0.25);
   EXPECT_GT(Stats().delta_saved_size(), Stats().compression_saved_size());
   ExpectAllRead();
 
@@ -111,7 +142,107 @@ TEST_F(RecoderTest, CheckpointsBecomeDeltasAndTakeNewBasesAsTheyDrift) {
     return absl::OkStatus();
   };
   ASSERT_OK(Read("m@30"));
-  EXPECT_LE(reads, 2);
+  EXPECT_LE(reads, kMaxDepth + 1);
+}
+
+TEST_F(RecoderTest, MostDeltasAreOneStepFromTheirBase) {
+  SaveTraining(9);
+  ASSERT_OK(CollectFully());
+  EXPECT_THAT(Depths(), ElementsAre(0, 1, 2, 3, 1, 2, 3, 4, 2));
+  ExpectAllRead();
+}
+
+TEST_F(RecoderTest, LargeDeltasAreNotBuiltUpon) {
+  for (uint32_t i = 0; i < 4; ++i) {
+    const std::string noise = Noise(kBytes / 2, i);
+    for (size_t at = 0; at < kBytes; at += 4) weights_[at] = noise[at / 2];
+    Save("m", weights_);
+  }
+  ASSERT_OK(CollectFully());
+  EXPECT_THAT(Depths(), ElementsAre(0, 1, 1, 1));
+}
+
+TEST_F(RecoderTest, AnyVersionsOfAChainCanGoInAnyOrder) {
+  std::mt19937 random(1);
+  weights_.resize(kMaxInlineBytes + 2);
+  for (int round = 0; round < 25; ++round) {
+    SaveTraining(round == 0 ? 20 : static_cast<int>(random() % 4));
+    for (uint32_t left = random() % 4; left > 0 && saved_.size() > 1; --left) {
+      const auto victim = std::next(saved_.begin(), random() % saved_.size());
+      Drop(victim->first.substr(sizeof "default"));
+    }
+    ASSERT_OK(Collect(store(), {}));
+    ASSERT_EQ(Stats().chunk_count(), saved_.size()) << round;
+    ExpectConsistent();
+    ExpectAllRead();
+  }
+}
+
+TEST_F(RecoderTest, KeepingTheLastFewWritesARootOnceInThatMany) {
+  SaveTraining(4);
+  std::set<int64_t> roots;
+  for (int oldest = 1; oldest <= 12; ++oldest) {
+    ASSERT_OK(CollectFully());
+    roots.insert(Sql("SELECT max(id) FROM chunks WHERE codec = 1"));
+    EXPECT_EQ(CountOf(kCompressedCodec), 1);
+    SaveTraining(1);
+    Drop(fmt::format("m@{}", oldest));
+  }
+  EXPECT_LE(roots.size(), 5);
+}
+
+TEST_F(RecoderTest, DamageInAChainHurtsWhatLiesBelowUntilItIsPushedAgain) {
+  SaveTraining(8);
+  for (const auto& [ref, hurt] :
+       {std::pair("m@1", 8), {"m@5", 4}, {"m@3", 2}}) {
+    ASSERT_OK(CollectFully());
+    FlipInChunkOf(ref);
+    EXPECT_EQ(VerifyAll().damage_count(), hurt);
+    EXPECT_EQ(Stats().damaged_chunk_count(), 1);
+    ASSERT_OK(Put("again", saved_.at(std::string("default/") + ref)));
+    ASSERT_OK(Delete("again", "all: true purge: true"));
+    ExpectAllRead();
+  }
+}
+
+TEST_F(RecoderTest, TheDeepestDeltaOfADamagedRootIsNoDedupHit) {
+  SaveTraining(8);
+  ASSERT_OK(CollectFully());
+  const std::string id = Must(BeginBlob("cited", kBytes));
+  ASSERT_OK(Send(id, "blob: 'b'", 0, weights_));
+  FlipInChunkOf("m@1");
+  EXPECT_THAT(Read("m@8"), Fails(Reason::kDamagedData, ""));
+  EXPECT_THAT(Commit(id), Fails(Reason::kDamagedData, "send the data again"));
+  Save("again", weights_);
+  EXPECT_THAT(Read("m@8"), Gives(weights_));
+}
+
+TEST_F(RecoderTest, OldPacksGoWhileARunGoesOn) {
+  constexpr size_t kVersionBytes = 32 * kMiB;
+  for (uint32_t i = 0; i < 12; ++i) {
+    const std::string id = Must(BeginBlob("m", kVersionBytes));
+    const auto writer = Must(Writer(id));
+    std::string chunk = Weights(kMiB, i);
+    for (size_t at = 0; at < kVersionBytes; at += kMiB) {
+      ++chunk.front();
+      ASSERT_OK(WritePiece(*writer, "blob: 'b'", at, chunk));
+    }
+    ASSERT_OK(writer->Finish());
+    ASSERT_OK(Commit(id));
+  }
+  uint64_t most_dead = 0;
+  hooks.step = [&](Step step, const std::string&) {
+    if (step == Step::kFinishPack)
+      most_dead =
+          std::max(most_dead, Stats().pack_size() - Stats().stored_size());
+    return absl::OkStatus();
+  };
+  const v1::CollectResponse report = Must(Collect(store(), {}));
+  hooks = {};
+  EXPECT_THAT(most_dead,
+              testing::AllOf(testing::Gt(0), testing::Lt(160 * kMiB)));
+  EXPECT_GE(report.freed_size(), 12 * kVersionBytes);
+  EXPECT_EQ(report.retired_size(), 0);
 }
 
 TEST_F(RecoderTest, GoingBackMakesNoCycle) {
@@ -385,7 +516,7 @@ TEST_F(RecoderTest, AFetcherDecodesBothForms) {
     InParallel(4, [&](int) { EXPECT_THAT(Read(ref), Gives(saved_.at(ref))); });
     Close();
     hooks = {};
-    EXPECT_EQ(reads, ref.ends_with('3') ? 8 : 4);
+    EXPECT_EQ(reads, ref.ends_with('3') ? 12 : 4);
   }
 }
 

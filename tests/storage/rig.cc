@@ -242,10 +242,13 @@ void Rig::ExpectConsistent() {
       ("SELECT 1 FROM holds WHERE held_by <> 0 AND held_by NOT IN (SELECT id "
        "FROM versions UNION SELECT id FROM uploads WHERE committed = 0)"),
       "SELECT delta FROM deltas EXCEPT SELECT id FROM chunks WHERE codec = 2",
-      // A delta has one base, which is no delta.
+      ("SELECT 1 FROM deltas a, deltas b, deltas c, deltas d, deltas e "
+       "WHERE a.base = b.delta AND b.base = c.delta AND c.base = d.delta AND "
+       "d.base = e.delta"),
+      // A delta has one base.
       ("SELECT 1 FROM chunks d WHERE codec = 2 AND 1 <> (SELECT count(*) FROM "
        "deltas JOIN chunks b ON b.id = base WHERE delta = d.id "
-       "AND b.codec <> 2 AND b.namespace = d.namespace)"),
+       "AND b.namespace = d.namespace)"),
       ("SELECT 1 FROM chunks "
        "WHERE (pack = 0) <> (id IN (SELECT chunk FROM inline_chunks))"),
       "SELECT 1 FROM inline_chunks WHERE chunk NOT IN (SELECT id FROM chunks)",

@@ -6,6 +6,8 @@
 
 #include "tensorkeep/base/digest.h"
 #include "tensorkeep/base/limits.h"
+#include "tensorkeep/tensor/codec/shuffle.h"
+#include "tensorkeep/tensor/codec/sorted_delta.h"
 #include "tests/fuzz/seeds.h"
 #include "tests/tensor/matchers.h"
 #include "tests/tensor/weights.h"
@@ -147,6 +149,122 @@ TEST(CodecTest, RefusesWhatDoesNotFit) {
                               "0061"),
                      1),
             "");
+}
+
+bool IsSorted(std::string_view frame) { return (frame.front() & 0x40) != 0; }
+
+std::string SortedPart(Element element, std::string_view plain,
+                       std::string_view base, Instructions instructions) {
+  const size_t count = plain.size() / element.width;
+  std::string changed((count + 7) / 8, '\0');
+  std::string steps(plain.size() + element.width, '\0');
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): by `count`.
+  Subtract(element.width, plain.data(), base.data(), count, changed.data(),
+           steps.data());
+  std::string part;
+  WriteSorted(element, base, changed, steps.data(), part, instructions);
+  return part;
+}
+
+TEST(SortedDeltaTest, TrainingTakesFarLessThanUnsorted) {
+  const std::string base = Weights(kMiB, 1) + "x";
+  const std::string_view odd = std::string_view{base}.substr(2);
+  const std::string plain = Trained(std::string(odd), 2);
+  const std::string sorted = *CompressAgainst(plain, odd, kBfloat16);
+  const std::string unsorted =
+      *CompressAgainst(plain, odd, kBfloat16, Sorting::kNever);
+  EXPECT_TRUE(IsSorted(sorted) && !IsSorted(unsorted));
+  EXPECT_LT(sorted.size(), unsorted.size() * 0.8);
+  EXPECT_TRUE(Expanded(sorted, odd.size(), odd) == plain);
+}
+
+TEST(SortedDeltaTest, ChangesInRunsTakeNoMoreThanUnsorted) {
+  const std::string base = Weights(kMiB, 1);
+  std::string plain = base;
+  for (size_t row = 0; row < kMiB; row += 4096)
+    plain.replace(row, 2048, Tuned(base.substr(row, 2048), 100, row));
+  EXPECT_EQ(CompressAgainst(plain, base, kBfloat16),
+            CompressAgainst(plain, base, kBfloat16, Sorting::kNever));
+}
+
+TEST(SortedDeltaTest, AnyValuesComeBackWithEitherInstructions) {
+  for (const size_t size : {4, 124, 128, 260, 9000, 300'000}) {
+    const std::string weights = Weights(size, 1);
+    const std::string noise = RandomText(size, 2);
+    const std::string zeros(size, '\0');
+    const std::string ones(size, '\xff');
+    const std::pair<std::string, std::string> pairs[] = {
+        {weights, weights},
+        {weights, Trained(weights, 3)},
+        {weights, Tuned(weights, 1, 4)},
+        {weights, noise},
+        {noise, Tuned(noise, 50, 5)},
+        {zeros, weights},
+        {zeros, ones},
+        {ones, Tuned(ones, 3, 6)}};
+    for (const Element element : {Element{2}, kBfloat16, Element{4, true}}) {
+      for (const auto& [base, plain] : pairs) {
+        const std::string part =
+            SortedPart(element, plain, base, Instructions::kFastest);
+        ASSERT_TRUE(part ==
+                    SortedPart(element, plain, base, Instructions::kPortable));
+        for (const auto with :
+             {Instructions::kFastest, Instructions::kPortable}) {
+          std::string out = base;
+          RecordReader in(part);
+          ApplySorted(element, in, out, with);
+          ASSERT_TRUE(in.done() && out == plain) << size;
+        }
+        if (size <= 9000 && element == kBfloat16 && base == weights)
+          KeepAsSeed("codec.sorted",
+                     fmt::format("{}{}", static_cast<char>(size / 4), part));
+      }
+    }
+  }
+}
+
+// Worked out from docs/internals/storage-format.md. The exponents are 1, 2, 1,
+// 3 and 2. The dense class moves by +1 and -20. The sparse one skips an
+// element, and moves by -1 and, with an escape, by +2.
+TEST(SortedDeltaTest, ReadsFramesAsTheyAreDefined) {
+  const std::string frame = *FromHex(
+      "720a"
+      "010101"
+      "0200021901"
+      "03"
+      "0306"
+      "01000400"
+      "02000503");
+  const std::string base = *FromHex(
+      "8000"
+      "0001"
+      "c000"
+      "8001"
+      "1001");
+  EXPECT_EQ(Expanded(frame, 10, base), *FromHex("8100"
+                                                "0001"
+                                                "ac00"
+                                                "7f01"
+                                                "1201"));
+  // This base has another number of elements in each class.
+  EXPECT_EQ(Expanded(frame, 10, std::string(10, '\0')), "");
+  for (size_t size = 0; size < frame.size(); ++size)
+    EXPECT_EQ(Expanded(frame.substr(0, size), 10, base), "") << size;
+}
+
+TEST(SortedDeltaTest, NoFlippedBitPassesTheChecksumWithWrongBytes) {
+  const std::string base = Weights(60'000, 1);
+  const std::string plain = Trained(base, 2);
+  const std::string frame = *CompressAgainst(plain, base, kBfloat16);
+  ASSERT_TRUE(IsSorted(frame));
+  for (size_t bit = 0; bit < 8 * frame.size(); ++bit) {
+    std::string flipped = frame;
+    flipped[bit / 8] = static_cast<char>(flipped[bit / 8] ^ 1 << bit % 8);
+    const auto bytes =
+        ExpandChecked(flipped, plain.size(), Checksum(plain), base);
+    ASSERT_TRUE(bytes.ok() ? bytes->view() == plain
+                           : ReasonOf(bytes.status()) == Reason::kDamagedData);
+  }
 }
 
 TEST(CodecTest, NoFlippedBitPassesTheChecksumWithWrongBytes) {

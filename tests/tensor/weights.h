@@ -3,6 +3,7 @@
 #ifndef TENSORKEEP_TESTS_TENSOR_WEIGHTS_H_
 #define TENSORKEEP_TESTS_TENSOR_WEIGHTS_H_
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 #include <random>
@@ -31,6 +32,24 @@ inline std::string Tuned(std::string weights, uint32_t percent, uint32_t seed) {
     const uint32_t bits = random();
     if (bits % 100 >= percent) continue;
     weights[at] = static_cast<char>(weights[at] + (bits >> 31 == 0 ? 1 : -1));
+  }
+  return weights;
+}
+
+// Moves all by about the same amount, as training does, and rounds at random.
+// It uses integers alone, so that every machine gives the same.
+inline std::string Trained(std::string weights, uint32_t seed) {
+  std::mt19937 random(seed);
+  for (size_t at = 0; at + 1 < weights.size(); at += 2) {
+    const auto value = static_cast<uint16_t>(static_cast<uint8_t>(weights[at]) |
+                                             weights[at + 1] << 8);
+    const uint32_t bits = random();
+    const int smallness = std::clamp(124 - (value >> 7 & 0xff), 0, 16);
+    const uint32_t steps =
+        (((bits >> 16 & 0x7ff) << smallness) + (bits & 0xffff)) >> 16;
+    const uint32_t moved = bits >> 31 == 0 ? value + steps : value - steps;
+    weights[at] = static_cast<char>(moved);
+    weights[at + 1] = static_cast<char>(moved >> 8);
   }
   return weights;
 }

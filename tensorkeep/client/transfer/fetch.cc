@@ -71,6 +71,7 @@ class JobFetch {
     if (tray_ != nullptr) transfer.set_tray(tray_->name);
     transfer.set_as_stored(tray_ == nullptr && !mismatched_);
     if (local_copy_ != nullptr) transfer.set_held_ref(local_copy_->ref());
+    transfer.set_sorted_deltas(true);
     selector_ = 0;
     // From the first message on, which leaves out the wait for a connection.
     std::optional<Stopwatch> clock;

@@ -43,6 +43,9 @@ struct Delivery {
     Delivery delivery{.timed = request.has_transfer(),
                       .compress = transfer.compress(),
                       .as_stored = transfer.as_stored(),
+                      .sorting = transfer.sorted_deltas()
+                                     ? codec::Sorting::kIfSmaller
+                                     : codec::Sorting::kNever,
                       .unchanged = !transfer.held_ref().empty(),
                       .tray = trays.Find(transfer.tray())};
     if (transfer.held_ref().empty()) return delivery;
@@ -58,6 +61,7 @@ struct Delivery {
   bool timed = false;
   bool compress = false;
   bool as_stored = false;
+  codec::Sorting sorting = codec::Sorting::kNever;
   bool unchanged = false;  // The local copy may be the wanted version itself.
   std::shared_ptr<const ClientTray> tray;
   std::unique_ptr<VersionReader> local;
@@ -104,7 +108,7 @@ class PieceProducer : public Producer {
 
   absl::Status Begin(v1::Piece& first) {
     TK_ASSIGN_OR_RETURN(Served wanted, Open(index_, *reader_, first));
-    coder_.emplace(std::move(wanted), delivery_.compress);
+    coder_.emplace(std::move(wanted), delivery_.compress, delivery_.sorting);
     if (delivery_.unchanged) coder_->AssumeUnchanged();
     if (delivery_.as_stored) coder_->PassOnFrames(*reader_);
     if (delivery_.local != nullptr) {

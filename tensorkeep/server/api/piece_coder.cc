@@ -126,8 +126,8 @@ void PieceCoder::Code(const Bytes& plain, uint64_t offset, OutPiece& piece) {
     SetCoding(coding, plain.size(), local_offset, piece);
   };
   if (local) {
-    offer(v1::CODING_DELTA,
-          codec::CompressAgainst(plain.view(), local->view(), element));
+    offer(v1::CODING_DELTA, codec::CompressAgainst(plain.view(), local->view(),
+                                                   element, sorting_));
   }
   if (compress && piece.data.size() > plain.size() / 2) {
     offer(v1::CODING_COMPRESSED, codec::Compress(plain.view(), element));

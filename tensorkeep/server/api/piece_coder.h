@@ -42,8 +42,8 @@ std::function<CitedChunk(uint64_t)> ChunksOf(const Manifest& manifest,
 // Not thread-safe.
 class PieceCoder {
  public:
-  PieceCoder(Served wanted, bool compress)
-      : wanted_(std::move(wanted)), compress_(compress) {}
+  PieceCoder(Served wanted, bool compress, codec::Sorting sorting)
+      : wanted_(std::move(wanted)), compress_(compress), sorting_(sorting) {}
 
   uint64_t size() const { return wanted_.source->size(); }
 
@@ -69,6 +69,7 @@ class PieceCoder {
 
   Served wanted_;
   const bool compress_;
+  const codec::Sorting sorting_;
   std::optional<Served> local_;
   bool unchanged_ = false;
   VersionReader* frames_ = nullptr;

@@ -50,16 +50,25 @@ absl::Status DropGraphsIfCast(std::vector<Selected>& blobs,
 // As save_pretrained does, since loaders tie the weights again. A nested state
 // stays whole, since its structure names every blob.
 void KeepOneOfEachTie(const Manifest& manifest, const SetEntry& set,
-                      std::vector<Selected>& blobs) {
-  absl::flat_hash_set<const BlobEntry*> repeats;
-  for (const std::vector<uint32_t>& tie : FindDeclaredTies(manifest, set)) {
-    for (const uint32_t blob : std::span(tie).subspan(1))
-      repeats.insert(&manifest.blobs[blob]);
-  }
+                      std::vector<Selected>& blobs,
+                      std::vector<std::string>& notices) {
   const auto is_structure = [](const Selected& one) {
     return one.blob->spec.name == kStructureName;
   };
   if (std::ranges::any_of(blobs, is_structure)) return;
+  absl::flat_hash_set<const BlobEntry*> repeats;
+  std::vector<std::string> names;
+  for (const std::vector<uint32_t>& tie : FindDeclaredTies(manifest, set)) {
+    for (const uint32_t blob : std::span(tie).subspan(1)) {
+      repeats.insert(&manifest.blobs[blob]);
+      names.push_back(manifest.blobs[blob].spec.name);
+    }
+  }
+  if (names.empty()) return;
+  notices.push_back(fmt::format(
+      "tied names are left for the loader to tie again: {}; --format "
+      "safetensors writes them too",
+      QuoteList(names)));
   std::erase_if(
       blobs, [&](const Selected& one) { return repeats.contains(one.blob); });
 }
@@ -191,7 +200,7 @@ class Exporter {
     }
     TK_RETURN_IF_ERROR(DropGraphsIfCast(input->blobs, view_));
     if (format_.empty() && view_.blobs().empty())
-      KeepOneOfEachTie(indexed_.manifest(), set, input->blobs);
+      KeepOneOfEachTie(indexed_.manifest(), set, input->blobs, notices_);
     absl::flat_hash_set<const BlobEntry*> seen;
     for (const Selected& blob : input->blobs) {
       // Check before copying the spec, which may be large.

@@ -14,9 +14,9 @@
 namespace tensorkeep {
 namespace {
 
-// A base is never a delta, but may become one between two look-ups. This limit
-// stops a damaged catalog from sending a read down an endless chain.
-constexpr int kMaxBasesFollowed = 4;
+// A chain may change between two look-ups, and so seem deeper than any is. This
+// limit stops a damaged catalog from sending a read down an endless one.
+constexpr int kMaxBasesFollowed = 3 * kMaxDepth;
 
 // LocateAhead takes this many at once, and those in the catalog only if small.
 constexpr size_t kMaxLocatedAtOnce = 1024;
@@ -47,7 +47,8 @@ absl::Status MarkUnreadable(Catalog& catalog, std::string_view space,
 absl::StatusOr<StoredChunk> ReadCopy(PackStore& packs, LocatedChunk& copy,
                                      const ChunkRef& ref) {
   const ChunkRow& row = copy.row;
-  StoredChunk stored{row.codec, Bytes(std::move(copy.inline_bytes)), row.base};
+  StoredChunk stored{row.codec, Bytes(std::move(copy.inline_bytes)),
+                     row.base()};
   if (row.place.pack == 0) return stored;
   TK_ASSIGN_OR_RETURN(
       stored.bytes,
@@ -120,11 +121,13 @@ absl::Status ChunkReader::Confirm(std::string_view space, const ChunkRow& row) {
     last = pack;
     return absl::OkStatus();
   };
-  TK_RETURN_IF_ERROR(confirm(row, confirmed_pack_));
-  if (!in_s3 || !row.base) return absl::OkStatus();
-  const Location base = Locate(space, row.base->hash);
-  if (base.ok()) return confirm(base->row, confirmed_base_pack_);
-  return Load(space, row.ref, Purpose::kConfirm).status();
+  TK_RETURN_IF_ERROR(confirm(row, confirmed_packs_.front()));
+  for (size_t i = 0; in_s3 && i < row.bases.size(); ++i) {
+    const Location base = Locate(space, row.bases[i].ref.hash);
+    if (!base.ok()) return Load(space, row.ref, Purpose::kConfirm).status();
+    TK_RETURN_IF_ERROR(confirm(base->row, confirmed_packs_.at(i + 1)));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status ChunkReader::Confirm(std::string_view space, FoundChunks& rows,
@@ -212,7 +215,9 @@ void ChunkReader::LocateAhead(std::string_view space,
         LocateChunks(txn, space, hashes, kMaxInlineBytesAhead);
     std::vector<Digest> bases;
     for (const Location& chunk : chunks) {
-      if (chunk.ok() && chunk->row.base) bases.push_back(chunk->row.base->hash);
+      if (!chunk.ok()) continue;
+      for (const BaseChunk& base : chunk->row.bases)
+        bases.push_back(base.ref.hash);
     }
     std::ranges::move(LocateChunks(txn, space, bases, kMaxInlineBytesAhead),
                       std::back_inserter(chunks));
@@ -255,13 +260,14 @@ absl::StatusOr<Bytes> ChunkReader::LoadPlain(std::string_view space,
 absl::StatusOr<Bytes> ChunkReader::LoadBase(std::string_view space,
                                             const ChunkRow& row,
                                             Purpose purpose, int depth) {
-  if (!row.base || depth == kMaxBasesFollowed) return Bytes();
+  if (row.bases.empty() || depth == kMaxBasesFollowed) return Bytes();
   // If the delta matches its hash then its base is sound too, but only a read
   // of the base itself clears the base's damage mark.
   if (purpose == Purpose::kVerifyLater ||
       (purpose == Purpose::kVerify && !row.damaged))
     purpose = Purpose::kRead;
-  absl::StatusOr<Bytes> base = LoadPlain(space, *row.base, purpose, depth + 1);
+  absl::StatusOr<Bytes> base =
+      LoadPlain(space, row.bases.front().ref, purpose, depth + 1);
   if (ReasonOf(base.status()) == Reason::kChunkNotFound) return Bytes();
   return base;
 }

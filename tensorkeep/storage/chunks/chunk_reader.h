@@ -3,6 +3,7 @@
 #ifndef TENSORKEEP_STORAGE_CHUNKS_CHUNK_READER_H_
 #define TENSORKEEP_STORAGE_CHUNKS_CHUNK_READER_H_
 
+#include <array>
 #include <atomic>
 #include <span>
 #include <string_view>
@@ -126,8 +127,8 @@ class ChunkReader final : public ChunkSource {
 
   Store& store_;
   std::atomic<int64_t> verified_pack_ = 0;  // The last one.
-  std::atomic<int64_t> confirmed_pack_ = 0;
-  std::atomic<int64_t> confirmed_base_pack_ = 0;
+  // The last one of a chunk, and of each of its bases.
+  std::array<std::atomic<int64_t>, kMaxDepth + 1> confirmed_packs_{};
 
   absl::Mutex mutex_;
   Lru<ChunkKey, LocatedChunk> located_ ABSL_GUARDED_BY(mutex_);

@@ -89,18 +89,14 @@ absl::Status ChunkCopies::AddPack(PackRow& pack, absl::Mutex& mutex) {
   return absl::OkStatus();
 }
 
-// A copy that is no delta is preferred. It makes no chain, and so any chunk
-// that the lost catalog had as a base can be one again.
 absl::StatusOr<ChunkCopies::Found> ChunkCopies::Find(
     std::string_view space, const ChunkRef& ref, std::vector<Chosen>& chosen) {
   Chunk& chunk = chunks_[std::string(space)][ref.hash];
   if (chunk.found.id != 0) return chunk.found;
   chunk.ref = ref;
-  TK_ASSIGN_OR_RETURN(bool done, ChooseWhole(chunk, chosen));
-  if (!done) {
-    TK_ASSIGN_OR_RETURN(done, ChooseDelta(space, chunk, chosen));
-  }
-  if (!done) Choose(chunk, {}, /*sound=*/false, /*base=*/0, chosen);
+  TK_ASSIGN_OR_RETURN(const bool done,
+                      ChooseWithin(kMaxDepth, space, chunk, chosen));
+  if (!done) Choose(chunk, {}, /*sound=*/false, /*base=*/nullptr, chosen);
   return chunk.found;
 }
 
@@ -128,38 +124,47 @@ absl::StatusOr<bool> ChunkCopies::ChooseWhole(Chunk& chunk,
                                               ? true
                                               : IsSound(copy, chunk.ref));
     if (!sound) continue;
-    Choose(chunk, copy, /*sound=*/true, /*base=*/0, chosen);
+    Choose(chunk, copy, /*sound=*/true, /*base=*/nullptr, chosen);
     return true;
   }
   return false;
 }
 
-absl::StatusOr<bool> ChunkCopies::ChooseDelta(std::string_view space,
-                                              Chunk& chunk,
-                                              std::vector<Chosen>& chosen) {
+// It takes the shallowest chain. No chunk then lies deeper than it did in the
+// lost catalog, so its deltas fit under it again, and old copies that name each
+// other make no cycle.
+absl::StatusOr<bool> ChunkCopies::ChooseWithin(size_t max_depth,
+                                               std::string_view space,
+                                               Chunk& chunk,
+                                               std::vector<Chosen>& chosen) {
+  if (chunk.found.id != 0) return chunk.found.sound && chunk.depth <= max_depth;
+  TK_ASSIGN_OR_RETURN(const bool whole, ChooseWhole(chunk, chosen));
+  if (whole) return true;
   auto& of_space = chunks_[std::string(space)];
-  for (const Copy& copy : chunk.copies) {
-    const auto found = copy.codec == kDeltaCodec
-                           ? of_space.find(bases_[copy.base])
-                           : of_space.end();
-    if (found == of_space.end() || &found->second == &chunk) continue;
-    TK_ASSIGN_OR_RETURN(const bool sound, chunk.copies.size() == 1
-                                              ? true
-                                              : IsSound(copy, chunk.ref));
-    Chunk& base = found->second;
-    if (sound && base.found.id == 0)
-      TK_RETURN_IF_ERROR(ChooseWhole(base, chosen).status());
-    if (!sound || !base.found.sound || base.is_delta) continue;
-    Choose(chunk, copy, /*sound=*/true, base.found.id, chosen);
-    return true;
+  // A copy, since the search can come back to this chunk, and sort its own.
+  const auto copies = chunk.copies;
+  for (size_t depth = 0; depth < max_depth; ++depth) {
+    for (const Copy& copy : copies) {
+      if (copy.codec != kDeltaCodec) continue;
+      const auto base = of_space.find(bases_[copy.base]);
+      if (base == of_space.end()) continue;
+      TK_ASSIGN_OR_RETURN(bool fits,
+                          ChooseWithin(depth, space, base->second, chosen));
+      if (fits && copies.size() > 1) {
+        TK_ASSIGN_OR_RETURN(fits, IsSound(copy, chunk.ref));
+      }
+      if (!fits) continue;
+      Choose(chunk, copy, /*sound=*/true, &base->second, chosen);
+      return true;
+    }
   }
   return false;
 }
 
 void ChunkCopies::Choose(Chunk& chunk, const Copy& copy, bool sound,
-                         int64_t base, std::vector<Chosen>& chosen) {
+                         const Chunk* base, std::vector<Chosen>& chosen) {
   chunk.found = {++last_id_, sound};
-  chunk.is_delta = base != 0;
+  chunk.depth = base == nullptr ? 0 : base->depth + 1;
   if (copy.place.pack != 0)
     pack_rows_[copy.place.pack - first_id_].state = "sealed";
   chosen.push_back({{.id = chunk.found.id,
@@ -168,7 +173,7 @@ void ChunkCopies::Choose(Chunk& chunk, const Copy& copy, bool sound,
                      .place = copy.place,
                      .stored_size = copy.stored_size,
                      .damaged = !sound},
-                    base});
+                    base == nullptr ? 0 : base->found.id});
 }
 
 }  // namespace tensorkeep

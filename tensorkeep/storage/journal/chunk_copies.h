@@ -41,7 +41,7 @@ class ChunkCopies {
     bool sound = false;
   };
   // The first call for a chunk chooses a copy, and adds it to `chosen`, with
-  // its base. A chunk with no sound copy is marked as damaged, so that pushing
+  // its bases. A chunk with no sound copy is marked as damaged, so that pushing
   // it again heals its versions.
   absl::StatusOr<Found> Find(std::string_view space, const ChunkRef& ref,
                              std::vector<Chosen>& chosen);
@@ -63,7 +63,7 @@ class ChunkCopies {
     ChunkRef ref;
     absl::InlinedVector<Copy, 1> copies;
     Found found;
-    bool is_delta = false;
+    size_t depth = 0;
   };
 
   ChunkCopies(PackStore& packs, int64_t first_id)
@@ -71,11 +71,11 @@ class ChunkCopies {
 
   absl::Status AddPack(PackRow& pack, absl::Mutex& mutex);
   absl::StatusOr<bool> IsSound(const Copy& copy, const ChunkRef& ref) const;
-  // These two return false, and do nothing, if no such copy will do.
+  // These two return false, and leave `chunk` open, if no such copy will do.
   absl::StatusOr<bool> ChooseWhole(Chunk& chunk, std::vector<Chosen>& chosen);
-  absl::StatusOr<bool> ChooseDelta(std::string_view space, Chunk& chunk,
-                                   std::vector<Chosen>& chosen);
-  void Choose(Chunk& chunk, const Copy& copy, bool sound, int64_t base,
+  absl::StatusOr<bool> ChooseWithin(size_t max_depth, std::string_view space,
+                                    Chunk& chunk, std::vector<Chosen>& chosen);
+  void Choose(Chunk& chunk, const Copy& copy, bool sound, const Chunk* base,
               std::vector<Chosen>& chosen);
 
   PackStore* packs_;

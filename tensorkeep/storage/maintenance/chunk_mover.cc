@@ -22,7 +22,8 @@ absl::Status ChunkMover::Add(const std::string& space, const ChunkRow& row,
   ChunkRow to = row;
   to.codec = copy.codec;
   to.stored_size = copy.bytes.size();
-  to.base = copy.base;
+  to.bases.clear();
+  if (copy.base) to.bases.push_back({*copy.base});
   const PackBuilder::Item item{space, row.ref, copy.bytes.view(), copy.codec};
   TK_ASSIGN_OR_RETURN(const std::vector<ChunkPlace> places,
                       pack_.Append({&item, 1}));
@@ -71,7 +72,7 @@ absl::Status ChunkMover::AddRun(const std::string& pack,
   for (size_t i = 0; i < run.size(); ++i) {
     const ListedChunk& row = run[i];
     absl::StatusOr<StoredChunk> copy =
-        StoredChunk{row.codec, std::move(read[i]), row.base};
+        StoredChunk{row.codec, std::move(read[i]), row.base()};
     if (!copy->IsSound(row.ref)) {
       copy = ChunkReader(store_).ReadStored(row.space, row.ref);
     }

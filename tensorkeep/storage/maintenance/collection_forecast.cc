@@ -18,7 +18,7 @@ BytesByPack ForecastChunks(Transaction& txn, const CollectionRules& rules,
                            v1::CollectResponse& report) {
   BytesByPack dying;
   for (const DyingChunks& chunks : FindDyingChunks(txn, rules.horizon)) {
-    if (chunks.are_bases && !rules.MayRecode()) {
+    if (chunks.are_bases && !rules.MayRebase()) {
       report.set_kept_base_size(report.kept_base_size() + chunks.size);
       continue;
     }

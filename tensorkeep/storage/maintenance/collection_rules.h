@@ -14,15 +14,18 @@
 namespace tensorkeep {
 
 struct CollectionRules {
-  // Time for readers to leave a pack. One that is late looks its chunk up
-  // again.
+  // A reader of a pack that has gone looks its chunk up again, so a lone server
+  // removes one at once. A shared catalog may fail over to a copy that lacks
+  // the last moves, so its packs stay for this long.
   static constexpr absl::Duration kMaxPackGrace = absl::Minutes(5);
 
   static CollectionRules Now(Transaction& txn, Store& store, int dead_percent) {
     const Micros horizon = store.horizon().At(txn);
     return {.horizon = horizon,
             .dead_percent = dead_percent,
-            .pack_grace = std::min(store.options().grace, kMaxPackGrace),
+            .pack_grace = store.catalog().shared()
+                              ? std::min(store.options().grace, kMaxPackGrace)
+                              : absl::ZeroDuration(),
             .disk_low = store.pack_disk().IsLow(),
             .backing_up = IsBackingUp(txn, horizon)};
   }
@@ -38,8 +41,9 @@ struct CollectionRules {
     return pack.IsWorthRepacking(dead_percent) && !(disk_low && backing_up);
   }
 
-  // Whether chunks may be compressed, or deltas given new bases.
-  bool MayRecode() const { return !disk_low && !backing_up; }
+  // Whether chunks may be compressed, and whether deltas may get new bases.
+  bool MayRecode() const { return !backing_up; }
+  bool MayRebase() const { return MayRecode() && !disk_low; }
 
   Micros horizon = 0;
   int dead_percent = 0;

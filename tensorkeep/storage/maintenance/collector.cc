@@ -1,6 +1,8 @@
 // A run goes from names to bytes, each step safe to stop after:
 //   1. Ended versions and uploads release their chunks.
 //   2. Deltas let go of such chunks, and those of new versions are compressed.
+//      After each stretch of that, steps 3 to 5 remove the packs it has
+//      emptied.
 //   3. Mostly dead packs have their live chunks copied to new ones.
 //   4. Packs with no live chunk, and those of dead writers, are retired.
 //   5. Packs retired long enough ago are removed: the object, then the row.
@@ -39,6 +41,14 @@ constexpr int kMaxCollectionNotices = 20;
 // The most that an entry of a pack's index takes.
 constexpr uint64_t kMaxIndexEntryBytes = 320;
 
+// While recoding goes on, what is left in a pack may be about to go too.
+constexpr int kDeadPercentAmidRecoding = 90;
+
+// Packs that are less dead than the options ask are repacked all the same, from
+// this share on, once their dead bytes add up to this many.
+constexpr int kLeastDeadPercent = 8;
+constexpr int64_t kMaxToleratedBytes = 64 * kMiB;
+
 absl::Status UnlessDiskFull(const absl::Status& status) {
   return ReasonOf(status) == Reason::kDiskFull ? absl::OkStatus() : status;
 }
@@ -75,7 +85,10 @@ class Collector {
     // Before repacking too, which needs space, and may fail for want of it.
     TK_RETURN_IF_ERROR(RemoveDeadPacks());
     const absl::Status recoded = Recode();
-    TK_RETURN_IF_ERROR(Repack());
+    if (ReasonOf(recoded) == Reason::kDiskFull)
+      Note("compression waits, since " + MessageOf(recoded));
+    TK_ASSIGN_OR_RETURN(const int dead_percent, ChooseDeadPercent());
+    TK_RETURN_IF_ERROR(Repack(dead_percent));
     TK_RETURN_IF_ERROR(RemoveDeadPacks());
     TK_RETURN_IF_ERROR(UnlessDiskFull(journal_.Compact(
         options_.journal_staleness, [this] { return VetCatalog(); },
@@ -171,24 +184,46 @@ class Collector {
     TK_ASSIGN_OR_RETURN(const CollectionRules rules, ReadRules());
     Recoder recoder(
         store_, options_.cancel_check,
-        rules.MayRecode() ? options_.recoding_time : absl::ZeroDuration());
+        rules.MayRecode() ? options_.recoding_time : absl::ZeroDuration(),
+        [this] {
+          TK_RETURN_IF_ERROR(RemoveDeadPacks());
+          TK_RETURN_IF_ERROR(Repack(kDeadPercentAmidRecoding));
+          return RemoveDeadPacks();
+        });
     TK_RETURN_IF_ERROR(recoder.FreeBases(removed_));
     if (!store_.options().compress) return absl::OkStatus();
-    TK_RETURN_IF_ERROR(recoder.RecodeNewVersions());
+    absl::Status status = recoder.RecodeNewVersions();
     report_.set_compressed_chunk_count(recoder.saved().count);
     report_.set_saved_size(recoder.saved().size);
-    return absl::OkStatus();
+    return status;
   }
 
-  absl::Status Repack() {
+  absl::StatusOr<int> ChooseDeadPercent() {
+    if (options_.dead_percent <= kLeastDeadPercent)
+      return options_.dead_percent;
+    TK_ASSIGN_OR_RETURN(const std::vector<ReviewedPack> packs,
+                        catalog().Query(ReviewPacks, kLeastDeadPercent));
+    int64_t tolerated = 0;
+    for (const ReviewedPack& pack : packs) {
+      if (pack.IsWorthRepacking(kLeastDeadPercent) &&
+          !pack.IsWorthRepacking(options_.dead_percent)) {
+        tolerated +=
+            std::min(pack.chunk_size - pack.live_size, kMaxToleratedBytes);
+      }
+    }
+    return tolerated > kMaxToleratedBytes ? kLeastDeadPercent
+                                          : options_.dead_percent;
+  }
+
+  absl::Status Repack(int dead_percent) {
     TK_ASSIGN_OR_RETURN(std::vector<ReviewedPack> packs,
-                        catalog().Query(ReviewPacks, options_.dead_percent));
+                        catalog().Query(ReviewPacks, dead_percent));
     if (store_.pack_disk().IsLow()) {
       // Those that need least make room for the rest.
       std::ranges::sort(packs, {}, &ReviewedPack::live_size);
     }
     for (const ReviewedPack& pack : packs) {
-      if (!pack.IsWorthRepacking(options_.dead_percent)) continue;
+      if (!pack.IsWorthRepacking(dead_percent)) continue;
       TK_RETURN_IF_ERROR(options_.cancel_check());
       TK_RETURN_IF_ERROR(store_.pack_disk().IsLow() ? ReplacePack(pack)
                                                     : CopyLiveChunks(pack.id));

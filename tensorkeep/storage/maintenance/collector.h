@@ -13,7 +13,8 @@ struct CollectOptions {
   bool dry_run = false;
   bool confirm_catalog = false;
 
-  // A pack is rewritten once this share of its chunks' bytes is dead.
+  // A pack is rewritten once this share of its chunks' bytes is dead, or
+  // sooner if such packs would otherwise waste much room.
   int dead_percent = 1;
 
   // How long the run may spend on compression, before leaving it to the next.

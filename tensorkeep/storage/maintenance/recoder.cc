@@ -1,11 +1,11 @@
 #include "tensorkeep/storage/maintenance/recoder.h"
 
 #include <algorithm>
-#include <limits>
+#include <set>
 #include <utility>
 
-#include "absl/time/clock.h"
 #include "tensorkeep/base/error.h"
+#include "tensorkeep/storage/catalog/tables/pack_table.h"
 #include "tensorkeep/storage/catalog/tables/variable_table.h"
 #include "tensorkeep/storage/catalog/tables/version_flags.h"
 #include "tensorkeep/storage/disk/disk.h"
@@ -15,109 +15,127 @@ namespace tensorkeep {
 namespace {
 
 constexpr size_t kChunksPerPage = 32;
-constexpr int kBasesPerPage = 256;
+constexpr size_t kChunksOnLowDisk = 4;
+constexpr int kBasesPerPage = 128;
 
-// A version that ends sooner would be gone before its old packs are.
+// The old copies that a step leaves on the disk until it ends.
+constexpr uint64_t kStepBytes = 128 * kMiB;
+
+// A version that ends sooner would hardly repay the work.
 constexpr absl::Duration kShortestLife = absl::Minutes(10);
-
-// The old packs stay for some minutes, and uploads need room meanwhile. So a
-// run takes only a part of what is free: less, if runs follow one another.
-uint64_t RoomToRecode(const Disk& disk, absl::Duration time) {
-  const Disk::Space space = disk.Measure();
-  if (space.size == 0) return std::numeric_limits<uint64_t>::max();
-  if (disk.IsLow()) return 0;
-  return (space.free - std::min(space.free, space.reserve)) /
-         (time == absl::InfiniteDuration() ? 2 : 8);
-}
-
-// A delta costs a second read, so it must save an eighth.
-bool DeltaPays(size_t delta, size_t alone) { return delta < alone - alone / 8; }
-
-// Weights drift from their base. Storing a chunk alone costs more once, but the
-// next few versions then cost only `step` each, in place of `delta`.
-bool NewBasePays(size_t delta, size_t step, size_t alone) {
-  constexpr size_t kVersionsToRepay = 4;
-  return delta > step && kVersionsToRepay * (delta - step) > alone - delta;
-}
 
 }  // namespace
 
 Recoder::Recoder(Store& store, const CancelCheck& cancel_check,
-                 absl::Duration time)
+                 absl::Duration time, std::function<absl::Status()> reclaim)
     : store_(store),
       cancel_check_(cancel_check),
       deadline_(absl::Now() + time),
-      room_(RoomToRecode(store.pack_disk(), time)) {}
+      reclaim_(std::move(reclaim)) {}
 
-bool Recoder::MayGoOn() const {
-  return room_ > 0 && absl::Now() < deadline_ && !store_.pack_disk().IsLow();
+// A pass frees the deepest of each chain's bases, and so may free the next.
+absl::Status Recoder::FreeBases(ChunkTotals& removed) {
+  for (size_t pass = 0; pass <= kMaxDepth; ++pass) {
+    const uint64_t before = removed.count;
+    TK_RETURN_IF_ERROR(FreeBasesOnce(removed));
+    if (removed.count == before) break;
+  }
+  return absl::OkStatus();
 }
 
-absl::Status Recoder::FreeBases(ChunkTotals& removed) {
+absl::Status Recoder::FreeBasesOnce(ChunkTotals& removed) {
   for (int64_t last = 0;;) {
     TK_RETURN_IF_ERROR(cancel_check_());
-    const bool rebase = MayGoOn();
-    std::vector<DeltaFamily> families;
+    const bool rebase = MayGoOn() && !store_.pack_disk().IsLow();
+    std::vector<KeptBase> bases;
+    std::vector<Succession> plans;
     TK_RETURN_IF_ERROR(store_.catalog().Inspect([&](Transaction& txn) {
-      families.clear();
-      for (const auto& [base, space] :
-           KeptBasesAfter(txn, last, kBasesPerPage)) {
-        families.push_back({base, space});
-        if (rebase)
-          families.back().deltas = DeltasThatAloneNeed(txn, space, base);
+      bases = KeptBasesAfter(txn, last, kBasesPerPage);
+      plans.clear();
+      for (size_t i = 0; rebase && i < bases.size(); ++i) {
+        if (auto plan = PlanSuccession(txn, bases[i]))
+          plans.push_back(*std::move(plan));
       }
     }));
-    if (families.empty()) return absl::OkStatus();
-    last = families.back().base;
-    TK_RETURN_IF_ERROR(Rebase(families));
+    if (bases.empty()) return absl::OkStatus();
+    last = bases.back().id;
+    TK_RETURN_IF_ERROR(Rebase(plans));
 
     // One that a delta still needs comes back to the collector.
     const ChunkTotals before = removed;
     Lock lock;
     std::vector<Hold> holds;
-    for (const DeltaFamily& family : families) {
-      lock.names.insert(family.space);
-      holds.push_back({kCollectorHolder, family.base});
+    for (const KeptBase& base : bases) {
+      lock.names.insert(base.space);
+      holds.push_back({kCollectorHolder, base.id});
     }
     TK_RETURN_IF_ERROR(store_.catalog().Apply(lock, [&](Transaction& txn) {
       removed = before;
       ReleaseHolds(txn, holds, removed);
     }));
+    replaced_bytes_ += removed.size - before.size;
+    TK_RETURN_IF_ERROR(EndStepIfDue());
   }
 }
 
-// The newest delta becomes the base, since it will be the last to go.
-absl::Status Recoder::Rebase(std::span<const DeltaFamily> families) {
-  std::vector<std::pair<const ChunkRow*, const DeltaFamily*>> older;
-  for (const DeltaFamily& family : families) {
-    if (family.deltas.empty() || !MayGoOn()) continue;
-    TK_RETURN_IF_ERROR(RecodeDelta(family.space, family.deltas.front(), {}));
-    for (const ChunkRow& row : std::span(family.deltas).subspan(1)) {
-      older.emplace_back(&row, &family);
-      room_ -= std::min(room_, row.stored_size);
+std::optional<Recoder::Succession> Recoder::PlanSuccession(
+    Transaction& txn, const KeptBase& base) {
+  if (LastHolder(txn, base.id) > kCollectorHolder) return std::nullopt;
+  std::vector<ChunkRow> deltas = SoundDeltasOf(txn, base.space, base.id);
+  // A delta that is to be freed itself goes first, and so is not written again.
+  const auto is_kept = [&](const ChunkRow& delta) {
+    return LastHolder(txn, delta.id) == kCollectorHolder;
+  };
+  if (deltas.empty() || std::ranges::any_of(deltas, is_kept))
+    return std::nullopt;
+
+  Succession plan{.space = base.space};
+  if (const std::vector<BaseChunk>& chain = deltas.back().bases;
+      chain.size() > 1) {
+    // The oldest is the most like the base, so no delta grows much.
+    plan.heir = deltas.back();
+    plan.heirs_base = chain[1].ref;
+  } else {
+    // A root is large, so the heir is the chunk that will be the last to go.
+    std::vector<ChunkRow> below = deltas;
+    for (size_t depth = 0; depth < kMaxDepth && !below.empty(); ++depth) {
+      plan.heir = below.front();
+      below = SoundDeltasOf(txn, base.space, plan.heir.id);
     }
   }
-  // All of them, or the new bases would have taken room and freed none. Ids
-  // rise with time, so each version's chunks stay together.
-  std::ranges::sort(older, {}, [](const auto& one) { return one.first->id; });
-  for (const auto& [row, family] : older) {
-    const ChunkRow new_base{.ref = family->deltas.front().ref};
-    TK_RETURN_IF_ERROR(RecodeDelta(family->space, *row, new_base));
+  std::erase_if(deltas,
+                [&](const ChunkRow& row) { return row.id == plan.heir.id; });
+  plan.others = std::move(deltas);
+  return plan;
+}
+
+absl::Status Recoder::Rebase(std::span<const Succession> plans) {
+  std::vector<std::pair<const ChunkRow*, const Succession*>> others;
+  for (const Succession& plan : plans) {
+    if (!MayGoOn() || store_.pack_disk().IsLow()) break;
+    TK_RETURN_IF_ERROR(RecodeDelta(plan.space, plan.heir, plan.heirs_base));
+    for (const ChunkRow& row : plan.others) others.emplace_back(&row, &plan);
   }
+  // All of them, or the heirs would have taken room and freed none. Ids rise
+  // with time, so each version's chunks stay together.
+  std::ranges::sort(others, {}, [](const auto& one) { return one.first->id; });
+  for (const auto& [row, plan] : others)
+    TK_RETURN_IF_ERROR(RecodeDelta(plan->space, *row, plan->heir.ref));
   return mover_.Commit();
 }
 
 absl::Status Recoder::RecodeDelta(const std::string& space, const ChunkRow& row,
-                                  const std::optional<ChunkRow>& against) {
+                                  const std::optional<ChunkRef>& base) {
   TK_RETURN_IF_ERROR(cancel_check_());
   absl::StatusOr<StoredChunk> copy = reader_.ReadStored(space, row.ref);
   if (copy.ok()) {
-    copy =
-        Encode(space, row.ref, codec::Element::OfFrame(copy->frame()), against);
+    copy = EncodeChunk(reader_, space,
+                       {row.ref, codec::Element::OfFrame(copy->frame()), base});
   }
   if (IsLost(copy.status())) return absl::OkStatus();
   TK_RETURN_IF_ERROR(copy.status());
-  return Move(space, row, *copy);
+  replaced_bytes_ += row.stored_size;
+  return mover_.Add(space, row, *copy);
 }
 
 absl::Status Recoder::RecodeNewVersions() {
@@ -146,8 +164,13 @@ absl::StatusOr<bool> Recoder::RecodeVersion(const VersionRow& version) {
   const std::string space(NamespaceOf(version.model));
   // Always one page, so that every run gets further.
   while (done < plan.size()) {
-    const size_t count = std::min(kChunksPerPage, plan.size() - done);
-    TK_RETURN_IF_ERROR(RecodePage(space, std::span(plan).subspan(done, count)));
+    const size_t count =
+        std::min(store_.pack_disk().IsLow() ? kChunksOnLowDisk : kChunksPerPage,
+                 plan.size() - done);
+    TK_ASSIGN_OR_RETURN(std::vector<DueChunk> due,
+                        FindDue(version, std::span(plan).subspan(done, count)));
+    TK_RETURN_IF_ERROR(RecodePage(space, due));
+    TK_RETURN_IF_ERROR(EndStepIfDue());
     done += count;
     if (!MayGoOn()) break;
   }
@@ -167,50 +190,77 @@ absl::StatusOr<bool> Recoder::RecodeVersion(const VersionRow& version) {
   return finished;
 }
 
-absl::Status Recoder::RecodePage(const std::string& space,
-                                 std::span<const Recoding> page) {
+absl::StatusOr<std::vector<Recoder::DueChunk>> Recoder::FindDue(
+    const VersionRow& version, std::span<const Recoding> page) {
+  const std::string_view space = NamespaceOf(version.model);
   std::vector<Digest> hashes;
   std::vector<Digest> earlier_hashes;
   for (const Recoding& item : page) {
     hashes.push_back(item.hash);
     earlier_hashes.push_back(item.earlier.value_or(Digest()));
   }
-  std::vector<DueChunk> due;
-  TK_RETURN_IF_ERROR(store_.catalog().Inspect([&](Transaction& txn) {
+  return store_.catalog().Query([&](Transaction& txn) {
     const Pending<FoundChunks> rows = AskForChunks(txn, space, hashes);
     const Pending<FoundChunks> earlier =
         AskForChunks(txn, space, earlier_hashes);
-    due.clear();
+    std::vector<DueChunk> due;
     std::vector<int64_t> ids;
     for (size_t i = 0; i < page.size(); ++i) {
       const std::optional<ChunkRow>& row = (*rows)[i];
       if (!row || row->codec != kPlainCodec || row->place.pack == 0 ||
           row->damaged)
         continue;
-      due.push_back({*row, page[i].element, (*earlier)[i]});
+      due.push_back({*row, (*earlier)[i], {row->ref, page[i].element}});
       ids.push_back(row->id);
     }
     const auto deltas = AskForADeltaOf(txn, ids);
     for (size_t i = 0; i < due.size(); ++i) {
-      std::optional<ChunkRow>& against = due[i].earlier;
-      if ((*deltas)[i] || (against && against->damaged)) against.reset();
+      const std::optional<ChunkRow>& before = due[i].earlier;
+      if (!before || before->damaged || (*deltas)[i]) continue;
+      const ChunkRef base = ChooseBase(*before, version.number);
+      due[i].wanted.base = base;
+      if (!before->bases.empty() && base.hash == before->bases.back().ref.hash)
+        due[i].wanted.previous = before->ref;
     }
-  }));
+    return due;
+  });
+}
+
+// Enough to empty their packs, since nothing is freed before that.
+absl::Status Recoder::MakeRoomFor(std::span<const DueChunk> due) {
+  std::set<int64_t> packs;
+  for (const DueChunk& chunk : due) packs.insert(chunk.row.place.pack);
+  TK_ASSIGN_OR_RETURN(
+      const uint64_t live, store_.catalog().Query([&](Transaction& txn) {
+        uint64_t sum = 0;
+        for (const int64_t id : packs)
+          sum += FindPack(txn, id).value_or(PackRow()).live_size;
+        return sum;
+      }));
+  // With a MiB for the catalog meanwhile.
+  return store_.pack_disk().MakeRoom(live + kMiB);
+}
+
+absl::Status Recoder::RecodePage(const std::string& space,
+                                 std::span<DueChunk> due) {
+  if (due.empty()) return absl::OkStatus();
   std::vector<ChunkRef> reads;
   for (const DueChunk& chunk : due) {
     reads.push_back(chunk.row.ref);
-    if (chunk.earlier) reads.push_back(chunk.earlier->ref);
+    if (chunk.wanted.base) reads.push_back(*chunk.wanted.base);
   }
+  if (store_.pack_disk().IsLow()) TK_RETURN_IF_ERROR(MakeRoomFor(due));
   reader_.Expect(space, reads, ChunkForm::kPlain);
   for (const std::span<DueChunk> some :
-       BatchesOf(std::span(due), in_background() ? 1 : kChunksPerPage)) {
+       BatchesOf(due, in_background() ? 1 : kChunksPerPage)) {
     TK_RETURN_IF_ERROR(cancel_check_());
     TK_RETURN_IF_ERROR(store_.workers().ForEach(
         some.size(), [&](size_t i) { return EncodeDue(space, some[i]); }));
     for (DueChunk& chunk : some) {
       const StoredChunk copy = std::exchange(chunk.copy, {});
       if (copy.codec == kPlainCodec) continue;
-      TK_RETURN_IF_ERROR(Move(space, chunk.row, copy));
+      TK_RETURN_IF_ERROR(mover_.Add(space, chunk.row, copy));
+      replaced_bytes_ += chunk.row.stored_size;
       ++saved_.count;
       saved_.size += chunk.row.stored_size - copy.bytes.size();
     }
@@ -219,74 +269,27 @@ absl::Status Recoder::RecodePage(const std::string& space,
 }
 
 absl::Status Recoder::EncodeDue(const std::string& space, DueChunk& chunk) {
-  if (chunk.earlier && store_.has_remote_packs()) {
+  if (chunk.earlier && chunk.wanted.base && store_.has_remote_packs()) {
     // A cache may still have what the bucket has lost.
     const absl::Status there = reader_.Confirm(space, *chunk.earlier);
     if (!IsLost(there)) TK_RETURN_IF_ERROR(there);
-    if (!there.ok()) chunk.earlier.reset();
+    if (!there.ok()) chunk.wanted.base.reset();
   }
-  absl::StatusOr<StoredChunk> copy =
-      Encode(space, chunk.row.ref, chunk.element, chunk.earlier);
+  absl::StatusOr<StoredChunk> copy = EncodeChunk(reader_, space, chunk.wanted);
   if (IsLost(copy.status())) return absl::OkStatus();
   TK_ASSIGN_OR_RETURN(chunk.copy, std::move(copy));
   return absl::OkStatus();
 }
 
-absl::StatusOr<StoredChunk> Recoder::Encode(
-    const std::string& space, const ChunkRef& ref,
-    std::optional<codec::Element> element,
-    const std::optional<ChunkRow>& earlier) {
-  TK_ASSIGN_OR_RETURN(const Bytes plain, reader_.Read(space, ref));
-  if (!element) element = codec::Element::Guess(plain.view());
-  StoredChunk best{.bytes = plain};
-  Bytes best_base;
-  const auto wrap = [&](std::optional<std::string> frame,
-                        const std::optional<ChunkRef>& base) {
-    StoredChunk wrapped =
-        frame ? StoredChunk::Wrap(ref, *std::move(frame), base) : best;
-    return wrapped.bytes.size() < best.bytes.size() ? wrapped : best;
-  };
-  // Empty where that chunk is lost: this one can do without.
-  const auto read = [&](const ChunkRef& other) -> absl::StatusOr<Bytes> {
-    absl::StatusOr<Bytes> bytes = reader_.Read(space, other);
-    return IsLost(bytes.status()) ? Bytes() : std::move(bytes);
-  };
-  const auto against = [&](const ChunkRef& other, const Bytes& bytes) {
-    if (bytes.size() != plain.size() || other.hash == ref.hash) return best;
-    return wrap(codec::CompressAgainst(plain.view(), bytes.view(), *element),
-                other);
-  };
-
-  best = wrap(codec::Compress(plain.view(), *element), std::nullopt);
-  if (earlier) {
-    const size_t alone = best.bytes.size();
-    const ChunkRef base = earlier->base.value_or(earlier->ref);
-    TK_ASSIGN_OR_RETURN(best_base, read(base));
-    StoredChunk delta = against(base, best_base);
-    const size_t size = delta.bytes.size();
-    size_t step = size;
-    if (earlier->base && DeltaPays(size, alone) &&
-        NewBasePays(size, 0, alone)) {
-      TK_ASSIGN_OR_RETURN(const Bytes previous, read(earlier->ref));
-      step = against(earlier->ref, previous).bytes.size();
-    }
-    if (DeltaPays(size, alone) && !NewBasePays(size, step, alone)) {
-      best = std::move(delta);
-    }
+absl::Status Recoder::EndStepIfDue() {
+  // A bucket has room, and is better off with full packs.
+  if (store_.has_remote_packs() ||
+      replaced_bytes_ < (store_.pack_disk().IsLow() ? 1 : kStepBytes)) {
+    return absl::OkStatus();
   }
-  // It is about to become the only copy.
-  if (!best.Unwrap(ref, best_base.view()).ok()) {
-    return absl::InternalError(fmt::format(
-        "chunk {} does not decode to what was encoded, and stays as it is",
-        ref.hash.ToString()));
-  }
-  return best;
-}
-
-absl::Status Recoder::Move(const std::string& space, const ChunkRow& row,
-                           const StoredChunk& copy) {
-  room_ -= std::min<uint64_t>(room_, copy.bytes.size());
-  return mover_.Add(space, row, copy);
+  replaced_bytes_ = 0;
+  TK_RETURN_IF_ERROR(mover_.Commit());
+  return reclaim_();
 }
 
 }  // namespace tensorkeep

@@ -1,35 +1,38 @@
-// Makes stored chunks smaller, once their versions are committed.
-//
-// A chunk is compressed alone, or as a delta of the chunk at the same offset of
-// the same tensor in an earlier version. A base is never a delta, so a read
-// takes two chunks at most, and no cycle can form.
+// Makes stored chunks smaller once their versions are committed, and lets
+// deltas go on without a base whose versions have ended.
 
 #ifndef TENSORKEEP_STORAGE_MAINTENANCE_RECODER_H_
 #define TENSORKEEP_STORAGE_MAINTENANCE_RECODER_H_
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "absl/time/time.h"
+#include "absl/time/clock.h"
 #include "tensorkeep/base/cancel_check.h"
 #include "tensorkeep/storage/catalog/tables/chunk_changes.h"
 #include "tensorkeep/storage/chunks/chunk_reader.h"
+#include "tensorkeep/storage/maintenance/chunk_encoder.h"
 #include "tensorkeep/storage/maintenance/chunk_mover.h"
 #include "tensorkeep/storage/maintenance/recoding_plan.h"
 
 namespace tensorkeep {
 
 // One run, beside any other traffic. It leaves the rest to the next once its
-// time is up, or it has taken its share of the disk. Not thread-safe.
+// time is up. It goes in steps, which are small on a low disk, and fails with
+// kDiskFull if there is no room for one. Not thread-safe.
 class Recoder {
  public:
-  // `cancel_check` outlives it.
-  Recoder(Store& store, const CancelCheck& cancel_check, absl::Duration time);
+  // `cancel_check` outlives it. `reclaim` is called after each step, to remove
+  // the packs that it has emptied.
+  Recoder(Store& store, const CancelCheck& cancel_check, absl::Duration time,
+          std::function<absl::Status()> reclaim);
 
-  // Removes the chunks that only deltas still need, by recoding those.
+  // Removes the chunks that only deltas still need, by recoding those. That can
+  // take more room than it frees, so it recodes none on a low disk.
   absl::Status FreeBases(ChunkTotals& removed);
 
   // Recodes the chunks of the versions that are marked for it.
@@ -39,48 +42,51 @@ class Recoder {
   const ChunkTotals& saved() const { return saved_; }
 
  private:
-  // The deltas of one base, newest first.
-  struct DeltaFamily {
-    int64_t base = 0;
+  // What frees a base: its heir takes its place, and its other deltas are coded
+  // against the heir.
+  struct Succession {
     std::string space;
-    std::vector<ChunkRow> deltas;
+    ChunkRow heir;
+    std::optional<ChunkRef> heirs_base;
+    std::vector<ChunkRow> others;
   };
 
   struct DueChunk {
     ChunkRow row;
-    std::optional<codec::Element> element;
     std::optional<ChunkRow> earlier;
+    ChunkToEncode wanted;
     StoredChunk copy;  // Its new form, unless that is plain.
   };
 
   // Such a run keeps to one core, and any other takes them all.
   bool in_background() const { return deadline_ != absl::InfiniteFuture(); }
-  bool MayGoOn() const;
-  absl::Status Rebase(std::span<const DeltaFamily> families);
+  bool MayGoOn() const { return absl::Now() < deadline_; }
+
+  static std::optional<Succession> PlanSuccession(Transaction& txn,
+                                                  const KeptBase& base);
+  absl::Status FreeBasesOnce(ChunkTotals& removed);
+  absl::Status Rebase(std::span<const Succession> plans);
   absl::Status RecodeDelta(const std::string& space, const ChunkRow& row,
-                           const std::optional<ChunkRow>& against);
+                           const std::optional<ChunkRef>& base);
 
   // False if it had to stop.
   absl::StatusOr<bool> RecodeVersion(const VersionRow& version);
-  absl::Status RecodePage(const std::string& space,
-                          std::span<const Recoding> page);
-
-  // These two are thread-safe.
+  absl::StatusOr<std::vector<DueChunk>> FindDue(const VersionRow& version,
+                                                std::span<const Recoding> page);
+  absl::Status MakeRoomFor(std::span<const DueChunk> due);
+  absl::Status RecodePage(const std::string& space, std::span<DueChunk> due);
+  // Thread-safe.
   absl::Status EncodeDue(const std::string& space, DueChunk& chunk);
-  // The smallest form that is worth having; plain if there is none.
-  absl::StatusOr<StoredChunk> Encode(const std::string& space,
-                                     const ChunkRef& ref,
-                                     std::optional<codec::Element> element,
-                                     const std::optional<ChunkRow>& earlier);
-  absl::Status Move(const std::string& space, const ChunkRow& row,
-                    const StoredChunk& copy);
+
+  absl::Status EndStepIfDue();
 
   Store& store_;
   const CancelCheck& cancel_check_;
   const absl::Time deadline_;
-  uint64_t room_;
+  const std::function<absl::Status()> reclaim_;
+  uint64_t replaced_bytes_ = 0;  // In this step.
   ChunkReader reader_{store_};
-  ChunkMover mover_{store_, PackBuilder::Purpose::kNewData};
+  ChunkMover mover_{store_, PackBuilder::Purpose::kRepacking};
   ChunkTotals saved_;
 };
 

@@ -4,6 +4,7 @@
 
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/tensor/codec/codec.h"
+#include "tensorkeep/tensor/device.h"
 
 namespace tensorkeep {
 namespace {
@@ -13,6 +14,10 @@ constexpr size_t kSealBytes = sizeof(uint64_t);
 // It also ties the bytes to their chunk.
 uint64_t SealOf(const ChunkRef& ref, std::string_view sealed) {
   return Checksum(sealed) ^ ref.checksum;
+}
+
+absl::Status Mismatch() {
+  return MakeError(Reason::kDamagedData, "it does not match its checksum");
 }
 
 }  // namespace
@@ -46,13 +51,27 @@ std::string_view StoredChunk::frame() const {
 
 absl::StatusOr<Bytes> StoredChunk::Unwrap(const ChunkRef& ref,
                                           std::string_view plain_base) const {
-  if (!IsSound(ref)) {
-    return MakeError(Reason::kDamagedData, "it does not match its checksum");
-  }
+  if (!IsSound(ref)) return Mismatch();
   if (codec != kPlainCodec) {
     return codec::ExpandChecked(frame(), ref.size, ref.checksum, plain_base);
   }
   Bytes plain = bytes;
+  plain.set_checksum(ref.checksum);
+  return plain;
+}
+
+absl::StatusOr<Bytes> UnwrapChain(std::span<const ChainLink> links,
+                                  std::string_view plain_base) {
+  TK_ASSIGN_OR_RETURN(const Buffer out, Buffer::CopyOf(plain_base));
+  Bytes plain = out.bytes();
+  for (size_t i = links.size(); i-- > 0;) {
+    const auto& [ref, delta] = links[i];
+    if (!delta.IsSound(ref)) return Mismatch();
+    TK_RETURN_IF_ERROR(codec::Expand(delta.frame(), out.span(), plain.view()));
+  }
+  const ChunkRef& ref = links.front().ref;
+  if (plain.size() != ref.size || Checksum(plain.view()) != ref.checksum)
+    return Mismatch();
   plain.set_checksum(ref.checksum);
   return plain;
 }

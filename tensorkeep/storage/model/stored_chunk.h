@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -17,6 +18,10 @@ namespace tensorkeep {
 inline constexpr int64_t kPlainCodec = 0;
 inline constexpr int64_t kCompressedCodec = 1;
 inline constexpr int64_t kDeltaCodec = 2;
+
+// A delta's base may be a delta too. Its *depth* is the number of bases in that
+// chain, the last of which is its *root*. Part of the stored format.
+inline constexpr size_t kMaxDepth = 4;
 
 inline bool IsKnownCodec(int64_t codec) {
   return codec >= kPlainCodec && codec <= kDeltaCodec;
@@ -47,6 +52,17 @@ struct StoredChunk {
   Bytes bytes;
   std::optional<ChunkRef> base;  // Of a delta.
 };
+
+// One delta of a chain.
+struct ChainLink {
+  ChunkRef ref;
+  StoredChunk delta;
+};
+
+// As Unwrap, for the first of `links`. Each is a delta of the next, and the
+// last of `plain_base`. It decodes them all in one buffer.
+absl::StatusOr<Bytes> UnwrapChain(std::span<const ChainLink> links,
+                                  std::string_view plain_base);
 
 }  // namespace tensorkeep
 

@@ -22,7 +22,14 @@ constexpr size_t kMaxPlanners = 4;
 // A local chunk that nobody has taken by then was a wrong guess.
 constexpr absl::Duration kMaxUntakenAge = absl::Milliseconds(500);
 
-uint64_t CostOf(const ChunkRef& ref) { return ref.size + kKiB; }
+uint64_t CostOf(uint64_t bytes) { return bytes + kKiB; }
+uint64_t CostOf(const ChunkRef& ref) { return CostOf(ref.size); }
+
+// Such a delta is copied out of its request's buffer, and then counts as its
+// own size, so that a chain takes little more room than its root.
+bool IsSmallDelta(const ChunkRef& ref, uint64_t stored_size) {
+  return stored_size < ref.size / 4;
+}
 
 absl::Status LookCloser() {
   return MakeError(Reason::kDamagedData, "the chunk is not as it was listed");
@@ -80,14 +87,20 @@ absl::StatusOr<StoredChunk> ChunkFetcher::Get(std::string_view space,
 absl::StatusOr<Bytes> ChunkFetcher::ApplyDelta(const ChunkKey& key,
                                                const ChunkRef& ref,
                                                const StoredChunk& delta) {
-  const ChunkRef base_ref = delta.base.value_or(ChunkRef());
-  TK_ASSIGN_OR_RETURN(StoredChunk base, Await({key.first, base_ref.hash},
-                                              base_ref, ChunkForm::kPlain));
-  if (base.codec != kPlainCodec) {
-    // This fails for a base that has become a delta itself.
-    TK_ASSIGN_OR_RETURN(base.bytes, base.Unwrap(base_ref));
+  std::vector<ChainLink> links;
+  ChainLink last{ref, delta};
+  while (last.delta.base) {
+    if (links.size() == kMaxDepth) return LookCloser();
+    const ChunkRef base = *last.delta.base;
+    links.push_back(std::exchange(last, {base}));
+    TK_ASSIGN_OR_RETURN(last.delta,
+                        Await({key.first, base.hash}, base, ChunkForm::kPlain));
   }
-  TK_ASSIGN_OR_RETURN(Bytes plain, delta.Unwrap(ref, base.bytes.view()));
+  Bytes root = last.delta.bytes;
+  if (last.delta.codec != kPlainCodec) {
+    TK_ASSIGN_OR_RETURN(root, last.delta.Unwrap(last.ref));
+  }
+  TK_ASSIGN_OR_RETURN(Bytes plain, UnwrapChain(links, root.view()));
   if (!is_remote()) return plain;
   disk_->Put(key, plain);
   const absl::MutexLock lock(&mutex_);
@@ -169,7 +182,7 @@ std::shared_ptr<ChunkFetcher::Flight> ChunkFetcher::Launch(const ChunkKey& key,
   flight->key = key;
   flight->ref = ref;
   flight->wanted = form;
-  flying_cost_ += CostOf(ref);
+  flying_cost_ += flight->cost = CostOf(ref);
   return flights_[key] = std::move(flight);
 }
 
@@ -214,17 +227,34 @@ std::vector<Location> ChunkFetcher::Locate(const Flights& flights) {
   return *std::move(places);
 }
 
-std::vector<ChunkFetcher::Request> ChunkFetcher::Plan(Flights flights) {
-  std::vector<Location> places = Locate(flights);
+ChunkFetcher::Flights ChunkFetcher::LaunchBases(
+    const Flights& flights, std::span<const Location> places) {
+  const absl::MutexLock lock(&mutex_);
   Flights bases;
   for (size_t i = 0; i < flights.size(); ++i) {
-    if (!places[i].ok() || !places[i]->row.base) continue;
-    const ChunkRef& base = *places[i]->row.base;
-    const absl::MutexLock lock(&mutex_);
-    if (auto flight = LaunchIfAbsent({flights[i]->key.first, base.hash}, base,
-                                     ChunkForm::kPlain))
+    if (!places[i].ok()) continue;
+    const ChunkRow& row = places[i]->row;
+    if (!row.bases.empty()) ChargeAsDelta(*flights[i], row.stored_size);
+    for (const BaseChunk& base : row.bases) {
+      auto flight = LaunchIfAbsent({flights[i]->key.first, base.ref.hash},
+                                   base.ref, ChunkForm::kPlain);
+      if (flight == nullptr) continue;
+      if (&base != &row.bases.back()) ChargeAsDelta(*flight, base.stored_size);
       bases.push_back(std::move(flight));
+    }
   }
+  return bases;
+}
+
+void ChunkFetcher::ChargeAsDelta(Flight& flight, uint64_t stored_size) {
+  if (!IsSmallDelta(flight.ref, stored_size)) return;
+  flying_cost_ -= std::exchange(flight.cost, CostOf(stored_size));
+  flying_cost_ += flight.cost;
+}
+
+std::vector<ChunkFetcher::Request> ChunkFetcher::Plan(Flights flights) {
+  std::vector<Location> places = Locate(flights);
+  Flights bases = LaunchBases(flights, places);
   std::ranges::move(Locate(bases), std::back_inserter(places));
   std::ranges::move(bases, std::back_inserter(flights));
 
@@ -237,14 +267,15 @@ std::vector<ChunkFetcher::Request> ChunkFetcher::Plan(Flights flights) {
       continue;
     }
     auto& [row, pack_name, inline_bytes] = *places[i];
-    flight.stored = {row.codec, {}, row.base};
+    flight.stored = {row.codec, {}, row.base()};
     if (row.place.pack == 0) {
       Land(flight, Bytes(std::move(inline_bytes)));
       continue;
     }
     PackRange range = row.range();
     // A slow client can keep a frame that is passed on for as long as it likes.
-    if (flight.wanted != ChunkForm::kPlain && !row.base) range.brief = false;
+    if (flight.wanted != ChunkForm::kPlain && row.bases.empty())
+      range.brief = false;
     const auto continues = [&](const Request& request) {
       const uint64_t end = request.ranges.back().end();
       return range.offset >= end && range.offset - end <= kMaxGapBytes &&
@@ -278,9 +309,14 @@ void ChunkFetcher::Fetch(const Request& request) {
 }
 
 void ChunkFetcher::Land(Flight& flight, absl::StatusOr<Bytes> bytes) {
+  uint64_t cost = CostOf(flight.ref);
   const auto check = [&]() -> absl::StatusOr<StoredChunk> {
     StoredChunk chunk = flight.stored;
     TK_ASSIGN_OR_RETURN(chunk.bytes, std::move(bytes));
+    if (chunk.base && IsSmallDelta(flight.ref, chunk.bytes.size())) {
+      chunk.bytes = Bytes(std::string(chunk.bytes.view()));
+      cost = CostOf(chunk.bytes.size());
+    }
     if (chunk.base) return chunk;
     if (chunk.codec == kCompressedCodec && flight.wanted != ChunkForm::kPlain) {
       if (!chunk.IsSound(flight.ref)) return LookCloser();
@@ -294,10 +330,9 @@ void ChunkFetcher::Land(Flight& flight, absl::StatusOr<Bytes> bytes) {
   const absl::StatusOr<StoredChunk>& result = flight.result = check();
   {
     const absl::MutexLock lock(&mutex_);
-    if (result.ok())
-      recent_.Put(flight.key, {*result, flight.ref}, CostOf(flight.ref));
+    if (result.ok()) recent_.Put(flight.key, {*result, flight.ref}, cost);
     recent_.Trim(limits_.landed_bytes);
-    flying_cost_ -= CostOf(flight.ref);
+    flying_cost_ -= flight.cost;
     flights_.erase(flight.key);
   }
   flight.landed.Notify();

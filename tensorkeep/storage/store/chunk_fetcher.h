@@ -77,6 +77,7 @@ class ChunkFetcher {
     ChunkRef ref;
     ChunkForm wanted = ChunkForm::kPlain;
     StoredChunk stored;  // Without its bytes.
+    uint64_t cost = 0;   // Its part of `flying_cost_`.
     absl::Notification landed;
     absl::StatusOr<StoredChunk> result;
   };
@@ -111,6 +112,10 @@ class ChunkFetcher {
 
   // The flights are of one namespace.
   std::vector<Location> Locate(const Flights& flights);
+  // Starts on the bases that those deltas need, while there is room.
+  Flights LaunchBases(const Flights& flights, std::span<const Location> places);
+  void ChargeAsDelta(Flight& flight, uint64_t stored_size)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Adds the bases of deltas, and completes the fetches that need no request.
   std::vector<Request> Plan(Flights flights);
   void Fetch(const Request& request);

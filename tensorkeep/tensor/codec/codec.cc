@@ -1,16 +1,16 @@
 #include "tensorkeep/tensor/codec/codec.h"
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <utility>
-#include <vector>
 
 #include "tensorkeep/base/digest.h"
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/base/limits.h"
 #include "tensorkeep/tensor/codec/plane.h"
+#include "tensorkeep/tensor/codec/scratch.h"
 #include "tensorkeep/tensor/codec/shuffle.h"
+#include "tensorkeep/tensor/codec/sorted_delta.h"
 #include "tensorkeep/tensor/device.h"
 #include "tensorkeep/tensor/numbers.h"
 
@@ -21,24 +21,17 @@ namespace {
 constexpr uint64_t kWidthMask = 0x0f;
 constexpr uint64_t kRotatedFlag = 0x10;
 constexpr uint64_t kDeltaFlag = 0x20;
+constexpr uint64_t kSortedFlag = 0x40;
 
-// Per-thread scratch buffers, since faulting in fresh pages would cost as much
-// as the coding does.
-enum class Room : uint8_t { kPlanes, kSteps, kChanged };
-
-char* RoomFor(Room use, size_t bytes) {
-  thread_local std::array<std::vector<char>, 3> rooms;
-  std::vector<char>& room = rooms.at(static_cast<size_t>(use));
-  room.resize(std::max({room.size(), bytes, size_t{1}}));
-  return room.data();
-}
+// Fewer would not pay for the tables of codes that sorting takes.
+constexpr size_t kMinStepsToSort = 1024;
 
 std::string BeginFrame(Element element, uint64_t flags, size_t size) {
   RecordWriter head;
   head.Uint(element.width | (element.rotated ? kRotatedFlag : 0) | flags);
   head.Uint(size);
   std::string frame = std::move(head).Take();
-  frame.reserve(flags == kDeltaFlag ? size / 4 : size);
+  frame.reserve(flags != 0 ? size / 4 : size);
   return frame;
 }
 
@@ -83,6 +76,19 @@ void ReadChanges(uint8_t width, RecordReader& frame, size_t count, char* out) {
   char* steps = RoomFor(Room::kSteps, step_count * width);
   ReadElements({width}, frame, step_count, steps);
   if (frame.ok()) Add(width, changed, steps, out);
+}
+
+// In bytes, from samples.
+double EstimateUnsorted(uint8_t width, std::string_view changed,
+                        const char* steps, size_t step_count) {
+  char* planes = RoomFor(Room::kPlanes, step_count * width);
+  Split({width}, steps, step_count, planes);
+  double bits = Entropy(changed) * static_cast<double>(changed.size());
+  for (size_t i = 0; i < width; ++i) {
+    bits += Entropy({planes + i * step_count, step_count}) *
+            static_cast<double>(step_count);
+  }
+  return bits / 8;
 }
 
 absl::Status BadFrame() {
@@ -132,6 +138,8 @@ Element Element::OfFrame(std::string_view frame) {
   return {static_cast<uint8_t>(kind & kWidthMask), (kind & kRotatedFlag) != 0};
 }
 
+bool IsRepetitive(std::string_view bytes) { return Entropy(bytes) < 4; }
+
 std::optional<std::string> Compress(std::string_view plain, Element element) {
   std::string frame = BeginFrame(element, 0, plain.size());
   WriteElements(element, plain.data(), plain.size() / element.width,
@@ -142,18 +150,32 @@ std::optional<std::string> Compress(std::string_view plain, Element element) {
 
 std::optional<std::string> CompressAgainst(std::string_view plain,
                                            std::string_view base,
-                                           Element element) {
+                                           Element element, Sorting sorting) {
   const size_t count = plain.size() / element.width;
   const size_t map_bytes = (count + 7) / 8;
-  char* changed = RoomFor(Room::kChanged, map_bytes);
-  char* steps = RoomFor(Room::kSteps, plain.size());
+  char* map = RoomFor(Room::kChanged, map_bytes);
+  char* steps = RoomFor(Room::kSteps, plain.size() + element.width);
   const size_t step_count =
       // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): by `count`.
-      Subtract(element.width, plain.data(), base.data(), count, changed, steps);
+      Subtract(element.width, plain.data(), base.data(), count, map, steps);
+  const std::string_view changed(map, map_bytes);
 
+  std::string sorted;
+  if (sorting == Sorting::kIfSmaller && HasExponent(element) &&
+      step_count >= kMinStepsToSort) {
+    sorted = BeginFrame(element, kDeltaFlag | kSortedFlag, plain.size());
+    WriteSorted(element, base.substr(0, count * element.width), changed, steps,
+                sorted);
+    // It can lose where changes come in runs, as those of an embedding do.
+    if (static_cast<double>(sorted.size()) <
+        0.85 * EstimateUnsorted(element.width, changed, steps, step_count)) {
+      return EndFrame(std::move(sorted), plain, element);
+    }
+  }
   std::string frame = BeginFrame(element, kDeltaFlag, plain.size());
-  WritePlane({changed, map_bytes}, Repeats::kUnlikely, frame);
+  WritePlane(changed, Repeats::kUnlikely, frame);
   WriteElements({element.width}, steps, step_count, Repeats::kUnlikely, frame);
+  if (!sorted.empty() && sorted.size() < frame.size()) frame.swap(sorted);
   return EndFrame(std::move(frame), plain, element);
 }
 
@@ -161,15 +183,19 @@ absl::Status Expand(std::string_view frame, std::span<char> out,
                     std::string_view base) {
   const Element element = Element::OfFrame(frame);
   RecordReader in(frame);
-  const uint64_t kind = in.Uint() & ~kRotatedFlag;
-  const bool delta = (kind & kDeltaFlag) != 0;
-  if ((kind & ~kDeltaFlag) != element.width || in.Uint() != out.size() ||
+  const uint64_t flags = (in.Uint() & ~kRotatedFlag) ^ element.width;
+  const bool sorted =
+      flags == (kDeltaFlag | kSortedFlag) && HasExponent(element);
+  const bool delta = sorted || flags == kDeltaFlag;
+  if ((flags != 0 && !delta) || in.Uint() != out.size() ||
       out.size() > kMaxChunkBytes || (delta && base.size() != out.size())) {
     return BadFrame();
   }
   const size_t count = out.size() / element.width;
-  if (delta) {
-    base.copy(out.data(), base.size());
+  if (delta && base.data() != out.data()) base.copy(out.data(), base.size());
+  if (sorted) {
+    ApplySorted(element, in, out.first(count * element.width));
+  } else if (delta) {
     ReadChanges(element.width, in, count, out.data());
   } else {
     ReadElements(element, in, count, out.data());

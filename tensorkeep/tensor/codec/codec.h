@@ -39,16 +39,23 @@ struct Element {
   bool operator==(const Element&) const = default;
 };
 
+// Whether a sample has so few values that Compress may save most of the bytes.
+bool IsRepetitive(std::string_view bytes);
+
+// Whether a delta may be sorted by its base's exponents. On the wire, a reader
+// must ask for that.
+enum class Sorting : uint8_t { kIfSmaller, kNever };
+
 // Both take up to kMaxChunkBytes, and return nullopt unless the frame is at
 // least 3% smaller. `base` is as long as `plain`.
 std::optional<std::string> Compress(std::string_view plain, Element element);
-std::optional<std::string> CompressAgainst(std::string_view plain,
-                                           std::string_view base,
-                                           Element element);
+std::optional<std::string> CompressAgainst(
+    std::string_view plain, std::string_view base, Element element,
+    Sorting sorting = Sorting::kIfSmaller);
 
 // Decodes an untrusted frame into `out`, or fails with kDamagedData. A frame
 // has no checksum, and a wrong base goes unnoticed, so the caller must check
-// the result.
+// the result. `base` may be `out` itself.
 absl::Status Expand(std::string_view frame, std::span<char> out,
                     std::string_view base = {});
 

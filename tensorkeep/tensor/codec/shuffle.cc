@@ -6,33 +6,10 @@
 #include <cstring>
 #include <utility>
 #include "tensorkeep/base/vectorized.h"
+#include "tensorkeep/tensor/codec/bits.h"
 
 namespace tensorkeep::codec {
 namespace {
-
-static_assert(std::endian::native == std::endian::little);
-
-template <typename T>
-T LoadAt(const char* elements, size_t index) {
-  T value;
-  std::memcpy(&value, elements + index * sizeof(T), sizeof(T));
-  return value;
-}
-
-template <typename T>
-void StoreAt(char* elements, size_t index, T value) {
-  std::memcpy(elements + index * sizeof(T), &value, sizeof(T));
-}
-
-// Up to 64 bits of a bitmap, from that byte.
-uint64_t BitsAt(std::string_view bitmap, size_t at) {
-  if (bitmap.size() - at >= sizeof(uint64_t)) {
-    return LoadAt<uint64_t>(bitmap.data() + at, 0);
-  }
-  uint64_t bits = 0;
-  std::memcpy(&bits, bitmap.data() + at, bitmap.size() - at);
-  return bits;
-}
 
 template <typename T, int kRotation, size_t... kPlane>
 void SplitAs(const char* __restrict elements, size_t count,
@@ -56,24 +33,10 @@ void JoinAs(Planes planes, size_t count, char* __restrict out,
   }
 }
 
-// Differences wrap around, and 0, -1, 1, -2 become 0, 1, 2, 3.
-template <typename T>
-T Zigzag(T difference) {
-  const T sign = difference >> (8 * sizeof(T) - 1);
-  return static_cast<T>(difference << 1) ^ static_cast<T>(-sign);
-}
-
-template <typename T>
-T Unzigzag(T step) {
-  return static_cast<T>(step >> 1) ^ static_cast<T>(-(step & 1));
-}
-
 template <typename T>
 size_t SubtractAs(const char* __restrict elements, const char* __restrict base,
                   size_t count, char* changed, char* steps) {
   constexpr size_t kGroup = 64;
-  // Gathers the low bits of eight bytes in the top one.
-  constexpr uint64_t kGatherBits = 0x0102040810204080;
   size_t kept = 0;
   for (size_t start = 0; start < count; start += kGroup) {
     const size_t size = std::min(kGroup, count - start);
@@ -84,10 +47,7 @@ size_t SubtractAs(const char* __restrict elements, const char* __restrict base,
                            LoadAt<T>(base, start + i));
       differs[i] = group[i] != 0 ? 1 : 0;
     }
-    uint64_t bits = 0;
-    for (size_t i = 0; i < kGroup / 8; ++i) {
-      bits |= LoadAt<uint64_t>(differs.data(), i) * kGatherBits >> 56 << 8 * i;
-    }
+    uint64_t bits = GatherBits(differs.data());
     std::memcpy(changed + start / 8, &bits, (size + 7) / 8);
     for (; bits != 0; bits &= bits - 1) {
       StoreAt<T>(steps, kept++, group[std::countr_zero(bits)]);

@@ -70,8 +70,8 @@ class MovingChunks {
     std::vector<int64_t> new_deltas;
     for (const auto& [from, to] : moves) {
       hashes.push_back(from.ref.hash);
-      if (!to.base) continue;
-      hashes.push_back(to.base->hash);
+      if (to.bases.empty()) continue;
+      hashes.push_back(to.bases.front().ref.hash);
       new_deltas.push_back(from.id);
     }
     const Pending<FoundChunks> rows = AskForChunks(txn, space, hashes);
@@ -92,14 +92,20 @@ class MovingChunks {
     return there ? &found->second : nullptr;
   }
 
-  // The id of `base`, if it may become the base of the chunk `delta`.
-  std::optional<int64_t> TakeBase(const ChunkRef& base, int64_t delta) {
+  // Makes `base` that of `delta` if it may be, and returns its id. A chunk with
+  // deltas of its own never goes deeper. So neither do they, and it cannot come
+  // to lie under one of them.
+  std::optional<int64_t> TakeBase(const ChunkRef& base, ChunkRow& delta) {
     const auto found = rows_.find(base.hash);
-    if (found == rows_.end() || bases_.contains(delta)) return std::nullopt;
+    if (found == rows_.end()) return std::nullopt;
     const ChunkRow& row = found->second;
-    if (row.damaged || row.codec == kDeltaCodec || row.id == delta)
+    const size_t deepest =
+        bases_.contains(delta.id) ? delta.bases.size() : kMaxDepth;
+    if (row.damaged || row.id == delta.id || row.bases.size() >= deepest)
       return std::nullopt;
     bases_.insert(row.id);
+    delta.bases = row.bases;
+    delta.bases.insert(delta.bases.begin(), {row.ref, row.stored_size});
     return row.id;
   }
 
@@ -203,14 +209,16 @@ void MoveChunks(Transaction& txn, std::string_view space,
   for (const auto& [from, to] : moves) {
     ChunkRow* const row = chunks.Find(from);
     if (row == nullptr) continue;
-    const bool same_base =
-        from.base && to.base && from.base->hash == to.base->hash;
-    if (to.base && !same_base) {
-      const std::optional<int64_t> base = chunks.TakeBase(*to.base, from.id);
-      if (!base) continue;
-      new_bases.push_back({from.id, *base});
+    const std::optional<ChunkRef> old_base = from.base();
+    const std::optional<ChunkRef> base = to.base();
+    const bool same_base = old_base && base && old_base->hash == base->hash;
+    if (base && !same_base) {
+      const std::optional<int64_t> id = chunks.TakeBase(*base, *row);
+      if (!id) continue;
+      new_bases.push_back({from.id, *id});
     }
-    if (from.base && !same_base) left_base.push_back(from.id);
+    if (!base) row->bases.clear();
+    if (old_base && !same_base) left_base.push_back(from.id);
     if (from.place.pack == 0) left_catalog.push_back(from.id);
     sizes.Remove(space, *row);
     row->place = to.place;

@@ -47,8 +47,8 @@ struct ChunkMove {
 };
 
 // Makes the moves in order. It passes over a chunk that has moved or gone since
-// `from` was read, and a move that would give it a base that is lost, or make a
-// chain of deltas.
+// `from` was read, and a move that would give it a base that is lost, or could
+// make a chain deeper than kMaxDepth. `to` needs only its nearest base.
 void MoveChunks(Transaction& txn, std::string_view space,
                 std::span<const ChunkMove> moves);
 

@@ -4,11 +4,16 @@
 
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/base/limits.h"
-
+#include "tensorkeep/storage/catalog/tables/chain_sql.h"
 #include "tensorkeep/storage/model/paging.h"
 
 namespace tensorkeep {
 namespace {
+
+constexpr int kChunkColumns = 10;
+constexpr int kBaseColumns = 4;
+// Those that ChunkRow::From reads.
+constexpr int kChainColumns = kChunkColumns + 1 + kMaxDepth * kBaseColumns;
 
 ChunkRef RefAt(const Row& row, int column) {
   return {row.Hash(column), static_cast<uint32_t>(row.Int(column + 1)),
@@ -25,6 +30,14 @@ ChunkRow ChunkFrom(const Row& row) {
           .damaged = row.Int(9) != 0};
 }
 
+// From the TK_BASE_COLUMNS in that range.
+std::vector<BaseChunk> BasesAt(const Row& row, int column, int end) {
+  std::vector<BaseChunk> bases;
+  for (; column < end && row.Int(column + 1) != 0; column += kBaseColumns)
+    bases.push_back({RefAt(row, column), row.Uint(column + 3)});
+  return bases;
+}
+
 }  // namespace
 
 ListedChunk ListedChunk::From(const Row& row) {
@@ -33,10 +46,8 @@ ListedChunk ListedChunk::From(const Row& row) {
 
 ChunkRow ChunkRow::From(const Row& row) {
   ChunkRow chunk = ChunkFrom(row);
-  if (chunk.codec == kDeltaCodec && row.Int(11) != 0) {
-    chunk.base = RefAt(row, 10);
-    chunk.damaged = chunk.damaged || row.Int(13) != 0;
-  }
+  chunk.damaged = chunk.damaged || row.Int(kChunkColumns) != 0;
+  chunk.bases = BasesAt(row, kChunkColumns + 1, kChainColumns);
   return chunk;
 }
 
@@ -48,10 +59,8 @@ std::optional<ChunkRow> FindChunk(Transaction& txn, std::string_view space,
 Pending<FoundChunks> AskForChunks(Transaction& txn, std::string_view space,
                                   std::span<const Digest> hashes) {
   return txn.AskForEach<ChunkRow>(
-      "SELECT c.*, b.hash, b.size, b.checksum, b.damaged FROM chunks c "
-      "LEFT JOIN chunks b ON b.id = (SELECT base FROM deltas WHERE c.codec = 2 "
-      "AND delta = c.id LIMIT 1) "
-      "WHERE c.namespace = ?1 AND c.hash = ?2",
+      "SELECT c.*, " TK_DAMAGED_BASES TK_BASES_COLUMNS
+      " FROM chunks c" TK_JOIN_BASES "WHERE c.namespace = ?1 AND c.hash = ?2",
       hashes, [&](const Digest& hash) { return std::tie(space, hash); });
 }
 
@@ -60,19 +69,18 @@ std::vector<Location> LocateChunks(Transaction& txn, std::string_view space,
                                    size_t max_inline_bytes) {
   std::vector<std::optional<LocatedChunk>> found(hashes.size());
   txn.RunForEach(
-      "SELECT c.*, b.hash, b.size, b.checksum, b.damaged, (SELECT name FROM "
-      "packs WHERE c.pack <> 0 AND id = c.pack), "
+      "SELECT c.*, " TK_DAMAGED_BASES TK_BASES_COLUMNS
+      ", (SELECT name FROM packs WHERE c.pack <> 0 AND id = c.pack), "
       "(SELECT bytes FROM inline_chunks WHERE c.pack = 0 AND c.size <= ?3 AND "
-      "chunk = c.id) FROM chunks c "
-      "LEFT JOIN chunks b ON b.id = (SELECT base FROM deltas WHERE c.codec = 2 "
-      "AND delta = c.id LIMIT 1) "
+      "chunk = c.id) FROM chunks c" TK_JOIN_BASES
       "WHERE c.namespace = ?1 AND c.hash = ?2",
       hashes,
       [&](const Digest& hash) {
         return std::tie(space, hash, max_inline_bytes);
       },
       {[&](size_t run, const Row& row) {
-        found[run] = {ChunkRow::From(row), row.Text(14), row.Text(15)};
+        found[run] = {ChunkRow::From(row), row.Text(kChainColumns),
+                      row.Text(kChainColumns + 1)};
       }});
   txn.Wait();
 
@@ -106,11 +114,9 @@ absl::Status MakeReadable(ChunkRow& row) {
   return absl::OkStatus();
 }
 
-std::vector<ChunkRow> DeltasThatAloneNeed(Transaction& txn,
-                                          std::string_view space,
-                                          int64_t base) {
+std::vector<ChunkRow> SoundDeltasOf(Transaction& txn, std::string_view space,
+                                    int64_t base) {
   std::vector<ChunkRow> deltas;
-  if (LastHolder(txn, base) > kCollectorHolder) return deltas;
   const Pending<FoundChunks> rows =
       AskForChunks(txn, space, DeltasOf(txn, base));
   for (const std::optional<ChunkRow>& row : *rows) {
@@ -128,12 +134,12 @@ std::string ReadInlineChunk(Transaction& txn, int64_t chunk) {
 std::vector<ListedChunk> ChunksOfPack(Transaction& txn, int64_t pack) {
   std::vector<ListedChunk> chunks;
   txn.Each(
-      "SELECT c.*, b.hash, b.size, b.checksum FROM chunks c "
-      "LEFT JOIN deltas ON delta = c.id LEFT JOIN chunks b ON b.id = base "
-      "WHERE c.pack = ?1 AND c.pack <> 0 ORDER BY c.pack_offset",
+      "SELECT c.*" TK_BASE_COLUMNS("b1") " FROM chunks c" TK_JOIN_BASE(
+          "b1", "c") "WHERE c.pack = ?1 AND c.pack <> 0 ORDER BY c.pack_offset",
       {pack}, [&](const Row& row) {
         chunks.push_back(ListedChunk::From(row));
-        if (row.Int(11) != 0) chunks.back().base = RefAt(row, 10);
+        chunks.back().bases =
+            BasesAt(row, kChunkColumns, kChunkColumns + kBaseColumns);
       });
   return chunks;
 }

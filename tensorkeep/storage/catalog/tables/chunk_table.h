@@ -26,21 +26,30 @@ struct ChunkPlace {
   bool operator==(const ChunkPlace&) const = default;
 };
 
+struct BaseChunk {
+  ChunkRef ref;
+  uint64_t stored_size = 0;
+};
+
 struct ChunkRow {
   int64_t id = 0;
   ChunkRef ref;
   int64_t codec = kPlainCodec;
   ChunkPlace place;
   uint64_t stored_size = 0;
-  bool damaged = false;          // It, or its base.
-  std::optional<ChunkRef> base;  // Of a delta.
+  bool damaged = false;          // It, or one of its bases.
+  std::vector<BaseChunk> bases;  // Of a delta, from the nearest to the root.
+
+  std::optional<ChunkRef> base() const {
+    return bases.empty() ? std::nullopt : std::optional(bases.front().ref);
+  }
 
   PackRange range() const {
     return {place.offset, stored_size, /*brief=*/codec != kPlainCodec};
   }
 
-  // From all the columns of the table, and then the hash, size, checksum and
-  // damage mark of its base.
+  // From all the columns of the table, and then TK_DAMAGED_BASES and
+  // TK_BASES_COLUMNS.
   static ChunkRow From(const Row& row);
 };
 
@@ -68,22 +77,22 @@ std::vector<Location> LocateChunks(Transaction& txn, std::string_view space,
 // kNewerFormat for an unknown codec. It also bounds a damaged size.
 absl::Status MakeReadable(ChunkRow& row);
 
-// The sound deltas of `base`, newest first; none if a version or upload has it.
-std::vector<ChunkRow> DeltasThatAloneNeed(Transaction& txn,
-                                          std::string_view space, int64_t base);
+// Those that are stored against `base` itself, newest first.
+std::vector<ChunkRow> SoundDeltasOf(Transaction& txn, std::string_view space,
+                                    int64_t base);
 
 // Empty if there is no such row.
 std::string ReadInlineChunk(Transaction& txn, int64_t chunk);
 
-// A chunk as a list gives it. `damaged` says nothing of its base.
+// A chunk as a list gives it. `damaged` says nothing of its bases.
 struct ListedChunk : ChunkRow {
   std::string space;
 
-  // From all the columns of the table, which leave out the base.
+  // From all the columns of the table, which leave out the bases.
   static ListedChunk From(const Row& row);
 };
 
-// In order of offset.
+// In order of offset, each with only its nearest base.
 std::vector<ListedChunk> ChunksOfPack(Transaction& txn, int64_t pack);
 
 // A page in order of id, up to the id `last`, and without their bases.

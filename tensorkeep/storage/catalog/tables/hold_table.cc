@@ -1,5 +1,7 @@
 #include "tensorkeep/storage/catalog/tables/hold_table.h"
 
+#include "tensorkeep/storage/catalog/tables/chain_sql.h"
+
 namespace tensorkeep {
 
 namespace {
@@ -55,12 +57,12 @@ std::vector<HeldChunk> HeldChunksAfter(Transaction& txn, int64_t holder,
 void ForEachHeldChunk(
     Transaction& txn, int64_t holder,
     absl::FunctionRef<void(int64_t, const Digest&, bool)> visit) {
-  txn.Each(
-      "SELECT c.id, c.hash, c.damaged + coalesce(b.damaged, 0) FROM holds LEFT "
-      "JOIN chunks c ON c.id = chunk LEFT JOIN deltas ON delta = c.id LEFT "
-      "JOIN chunks b ON b.id = base WHERE held_by = ?1",
-      {holder},
-      [&](const Row& row) { visit(row.Int(0), row.Hash(1), row.Int(2) != 0); });
+  txn.Each("SELECT c.id, c.hash, c.damaged + " TK_DAMAGED_BASES
+           " FROM holds LEFT JOIN chunks c ON c.id = chunk" TK_JOIN_BASES
+           "WHERE held_by = ?1",
+           {holder}, [&](const Row& row) {
+             visit(row.Int(0), row.Hash(1), row.Int(2) != 0);
+           });
 }
 
 bool IsPackNeeded(Transaction& txn, int64_t pack, Micros time) {
@@ -115,13 +117,17 @@ int64_t SizeOfKeptBases(Transaction& txn) {
 // "held_by + 0" keeps the planner from looking holds up by their holder.
 std::vector<DyingChunks> FindDyingChunks(Transaction& txn, Micros horizon) {
   return txn.All<DyingChunks>(R"sql(
-      WITH ended (id) AS (
+      WITH RECURSIVE ended (id) AS (
         SELECT id FROM versions WHERE ends <= ?1 AND ends < 9223372036854775807
         UNION SELECT id FROM uploads WHERE committed = 0 AND expires <= ?1
-        UNION SELECT ?2)
-      SELECT pack, count(*), sum(stored_size), CASE WHEN EXISTS (
-        SELECT 1 FROM deltas CROSS JOIN holds WHERE base = c.id
-        AND chunk = delta AND held_by + 0 NOT IN (SELECT id FROM ended))
+        UNION SELECT ?2),
+      below (top, id) AS (
+        SELECT base, delta FROM deltas WHERE base IN (
+          SELECT chunk FROM holds WHERE held_by IN (SELECT id FROM ended))
+        UNION SELECT top, delta FROM below CROSS JOIN deltas WHERE base = id)
+      SELECT pack, count(*), sum(stored_size), CASE WHEN c.id IN (
+        SELECT top FROM below CROSS JOIN holds
+        WHERE chunk = below.id AND held_by + 0 NOT IN (SELECT id FROM ended))
         THEN 1 ELSE 0 END AS is_base
       FROM chunks c
       WHERE c.id IN (

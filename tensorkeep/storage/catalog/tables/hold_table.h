@@ -48,7 +48,7 @@ struct HeldChunk {
 std::vector<HeldChunk> HeldChunksAfter(Transaction& txn, int64_t holder,
                                        int64_t id, int64_t limit);
 
-// `damaged` is also true if the chunk's base is.
+// `damaged` is also true if one of the chunk's bases is.
 void ForEachHeldChunk(
     Transaction& txn, int64_t holder,
     absl::FunctionRef<void(int64_t id, const Digest& hash, bool damaged)>

@@ -63,11 +63,13 @@ int64_t NewestDamagedVersion(Transaction& txn, std::string_view model) {
     return 0;
   }
   return txn.IntOrZero(
+      "WITH RECURSIVE hurt (chunk_id) AS (SELECT id FROM chunks WHERE damaged "
+      "= 1 "
+      "UNION SELECT delta FROM hurt CROSS JOIN deltas WHERE base = chunk_id) "
       "SELECT max(number) FROM versions "
       "WHERE model = ?1 AND deleted = 0 AND ends > ?2 AND ("
       "id IN (SELECT held_by FROM holds WHERE chunk IN ("
-      "SELECT id FROM chunks WHERE damaged = 1 UNION SELECT delta "
-      "FROM chunks CROSS JOIN deltas WHERE damaged = 1 AND base = id)) "
+      "SELECT chunk_id FROM hurt)) "
       "OR number IN ("
       "SELECT number FROM version_marks WHERE model = ?1 AND mark = ?3))",
       {model, txn.now(), VersionFlag::kDamagedManifest});
