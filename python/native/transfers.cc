@@ -157,6 +157,14 @@ auto Get(const ClientHandle& self, const CallOptions& call,
   return self->GetBlob(ref, SelectorOf(selector), self.ForReading(set, call));
 }
 
+auto GetRows(const ClientHandle& self, const CallOptions& call,
+             const std::string& ref, const std::string& set,
+             const SelectorArg& box, const std::vector<uint64_t>& rows) {
+  client::Selector selector = SelectorOf(box);
+  selector.rows = rows;
+  return self->GetBlob(ref, selector, self.ForReading(set, call));
+}
+
 auto Load(const ClientHandle& self, const CallOptions& call,
           const std::string& ref, const std::string& set,
           const std::vector<std::optional<std::string>>& names) {
@@ -257,6 +265,7 @@ void BindTransfers(nb::class_<ClientHandle>& type) {
       .def("abort_upload", Forward<&Client::AbortUpload, std::string>())
       .def("put_many", Method(PutMany))
       .def("get", Method(Get))
+      .def("get_rows", Method(GetRows))
       .def("get_many", Method(GetMany))
       .def("load", Method(Load))
       .def("load_into", Method(LoadInto))

@@ -151,6 +151,15 @@ class Client:
         call: CallArgs,
         /,
     ) -> Blob: ...
+    def get_rows(
+        self,
+        ref: str,
+        set: str,
+        selector: tuple[str | None, _Slice],
+        rows: Sequence[int],
+        call: CallArgs,
+        /,
+    ) -> Blob: ...
     def load(
         self, ref: str, set: str, names: Sequence[str | None], call: CallArgs, /
     ) -> _Model: ...

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
-import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -22,6 +20,8 @@ from ._placement import Placement
 from ._quantized import dequantize, values_dtype
 from ._structure import BLOB_NAME, stored_kind
 from ._types import BlobInfo, Manifest, Version
+
+_ROWS_PER_CALL = 16_384  # The server's limit.
 
 
 class LazyTensor:
@@ -171,47 +171,27 @@ class Reader(Mapping[str, LazyTensor]):
     def _fetch_rows(
         self, info: BlobInfo, rows: _numpy.Array, box: tuple[tuple[int, int], ...]
     ) -> Blob:
-        """Those rows of a box. Each is sent once, and neighbours together."""
-        sizes = tuple(stop - start for start, stop in box)
-        row_bytes, spare = divmod(
-            info.nbytes * math.prod(sizes), math.prod(info.shape) or 1
-        )
-        if spare:
-            raise InvalidSliceError(f"the rows of blob {quote(info.name)} share bytes")
+        """The values of those rows of a box."""
+        if not len(rows):
+            return dequantize(self._fetch(info, ((0, 0), *box[1:])))
+        # In order and once each, so that the server reads each chunk once.
         distinct, order = np.unique(rows, return_inverse=True)
-        fetched = np.empty((len(distinct), row_bytes), np.uint8)
-        address = fetched.ctypes.data
-        firsts = np.flatnonzero(np.diff(distinct, prepend=-2) != 1)
-        counts = np.diff(firsts, append=len(distinct))
-        places = [
-            (
-                info.name,
-                ((row, row + count), *box),
-                (address + first * row_bytes, count * row_bytes, HOST),
+        native, ref = self._connection._client(), read_ref(self.version)
+        call, parts = Call(info.name, self._timeout), []
+        for start in range(0, len(distinct), _ROWS_PER_CALL):
+            some = distinct[start : start + _ROWS_PER_CALL].tolist()
+            _, dtype, shape, memory, _ = dequantize(
+                native.get_rows(
+                    ref, self._manifest.set, (info.name, box), some, call.args()
+                )
             )
-            for first, row, count in zip(
-                firsts.tolist(), distinct[firsts].tolist(), counts.tolist(), strict=True
-            )
-        ]
-        if fetched.size:
-            self._connection._client().load_into(
-                read_ref(self.version),
-                self._manifest.set,
-                places,
-                call_args(self._timeout),
-            )
+            row_bytes = memory.nbytes // len(some)
+            parts.append(_numpy.view(memory, np.uint8, (len(some), row_bytes)))
+        fetched = parts[0] if len(parts) == 1 else np.concatenate(parts)
         memory = _native.allocate(len(rows) * row_bytes, HOST)
         out = _numpy.view(memory, np.uint8, (len(rows), row_bytes))
         np.take(fetched, order, axis=0, out=out, mode="clip")  # "raise" would copy.
-        quantization = info.quantization
-        if quantization and (axis := quantization.axis) is not None:
-            kept = range(*box[axis - 1]) if axis else rows.tolist()
-            quantization = dataclasses.replace(
-                quantization,
-                scales=tuple(quantization.scales[i] for i in kept),
-                zero_points=tuple(quantization.zero_points[i] for i in kept),
-            )
-        return info.name, info.dtype, (len(rows), *sizes), memory, quantization
+        return info.name, dtype, (len(rows), *shape[1:]), memory, None
 
     def _read(self, info: BlobInfo, index: Any) -> Any:
         if info.dtype is None:
@@ -233,7 +213,7 @@ class Reader(Mapping[str, LazyTensor]):
         if rows is None:
             box = dequantize(self._fetch(info, selection.box))
         else:
-            box = dequantize(self._fetch_rows(info, rows.ravel(), selection.box[1:]))
+            box = self._fetch_rows(info, rows.ravel(), selection.box)
             shape = (*rows.shape, *shape[1:])
         blob = (info.name, box[1], shape, _take_steps(box, selection), None)
         return self._placement.move(blob, self._kind, info.saved_from)

@@ -132,6 +132,9 @@ struct Selector {
   // If absent, the weight set must hold exactly one blob.
   std::optional<std::string> name;
   Slice slice;
+
+  // If not empty, only these rows of the slice, in this order.
+  std::vector<uint64_t> rows;
 };
 
 struct ReadOptions {

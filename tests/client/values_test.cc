@@ -187,6 +187,34 @@ TEST_F(Values, FilesTravelBesideBlobs) {
             absl::UnavailableError("mine"));
 }
 
+TEST_F(Values, RowsOfASlice) {
+  Must(client_.Put(model_, Counting(12), {4, 3}));
+  const auto rows = [&](const Selector& selector) {
+    return client_.Get<uint32_t>(model_, selector);
+  };
+  EXPECT_THAT(Must(rows({.rows = {3, 0, 3}})),
+              ElementsAre(9, 10, 11, 0, 1, 2, 9, 10, 11));
+  EXPECT_THAT(Must(rows({.slice = {{2, 4}, {1, 2}}, .rows = {1, 0}})),
+              ElementsAre(10, 7));
+  EXPECT_THAT(rows({.slice = {{2, 4}}, .rows = {2}}),
+              Fails(Reason::kInvalidSlice, "row 2 is outside"));
+  EXPECT_THAT(rows({.rows = std::vector<uint64_t>(16'385)}),
+              Fails(Reason::kLimitExceeded, "rows"));
+
+  Must(client_.Save(model_, OddBlobs()));
+  for (const char* name : {"rank 0", "note", "words", "q4_0", "[0]"}) {
+    EXPECT_THAT(client_.GetBlob(model_, {.name = name, .rows = {0}}),
+                Fails(Reason::kInvalidSlice, name));
+  }
+  EXPECT_EQ(Must(client_.GetBlob(model_, {.name = "[2,0]", .rows = {1}}))
+                .spec()
+                .shape,
+            (Shape{1, 0}));
+  EXPECT_EQ(Must(client_.GetBlob(model_, {.name = "annotated", .rows = {2, 0}}))
+                .bytes(),
+            "efab");
+}
+
 TEST_F(Values, ManyAtOnce) {
   std::vector<Blob> blobs = OddBlobs();
   const std::vector<uint32_t> large = Counting(1'500'000);

@@ -61,9 +61,9 @@ def test_rows_give_what_numpy_gives(client, ref, kind):
 
 
 def test_more_rows_than_one_request_takes(client, ref):
-    table = random_bytes(4 * MIB).reshape(-1, 128)
+    table = random_bytes(30_000 * 300).reshape(-1, 300)
     client.put(ref, table)
-    rows = np.random.default_rng(0).integers(0, len(table), 3000)
+    rows = np.random.default_rng(0).integers(0, len(table), 50_000)
     assert_same(client.open(ref)["value"][rows], table[rows])
 
 

@@ -26,6 +26,7 @@ v1::BlobSelector ProtoOf(const Selector& selector) {
   v1::BlobSelector proto;
   if (selector.name) proto.set_name(*selector.name);
   SetSlice(selector.slice, &proto);
+  proto.mutable_rows()->Add(selector.rows.begin(), selector.rows.end());
   return proto;
 }
 

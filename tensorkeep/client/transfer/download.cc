@@ -107,8 +107,8 @@ absl::Status DownloadBlobs(Operation& operation, const Manifest& manifest,
     *message.mutable_transfer() = transfer;
     for (const PartRange& range : wanted) {
       v1::BlobSelector* selector = message.add_blobs();
+      if (!selectors.empty()) *selector = ProtoOf(selectors[range.part]);
       selector->set_name(manifest.blobs[range.part].spec.name);
-      if (!selectors.empty()) SetSlice(selectors[range.part].slice, selector);
       selector->set_offset(range.offset);
       selector->set_size(range.size);
     }

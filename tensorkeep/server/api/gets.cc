@@ -87,7 +87,7 @@ absl::StatusOr<v1::GetResponse> GetAtOnce(VersionOpener& opener,
                                           const v1::GetRequest& request) {
   // A cast looks at every name in the set, and a slice may touch many chunks.
   const auto is_sliced = [](const v1::BlobSelector& blob) {
-    return !blob.slice().empty();
+    return !blob.slice().empty() || !blob.rows().empty();
   };
   if (!request.dtype().empty() ||
       std::ranges::any_of(request.blobs(), is_sliced))

@@ -6,12 +6,86 @@
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/rpc/convert.h"
 #include "tensorkeep/tensor/box_copy.h"
+#include "tensorkeep/tensor/device.h"
 #include "tensorkeep/tensor/numbers.h"
 
 namespace tensorkeep {
 namespace {
 
 constexpr size_t kMaxGlobs = 256;
+constexpr int kMaxRows = 16'384;
+
+Box RowOf(Box box, uint64_t row) {
+  box.start.front() += row;
+  box.shape.front() = 1;
+  return box;
+}
+
+// Gathers small rows, so that each does not take a piece of its own.
+class RowsSource final : public Source {
+ public:
+  RowsSource(VersionReader& reader, Selected selected, uint64_t row_bytes)
+      : reader_(reader),
+        selected_(std::move(selected)),
+        row_bytes_(row_bytes) {}
+
+  uint64_t size() const override { return row_bytes_ * selected_.rows.size(); }
+
+  absl::StatusOr<Bytes> ReadAt(uint64_t offset) override {
+    TK_ASSIGN_OR_RETURN(const Buffer out,
+                        HostDevice().Allocate(std::min<uint64_t>(
+                            kMaxChunkBytes, size() - offset)));
+    for (std::span<char> rest = out.span(); !rest.empty();) {
+      const uint64_t row = selected_.rows[offset / row_bytes_];
+      const uint64_t start = offset % row_bytes_;
+      const size_t count = std::min<uint64_t>(rest.size(), row_bytes_ - start);
+      TK_ASSIGN_OR_RETURN(
+          const auto source,
+          reader_.OpenBlob(*selected_.blob, RowOf(selected_.box, row)));
+      TK_RETURN_IF_ERROR(source->ReadInto(start, rest.first(count)));
+      rest = rest.subspan(count);
+      offset += count;
+    }
+    return out.bytes();
+  }
+
+ private:
+  VersionReader& reader_;
+  const Selected selected_;
+  const uint64_t row_bytes_;
+};
+
+// Every row of the box then has the same number of whole bytes.
+absl::Status CheckRows(const BlobSpec& spec, const Box& box,
+                       const v1::BlobSelector& selector) {
+  if (selector.rows_size() > kMaxRows) {
+    return Error(Reason::kLimitExceeded, "a selector takes at most {} rows",
+                 kMaxRows);
+  }
+  if (!spec.is_dense() || box.shape.empty())
+    return Error(Reason::kInvalidSlice, "{} has no rows", spec.TypeText());
+  if (const uint64_t last = std::ranges::max(selector.rows());
+      last >= box.shape.front()) {
+    return Error(Reason::kInvalidSlice, "row {} is outside {}", last,
+                 FormatShape(box.shape));
+  }
+  Shape shape = box.shape;
+  for (const int count : {1, selector.rows_size()}) {
+    shape.front() = count;
+    if (const auto size = ByteSize(spec.dtype, shape); !size.ok())
+      return WithReason(size.status(), Reason::kInvalidSlice);
+  }
+  return BoxCopy::Plan(spec.dtype, Box::Whole(spec.shape), RowOf(box, 0))
+      .status();
+}
+
+template <typename T>
+void KeepRows(std::vector<T>& values, std::span<const uint64_t> rows) {
+  std::vector<T> kept;
+  kept.reserve(rows.size());
+  for (const uint64_t row : rows) kept.push_back(values[row]);
+  values = std::move(kept);
+}
 
 absl::StatusOr<const BlobEntry*> FindBlob(const ManifestIndex& indexed,
                                           const SetEntry& set,
@@ -31,7 +105,8 @@ absl::StatusOr<Selected> SelectOne(const ManifestIndex& indexed,
                                    const SetEntry& set,
                                    const v1::BlobSelector& selector) {
   TK_ASSIGN_OR_RETURN(const BlobEntry* blob, FindBlob(indexed, set, selector));
-  if (selector.slice().empty()) return Selected::Whole(*blob);
+  if (selector.slice().empty() && selector.rows().empty())
+    return Selected::Whole(*blob);
   const BlobSpec& spec = blob->spec;
   TK_ASSIGN_OR_RETURN(
       Box box,
@@ -42,7 +117,12 @@ absl::StatusOr<Selected> SelectOne(const ManifestIndex& indexed,
         About("blob", spec.name,
               BoxCopy::Plan(spec.dtype, Box::Whole(spec.shape), box).status()));
   }
-  return Selected{blob, std::move(box)};
+  if (!selector.rows().empty())
+    TK_RETURN_IF_ERROR(
+        About("blob", spec.name, CheckRows(spec, box, selector)));
+  return Selected{.blob = blob,
+                  .box = std::move(box),
+                  .rows = {selector.rows().begin(), selector.rows().end()}};
 }
 
 absl::Status CastAll(const ManifestIndex& indexed, std::span<Selected> blobs,
@@ -63,6 +143,15 @@ absl::Status CastAll(const ManifestIndex& indexed, std::span<Selected> blobs,
 
 BlobSpec Selected::Spec() const {
   BlobSpec spec = *blob->spec.OfBox(box);
+  if (!rows.empty()) {
+    spec.bytes = spec.bytes / spec.shape.front() * rows.size();
+    spec.shape.front() = rows.size();
+    spec.lod.clear();
+    if (auto& q = spec.quantization; q && q->axis == 0) {
+      KeepRows(q->scales, rows);
+      KeepRows(q->zero_points, rows);
+    }
+  }
   if (cast) {
     spec.bytes = spec.bytes / NumberBytes(spec.dtype) * NumberBytes(*cast);
     spec.dtype = *cast;
@@ -73,6 +162,10 @@ BlobSpec Selected::Spec() const {
 absl::StatusOr<std::unique_ptr<Source>> Selected::Open(
     VersionReader& reader) const {
   TK_ASSIGN_OR_RETURN(auto source, reader.OpenBlob(*blob, box));
+  if (!rows.empty()) {
+    source = std::make_unique<RowsSource>(reader, *this,
+                                          source->size() / box.shape.front());
+  }
   const DType dtype = blob->spec.dtype;
   return Cast(std::move(source), dtype, cast.value_or(dtype));
 }

@@ -14,20 +14,24 @@
 
 namespace tensorkeep {
 
-// A box of one blob. It points into a ManifestIndex, which must outlive it.
+// A box of one blob, or some rows of that. It points into a ManifestIndex,
+// which must outlive it.
 struct Selected {
   const BlobEntry* blob;
   Box box;
-  std::optional<DType> cast;  // Set if it is read as another dtype.
+  std::optional<DType> cast;   // Set if it is read as another dtype.
+  std::vector<uint64_t> rows;  // Of the box, unless it is empty.
 
   static Selected Whole(const BlobEntry& blob) {
     return {&blob, Box::Whole(blob.spec.shape)};
   }
 
   // Whether it is the whole blob, uncast.
-  bool whole() const { return box.shape == blob->spec.shape && !cast; }
+  bool whole() const {
+    return box.shape == blob->spec.shape && !cast && rows.empty();
+  }
 
-  // The spec of what is read, after the slice and the cast.
+  // The spec of what is read, after the slice, the rows and the cast.
   BlobSpec Spec() const;
 
   // `reader` must be of the blob's version, and outlive the source.

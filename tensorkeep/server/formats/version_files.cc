@@ -124,8 +124,9 @@ absl::StatusOr<std::shared_ptr<const VersionFiles>> VersionFilesCache::Get(
   TK_ASSIGN_OR_RETURN(auto made, BuildVersionFiles(reader, registry_, view,
                                                    scratch.callback()));
   // A view keeps its ManifestIndex alive, and takes about as much again.
-  uint64_t cost =
-      2 * reader.indexed().memory_bytes() + view.blobs_size() * kKiB;
+  uint64_t cost = 2 * reader.indexed().memory_bytes() +
+                  view.blobs_size() * kKiB +
+                  view.ByteSizeLong() * sizeof(uint64_t);
   for (const VersionFiles::File& file : made->files())
     cost += file.recipe.MemoryBytes();
   views_.Put(key, made, cost);
