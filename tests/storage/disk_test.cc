@@ -165,6 +165,22 @@ TEST_F(SmallDiskTest, CompressionMakesRoomWithNoByteFree) {
   EXPECT_THAT(Read("m@1"), Gives(Weights(2 * kMiB, 0)));
 }
 
+TEST_F(SmallDiskTest, CompressionMakesRoomInPacksThatPartlyStayPlain) {
+  constexpr int kVersions = 12;
+  for (int i = 0; i < kVersions; ++i)
+    ASSERT_OK(Put("m", Weights(kMiB, i) + Noise(kMiB, i)));
+  const uint64_t before = Available();
+  uint64_t least = before;
+  hooks.step = [&](Step, const std::string&) {
+    least = std::min(least, Available());
+    return absl::OkStatus();
+  };
+  EXPECT_EQ(Must(Collect(store(), {})).compressed_chunk_count(), kVersions);
+  hooks = {};
+  EXPECT_LT(before - least, 7 * kMiB);
+  EXPECT_GT(Available(), before);
+}
+
 TEST_F(SmallDiskTest, SaysWhyCompressionWaits) {
   ASSERT_OK(Put("m", Weights(12 * kMiB, 1)));
   Fill();

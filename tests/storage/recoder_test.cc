@@ -50,6 +50,23 @@ class RecoderTest : public StoreTest {
     }
   }
 
+  // A quarter of each is noise, which stays plain, so no pack dies by itself.
+  void SaveFullPacks(uint32_t count) {
+    for (uint32_t i = 0; i < count; ++i) {
+      const std::string id = Must(BeginBlob("m", kPackTargetBytes));
+      const auto writer = Must(Writer(id));
+      std::string weights = Weights(kMiB, i);
+      std::string noise = Noise(kMiB, i);
+      for (size_t at = 0; at < kPackTargetBytes; at += kMiB) {
+        std::string& chunk = at / kMiB % 4 == 3 ? noise : weights;
+        ++chunk.front();
+        ASSERT_OK(WritePiece(*writer, "blob: 'b'", at, chunk));
+      }
+      ASSERT_OK(writer->Finish());
+      ASSERT_OK(Commit(id));
+    }
+  }
+
   // Of each version's one chunk, in order of ref.
   std::vector<size_t> Depths() {
     std::vector<size_t> depths;
@@ -217,19 +234,16 @@ TEST_F(RecoderTest, TheDeepestDeltaOfADamagedRootIsNoDedupHit) {
   EXPECT_THAT(Read("m@8"), Gives(weights_));
 }
 
+TEST_F(RecoderTest, ABackupThatBeginsStopsARun) {
+  SaveFullPacks(8);
+  Before(Step::kReadPack, [&] {
+    Sql("INSERT INTO backups VALUES ('open', 9223372036854775807)");
+  });
+  EXPECT_LT(Must(Collect(store(), {})).compressed_chunk_count(), 160);
+}
+
 TEST_F(RecoderTest, OldPacksGoWhileARunGoesOn) {
-  constexpr size_t kVersionBytes = 32 * kMiB;
-  for (uint32_t i = 0; i < 12; ++i) {
-    const std::string id = Must(BeginBlob("m", kVersionBytes));
-    const auto writer = Must(Writer(id));
-    std::string chunk = Weights(kMiB, i);
-    for (size_t at = 0; at < kVersionBytes; at += kMiB) {
-      ++chunk.front();
-      ASSERT_OK(WritePiece(*writer, "blob: 'b'", at, chunk));
-    }
-    ASSERT_OK(writer->Finish());
-    ASSERT_OK(Commit(id));
-  }
+  SaveFullPacks(12);
   uint64_t most_dead = 0;
   hooks.step = [&](Step step, const std::string&) {
     if (step == Step::kFinishPack)
@@ -240,8 +254,8 @@ TEST_F(RecoderTest, OldPacksGoWhileARunGoesOn) {
   const v1::CollectResponse report = Must(Collect(store(), {}));
   hooks = {};
   EXPECT_THAT(most_dead,
-              testing::AllOf(testing::Gt(0), testing::Lt(160 * kMiB)));
-  EXPECT_GE(report.freed_size(), 12 * kVersionBytes);
+              testing::AllOf(testing::Gt(0), testing::Lt(256 * kMiB)));
+  EXPECT_GE(report.freed_size(), 12 * kPackTargetBytes);
   EXPECT_EQ(report.retired_size(), 0);
 }
 

@@ -267,6 +267,18 @@ TEST(SortedDeltaTest, NoFlippedBitPassesTheChecksumWithWrongBytes) {
   }
 }
 
+TEST(SortedDeltaTest, AFrameThatIsCutShortIsDamaged) {
+  const std::string base = Weights(60'000, 1);
+  const std::string plain = Trained(base, 2);
+  const std::string frame = *CompressAgainst(plain, base, kBfloat16);
+  ASSERT_TRUE(IsSorted(frame));
+  for (size_t size = 0; size < frame.size(); ++size) {
+    const auto bytes = ExpandChecked(frame.substr(0, size), plain.size(),
+                                     Checksum(plain), base);
+    ASSERT_EQ(ReasonOf(bytes.status()), Reason::kDamagedData) << size;
+  }
+}
+
 TEST(CodecTest, NoFlippedBitPassesTheChecksumWithWrongBytes) {
   const std::string plain = Weights(1000, 1);
   const std::string frame = *Compress(plain, kBfloat16);

@@ -16,6 +16,7 @@
 #include "tensorkeep/storage/maintenance/collector.h"
 
 #include <algorithm>
+#include <set>
 #include <string>
 #include <tuple>
 #include <utility>
@@ -41,8 +42,8 @@ constexpr int kMaxCollectionNotices = 20;
 // The most that an entry of a pack's index takes.
 constexpr uint64_t kMaxIndexEntryBytes = 320;
 
-// While recoding goes on, what is left in a pack may be about to go too.
-constexpr int kDeadPercentAmidRecoding = 90;
+// Repacking removes the old packs each time that it has copied this much.
+constexpr int64_t kRepackingStepBytes = 128 * kMiB;
 
 // Packs that are less dead than the options ask are repacked all the same, from
 // this share on, once their dead bytes add up to this many.
@@ -185,11 +186,7 @@ class Collector {
     Recoder recoder(
         store_, options_.cancel_check,
         rules.MayRecode() ? options_.recoding_time : absl::ZeroDuration(),
-        [this] {
-          TK_RETURN_IF_ERROR(RemoveDeadPacks());
-          TK_RETURN_IF_ERROR(Repack(kDeadPercentAmidRecoding));
-          return RemoveDeadPacks();
-        });
+        [this](const std::set<int64_t>& busy) { return Reclaim(busy); });
     TK_RETURN_IF_ERROR(recoder.FreeBases(removed_));
     if (!store_.options().compress) return absl::OkStatus();
     absl::Status status = recoder.RecodeNewVersions();
@@ -198,8 +195,21 @@ class Collector {
     return status;
   }
 
+  // See Recoder::Reclaim.
+  absl::StatusOr<bool> Reclaim(const std::set<int64_t>& busy) {
+    TK_ASSIGN_OR_RETURN(const CollectionRules rules, ReadRules());
+    if (!rules.MayRecode()) return false;
+    TK_RETURN_IF_ERROR(RemoveDeadPacks());
+    TK_ASSIGN_OR_RETURN(const int dead_percent, ChooseDeadPercent());
+    // On a low disk, any old copy that stayed would make recoding a loss.
+    TK_RETURN_IF_ERROR(Repack(rules.disk_low ? 1 : dead_percent, busy));
+    TK_RETURN_IF_ERROR(RemoveDeadPacks());
+    return true;
+  }
+
   absl::StatusOr<int> ChooseDeadPercent() {
-    if (options_.dead_percent <= kLeastDeadPercent)
+    TK_ASSIGN_OR_RETURN(const CollectionRules rules, ReadRules());
+    if (options_.dead_percent <= kLeastDeadPercent || rules.backing_up)
       return options_.dead_percent;
     TK_ASSIGN_OR_RETURN(const std::vector<ReviewedPack> packs,
                         catalog().Query(ReviewPacks, kLeastDeadPercent));
@@ -215,18 +225,25 @@ class Collector {
                                           : options_.dead_percent;
   }
 
-  absl::Status Repack(int dead_percent) {
+  absl::Status Repack(int dead_percent, const std::set<int64_t>& spared = {}) {
     TK_ASSIGN_OR_RETURN(std::vector<ReviewedPack> packs,
                         catalog().Query(ReviewPacks, dead_percent));
     if (store_.pack_disk().IsLow()) {
       // Those that need least make room for the rest.
       std::ranges::sort(packs, {}, &ReviewedPack::live_size);
     }
+    int64_t copied = 0;
     for (const ReviewedPack& pack : packs) {
-      if (!pack.IsWorthRepacking(dead_percent)) continue;
+      if (!pack.IsWorthRepacking(dead_percent) || spared.contains(pack.id))
+        continue;
       TK_RETURN_IF_ERROR(options_.cancel_check());
       TK_RETURN_IF_ERROR(store_.pack_disk().IsLow() ? ReplacePack(pack)
                                                     : CopyLiveChunks(pack.id));
+      copied += pack.live_size;
+      if (copied < kRepackingStepBytes) continue;
+      copied = 0;
+      TK_RETURN_IF_ERROR(mover_.Commit());
+      TK_RETURN_IF_ERROR(RemoveDeadPacks());
     }
     return mover_.Commit();
   }

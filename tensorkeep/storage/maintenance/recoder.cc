@@ -1,7 +1,6 @@
 #include "tensorkeep/storage/maintenance/recoder.h"
 
 #include <algorithm>
-#include <set>
 #include <utility>
 
 #include "tensorkeep/base/error.h"
@@ -20,6 +19,7 @@ constexpr int kBasesPerPage = 128;
 
 // The old copies that a step leaves on the disk until it ends.
 constexpr uint64_t kStepBytes = 128 * kMiB;
+constexpr uint64_t kStepBytesOnLowDisk = 4 * kMiB;
 
 // A version that ends sooner would hardly repay the work.
 constexpr absl::Duration kShortestLife = absl::Minutes(10);
@@ -27,7 +27,7 @@ constexpr absl::Duration kShortestLife = absl::Minutes(10);
 }  // namespace
 
 Recoder::Recoder(Store& store, const CancelCheck& cancel_check,
-                 absl::Duration time, std::function<absl::Status()> reclaim)
+                 absl::Duration time, Reclaim reclaim)
     : store_(store),
       cancel_check_(cancel_check),
       deadline_(absl::Now() + time),
@@ -110,9 +110,26 @@ std::optional<Recoder::Succession> Recoder::PlanSuccession(
 }
 
 absl::Status Recoder::Rebase(std::span<const Succession> plans) {
+  while (!plans.empty() && MayGoOn()) {
+    size_t count = 0;
+    uint64_t most_written = 0;
+    for (; count < plans.size() && most_written < kStepBytes; ++count) {
+      const Succession& plan = plans[count];
+      most_written += (1 + plan.others.size()) * plan.heir.ref.size;
+    }
+    if (!store_.pack_disk().Admit(most_written).ok()) break;
+    TK_RETURN_IF_ERROR(RebaseTogether(plans.first(count)));
+    TK_RETURN_IF_ERROR(EndStepIfDue());
+    plans = plans.subspan(count);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Recoder::RebaseTogether(std::span<const Succession> plans) {
+  busy_packs_.clear();
   std::vector<std::pair<const ChunkRow*, const Succession*>> others;
   for (const Succession& plan : plans) {
-    if (!MayGoOn() || store_.pack_disk().IsLow()) break;
+    if (!MayGoOn()) break;
     TK_RETURN_IF_ERROR(RecodeDelta(plan.space, plan.heir, plan.heirs_base));
     for (const ChunkRow& row : plan.others) others.emplace_back(&row, &plan);
   }
@@ -135,6 +152,7 @@ absl::Status Recoder::RecodeDelta(const std::string& space, const ChunkRow& row,
   if (IsLost(copy.status())) return absl::OkStatus();
   TK_RETURN_IF_ERROR(copy.status());
   replaced_bytes_ += row.stored_size;
+  busy_packs_.insert(row.place.pack);
   return mover_.Add(space, row, *copy);
 }
 
@@ -227,13 +245,11 @@ absl::StatusOr<std::vector<Recoder::DueChunk>> Recoder::FindDue(
 }
 
 // Enough to empty their packs, since nothing is freed before that.
-absl::Status Recoder::MakeRoomFor(std::span<const DueChunk> due) {
-  std::set<int64_t> packs;
-  for (const DueChunk& chunk : due) packs.insert(chunk.row.place.pack);
+absl::Status Recoder::MakeRoomForBusyPacks() {
   TK_ASSIGN_OR_RETURN(
       const uint64_t live, store_.catalog().Query([&](Transaction& txn) {
         uint64_t sum = 0;
-        for (const int64_t id : packs)
+        for (const int64_t id : busy_packs_)
           sum += FindPack(txn, id).value_or(PackRow()).live_size;
         return sum;
       }));
@@ -245,11 +261,13 @@ absl::Status Recoder::RecodePage(const std::string& space,
                                  std::span<DueChunk> due) {
   if (due.empty()) return absl::OkStatus();
   std::vector<ChunkRef> reads;
+  busy_packs_.clear();
   for (const DueChunk& chunk : due) {
+    busy_packs_.insert(chunk.row.place.pack);
     reads.push_back(chunk.row.ref);
     if (chunk.wanted.base) reads.push_back(*chunk.wanted.base);
   }
-  if (store_.pack_disk().IsLow()) TK_RETURN_IF_ERROR(MakeRoomFor(due));
+  if (store_.pack_disk().IsLow()) TK_RETURN_IF_ERROR(MakeRoomForBusyPacks());
   reader_.Expect(space, reads, ChunkForm::kPlain);
   for (const std::span<DueChunk> some :
        BatchesOf(due, in_background() ? 1 : kChunksPerPage)) {
@@ -284,12 +302,15 @@ absl::Status Recoder::EncodeDue(const std::string& space, DueChunk& chunk) {
 absl::Status Recoder::EndStepIfDue() {
   // A bucket has room, and is better off with full packs.
   if (store_.has_remote_packs() ||
-      replaced_bytes_ < (store_.pack_disk().IsLow() ? 1 : kStepBytes)) {
+      replaced_bytes_ <
+          (store_.pack_disk().IsLow() ? kStepBytesOnLowDisk : kStepBytes)) {
     return absl::OkStatus();
   }
   replaced_bytes_ = 0;
   TK_RETURN_IF_ERROR(mover_.Commit());
-  return reclaim_();
+  TK_ASSIGN_OR_RETURN(const bool go_on, reclaim_(busy_packs_));
+  if (!go_on) stopped_ = true;
+  return absl::OkStatus();
 }
 
 }  // namespace tensorkeep

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -26,10 +27,14 @@ namespace tensorkeep {
 // kDiskFull if there is no room for one. Not thread-safe.
 class Recoder {
  public:
-  // `cancel_check` outlives it. `reclaim` is called after each step, to remove
-  // the packs that it has emptied.
+  // Called after each step to free the old copies, and says whether to go on.
+  // `busy` are the packs that the next step is likely to empty further.
+  using Reclaim =
+      std::function<absl::StatusOr<bool>(const std::set<int64_t>& busy)>;
+
+  // `cancel_check` outlives it.
   Recoder(Store& store, const CancelCheck& cancel_check, absl::Duration time,
-          std::function<absl::Status()> reclaim);
+          Reclaim reclaim);
 
   // Removes the chunks that only deltas still need, by recoding those. That can
   // take more room than it frees, so it recodes none on a low disk.
@@ -60,12 +65,13 @@ class Recoder {
 
   // Such a run keeps to one core, and any other takes them all.
   bool in_background() const { return deadline_ != absl::InfiniteFuture(); }
-  bool MayGoOn() const { return absl::Now() < deadline_; }
+  bool MayGoOn() const { return !stopped_ && absl::Now() < deadline_; }
 
   static std::optional<Succession> PlanSuccession(Transaction& txn,
                                                   const KeptBase& base);
   absl::Status FreeBasesOnce(ChunkTotals& removed);
   absl::Status Rebase(std::span<const Succession> plans);
+  absl::Status RebaseTogether(std::span<const Succession> plans);
   absl::Status RecodeDelta(const std::string& space, const ChunkRow& row,
                            const std::optional<ChunkRef>& base);
 
@@ -73,7 +79,7 @@ class Recoder {
   absl::StatusOr<bool> RecodeVersion(const VersionRow& version);
   absl::StatusOr<std::vector<DueChunk>> FindDue(const VersionRow& version,
                                                 std::span<const Recoding> page);
-  absl::Status MakeRoomFor(std::span<const DueChunk> due);
+  absl::Status MakeRoomForBusyPacks();
   absl::Status RecodePage(const std::string& space, std::span<DueChunk> due);
   // Thread-safe.
   absl::Status EncodeDue(const std::string& space, DueChunk& chunk);
@@ -83,7 +89,9 @@ class Recoder {
   Store& store_;
   const CancelCheck& cancel_check_;
   const absl::Time deadline_;
-  const std::function<absl::Status()> reclaim_;
+  const Reclaim reclaim_;
+  bool stopped_ = false;
+  std::set<int64_t> busy_packs_;
   uint64_t replaced_bytes_ = 0;  // In this step.
   ChunkReader reader_{store_};
   ChunkMover mover_{store_, PackBuilder::Purpose::kRepacking};

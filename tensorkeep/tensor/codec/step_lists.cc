@@ -87,6 +87,7 @@ void WriteDense(std::span<const uint32_t> steps, std::string& frame) {
 size_t ReadDense(RecordReader& frame, std::span<uint32_t> room) {
   const std::string_view symbols = ReadSymbols(frame, room.size());
   const std::string_view low_bits = frame.Text();
+  if (!frame.ok()) return 0;
   const bool fits = RunVectorized([=] {
     size_t at = 0;
     for (size_t i = 0; i < symbols.size(); ++i) {
