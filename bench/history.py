@@ -107,10 +107,11 @@ def speeds(setup: Setup) -> list[Row]:
 
     def recode(folder: Path) -> Mapping[str, float]:
         with setup.tensorkeep_on(folder) as server:
-            for path in paths:
-                cost(setup.cli(server, "push", path, "m"))
-            seconds = cost(setup.cli(server, "gc")).seconds
-        return {"recode": len(paths) * size / seconds / 1e9}
+            pushes = [setup.cli(server, "push", path, "m") for path in paths]
+            pushing = sum(cost(push).seconds for push in pushes)
+            recoding = cost(setup.cli(server, "gc")).seconds
+        gigabytes = len(paths) * size / 1e9
+        return {"push": gigabytes / pushing, "recode": gigabytes / recoding}
 
     def recode_anew() -> Mapping[str, float]:
         with setup.scratch() as folder:
@@ -146,7 +147,8 @@ def speeds(setup: Setup) -> list[Row]:
         "slowest": colds[0],
     }
     warm = "A warm load", got["warm"]
-    return [Row("Recoding the ten, by `gc`", "GB/s", got["recode"], "", [])] + [
+    pushed = "Pushing them", got["push"]
+    return [Row("Recoding the ten, by `gc`", "GB/s", got["recode"], *pushed)] + [
         Row(f"Cold load over TCP, the {rank}", "GB/s", rates, *warm, at_least=0.6)
         for rank, rates in ranks.items()
     ]

@@ -143,7 +143,7 @@ def test_a_folder_with_no_store_is_refused(tmp_path):
     assert not (tmp_path / "catalog.sqlite").exists()
 
 
-@pytest.mark.parametrize("release", ["format-1", "format-2"])
+@pytest.mark.parametrize("release", ["format-1", "format-2", "format-3"])
 def test_an_upgraded_store_becomes_recoverable_by_itself(start_server, release):
     server = start_server()
     server.stop()

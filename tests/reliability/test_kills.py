@@ -56,11 +56,13 @@ def debris(server):
         unsealed = {n for (n,) in query("SELECT name FROM packs WHERE size = 0")}
         retired = query("SELECT name FROM packs WHERE state = 'retired' AND size > 0")
         deltas = query("SELECT id FROM chunks WHERE codec = 2")
+        deep = query("SELECT * FROM deltas WHERE base IN (SELECT delta FROM deltas)")
         bases = query("SELECT -chunk FROM holds WHERE held_by = 0")
     return {
         "a pack half written": unsealed & {pack.stem for pack in packs},
         "a pack half removed": set(retired),
         "new deltas": set(deltas),
+        "new chains": set(deep),
         "a base half freed": set(bases),
     }
 

@@ -8,33 +8,34 @@
 namespace tensorkeep::client {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using OrderedJson = nlohmann::ordered_json;
 
 // JSON has no bytes, so what is not UTF-8 is spelled as on a terminal.
-Json Of(const std::string& text) {
+OrderedJson Of(const std::string& text) {
   return IsUtf8(text) ? text : Printable(text);
 }
 
-Json Of(double value) {
+OrderedJson Of(double value) {
   if (std::isfinite(value)) return value;
   if (std::isnan(value)) return "NaN";
   return value > 0 ? "Infinity" : "-Infinity";
 }
 
-Json Of(const Edge& edge) {
-  Json json = {{"from", edge.node.empty() ? Json() : Of(edge.ToString())}};
+OrderedJson Of(const Edge& edge) {
+  OrderedJson json = {
+      {"from", edge.node.empty() ? OrderedJson() : Of(edge.ToString())}};
   if (!edge.value.empty()) json["value"] = Of(edge.value);
   if (!edge.port.empty()) json["port"] = Of(edge.port);
   return json;
 }
 
-Json Of(const Weight& weight) {
+OrderedJson Of(const Weight& weight) {
   return {{"value", Of(weight.value)}, {"blob", Of(weight.blob)}};
 }
 
-Json Of(const std::optional<Origin>& device) {
+OrderedJson Of(const std::optional<Origin>& device) {
   if (!device) return nullptr;
-  Json json = {{"type", Of(device->type)}};
+  OrderedJson json = {{"type", Of(device->type)}};
   if (device->id) json["id"] = *device->id;
   if (device->numa_node) json["numa_node"] = *device->numa_node;
   if (!device->host.empty()) json["host"] = Of(device->host);
@@ -42,24 +43,24 @@ Json Of(const std::optional<Origin>& device) {
 }
 
 template <typename T>
-Json Of(const std::vector<T>& items) {
-  Json json = Json::array();
+OrderedJson Of(const std::vector<T>& items) {
+  OrderedJson json = OrderedJson::array();
   for (const T& item : items) json.push_back(Of(item));
   return json;
 }
 
-Json Of(const Attributes& attributes) {
-  Json json = Json::array();
+OrderedJson Of(const Attributes& attributes) {
+  OrderedJson json = OrderedJson::array();
   for (const Attribute& attribute : attributes.all()) {
-    Json values =
+    OrderedJson values =
         attribute.floats.empty() ? Of(attribute.strings) : Of(attribute.floats);
     for (const int64_t value : attribute.ints) {
       values.push_back(attribute.type == Attribute::Type::kBool
-                           ? Json(value != 0)
-                           : Json(value));
+                           ? OrderedJson(value != 0)
+                           : OrderedJson(value));
     }
     if (!attribute.is_list)
-      values = values.empty() ? Json() : Json(values.front());
+      values = values.empty() ? OrderedJson() : OrderedJson(values.front());
     json.push_back({{"name", Of(attribute.name)},
                     {"type", NameOf(attribute.type)},
                     {"value", std::move(values)}});
@@ -67,8 +68,8 @@ Json Of(const Attributes& attributes) {
   return json;
 }
 
-Json Of(const Node& node) {
-  Json control = Json::array();
+OrderedJson Of(const Node& node) {
+  OrderedJson control = OrderedJson::array();
   for (const Edge& edge : node.control_inputs)
     control.push_back(Of(edge.node.empty() ? edge.value : edge.node));
   return {
@@ -79,8 +80,8 @@ Json Of(const Node& node) {
       {"device", Of(node.device)}};
 }
 
-Json Of(const Graph& graph) {
-  Json nodes = Json::array();
+OrderedJson Of(const Graph& graph) {
+  OrderedJson nodes = OrderedJson::array();
   for (const Node& node : graph.nodes) nodes.push_back(Of(node));
   return {{"name", Of(graph.name)},
           {"inputs", Of(graph.inputs)},
@@ -96,13 +97,13 @@ Json Of(const Graph& graph) {
 std::string ToJson(const FoundGraph& graph) {
   const GraphModel& model = graph.model;
   const Boundary boundary = BoundaryOf(model, model.graphs.front());
-  Json json = {{"ref", graph.ref},
-               {"set", graph.set},
-               {"blob", graph.blob},
-               {"framework", Of(model.framework)},
-               {"inputs", Of(boundary.inputs)},
-               {"outputs", Of(boundary.outputs)},
-               {"attributes", Of(model.attributes)}};
+  OrderedJson json = {{"ref", graph.ref},
+                      {"set", graph.set},
+                      {"blob", graph.blob},
+                      {"framework", Of(model.framework)},
+                      {"inputs", Of(boundary.inputs)},
+                      {"outputs", Of(boundary.outputs)},
+                      {"attributes", Of(model.attributes)}};
   for (const Graph& part : model.graphs) json["graphs"].push_back(Of(part));
   return json.dump(-1, ' ', /*ensure_ascii=*/true) + "\n";
 }

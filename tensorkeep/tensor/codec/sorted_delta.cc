@@ -119,6 +119,7 @@ template <typename F>
 Classes ChooseClasses(std::string_view base, std::string_view changed) {
   using T = typename F::T;
   constexpr size_t kSampledGroups = 509;
+  const char* const elements = base.data();
   const size_t count = base.size() / sizeof(T);
   std::array<size_t, kExponents> seen{};
   std::array<size_t, kExponents> moved{};
@@ -127,13 +128,13 @@ Classes ChooseClasses(std::string_view base, std::string_view changed) {
   for (size_t start = 0; start < count; start += stride) {
     const uint64_t bits = BitsAt(changed, start / 8);
     for (size_t i = 0; i < std::min(kGroup, count - start); ++i, ++total) {
-      const size_t exponent = F::ExponentOf(LoadAt<T>(base.data(), start + i));
+      const size_t exponent = F::ExponentOf(LoadAt<T>(elements, start + i));
       ++seen[exponent];
       moved[exponent] += bits >> i & 1;
     }
   }
   // A class with fewer elements would not pay for its table of codes.
-  const size_t few = total * 128 / count;
+  const size_t few = total * 128 / std::max<size_t>(count, 1);
   size_t low = 0;
   for (size_t below = seen[low]; below <= few && low + 1 < kExponents;)
     below += seen[++low];
