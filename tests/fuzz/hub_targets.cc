@@ -96,8 +96,12 @@ absl::Status FuzzGitignore(std::string_view input) {
   const std::string_view path = input.substr(0, input.find('\n'));
   TK_RETURN_IF_ERROR(ValidateFilePath(path));
   const hub::Gitignore rules(input.substr(path.size()));
-  if (rules.Ignores(path) && !rules.Ignores(std::string(path) + "/inside"))
+  const bool ignored = rules.Ignores(path);
+  // A rule such as "!a/" brings back a folder, and not a file of that name.
+  if (ignored && input.find('!') == std::string_view::npos &&
+      !rules.Ignores(std::string(path) + "/inside")) {
     return absl::InternalError("a file in an ignored folder is not ignored");
+  }
   return absl::OkStatus();
 }
 
