@@ -63,8 +63,22 @@ class DiskPackStore final : public PackStore {
   absl::Status ReadRanges(const std::string& name,
                           std::span<const PackRange> ranges,
                           RangeSink take) override {
-    TK_ASSIGN_OR_RETURN(const File file, OpenPack(name));
-    return ReadPackFile(file, name, ranges, take);
+    // The file is closed before the last range is handed over. Whoever waits
+    // for that may remove the pack next, and counts on its blocks being freed.
+    std::optional<Bytes> last;
+    {
+      TK_ASSIGN_OR_RETURN(const File file, OpenPack(name));
+      TK_RETURN_IF_ERROR(
+          ReadPackFile(file, name, ranges, [&](size_t index, Bytes bytes) {
+            if (index + 1 == ranges.size()) {
+              last = std::move(bytes);
+            } else {
+              take(index, std::move(bytes));
+            }
+          }));
+    }
+    if (last) take(ranges.size() - 1, *std::move(last));
+    return absl::OkStatus();
   }
 
   void DropCached(const std::string& name) override {
