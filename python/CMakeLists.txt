@@ -3,7 +3,8 @@
 
 nanobind_add_module(tensorkeep_python NOMINSIZE NB_SUPPRESS_WARNINGS
   native/call.cc native/dlpack.cc native/fork.cc native/manage.cc
-  native/memory.cc native/module.cc native/results.cc native/transfers.cc)
+  native/memory.cc native/module.cc native/results.cc native/snapshots.cc
+  native/transfers.cc)
 target_link_libraries(tensorkeep_python PRIVATE
   tensorkeep::client tensorkeep::client_graphs)
 tensorkeep_warnings(tensorkeep_python)

@@ -66,6 +66,7 @@ auto Forward() {
 
 void BindDlpack(nb::module_& module);
 void BindManagement(nb::class_<ClientHandle>& type);
+void BindSnapshots(nb::module_& module);
 void BindTransfers(nb::class_<ClientHandle>& type);
 
 }  // namespace tensorkeep::python

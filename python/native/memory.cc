@@ -3,16 +3,30 @@
 #include <algorithm>
 #include <new>
 #include <set>
+#include <thread>
 #include <vector>
 
 #include "tensorkeep/base/error.h"
+#include "tensorkeep/base/executor.h"
 #include "tensorkeep/base/limits.h"
 
 namespace tensorkeep::python {
 namespace {
 
-// Ctrl-C is looked for between steps.
-constexpr size_t kCopyStepBytes = 64 * kMiB;
+// Ctrl-C is looked for between steps, of at most this many chunks.
+constexpr size_t kCopyStepPieces = 256;
+
+// More threads would only wait for the memory.
+constexpr size_t kMaxCopyThreads = 12;
+
+// A thread pays for its start only with this much to copy.
+constexpr size_t kBytesPerCopyThread = 4 * kMiB;
+
+size_t CopyThreadsFor(size_t bytes) {
+  if (ForkedAfterWork()) return 1;
+  const size_t cores = std::max(1U, std::thread::hardware_concurrency());
+  return std::min({1 + bytes / kBytesPerCopyThread, cores, kMaxCopyThreads});
+}
 
 int GetBuffer(PyObject* self, Py_buffer* view, int flags) {
   const Memory& memory = *nb::inst_ptr<Memory>(self);
@@ -26,26 +40,12 @@ int GetBuffer(PyObject* self, Py_buffer* view, int flags) {
                            memory.read_only ? 1 : 0, flags);
 }
 
-absl::StatusOr<std::vector<Memory>> CopyToHost(
-    const std::vector<Region>& regions, const client::CallOptions& options) {
-  std::vector<Memory> copies;
-  std::set<const Device*> synchronized;
-  for (const Region& region : regions) {
-    TK_ASSIGN_OR_RETURN(const auto place, Locate(region));
-    const auto [device, from] = place;
-    TK_RETURN_IF_ERROR(device->CheckRange(from.data(), from.size()));
-    if (synchronized.insert(device).second)
-      TK_RETURN_IF_ERROR(device->Synchronize());
-    TK_ASSIGN_OR_RETURN(Memory to, Memory::Allocate(from.size(), HostDevice()));
-    for (size_t at = 0; at < from.size(); at += kCopyStepBytes) {
-      if (options.cancelled()) return Error(Reason::kCancelled, "cancelled");
-      const size_t size = std::min(kCopyStepBytes, from.size() - at);
-      TK_RETURN_IF_ERROR(device->CopyOut(from.data() + at,
-                                         to.buffer->span().subspan(at, size)));
-    }
-    copies.push_back(std::move(to));
-  }
-  return copies;
+absl::StatusOr<Memory> HostCopyOf(const Region& region,
+                                  const client::CallOptions& options) {
+  TK_ASSIGN_OR_RETURN(Memory copy,
+                      Memory::Allocate(std::get<1>(region), HostDevice()));
+  TK_RETURN_IF_ERROR(CopyToHost({&region, 1}, {&copy, 1}, options));
+  return copy;
 }
 
 absl::Status CopyFromHost(uintptr_t address, const Region& region) {
@@ -78,7 +78,7 @@ absl::StatusOr<Memory> Memory::Allocate(size_t bytes, Device& device) {
     return Error(Reason::kDeviceFull, "cannot allocate {} of host memory",
                  FormatBytes(bytes));
   }
-  return Memory(std::make_shared<const Buffer>(device, std::move(data), bytes));
+  return Unpooled({device, std::move(data), bytes});
 }
 
 absl::StatusOr<std::pair<Device*, std::span<char>>> Locate(
@@ -90,6 +90,42 @@ absl::StatusOr<std::pair<Device*, std::span<char>>> Locate(
   TK_ASSIGN_OR_RETURN(Device * device, FindDevice(name));
   // NOLINTNEXTLINE(performance-no-int-to-ptr): frameworks give integers.
   return std::pair(device, std::span(reinterpret_cast<char*>(address), bytes));
+}
+
+absl::Status CopyToHost(std::span<const Region> from,
+                        std::span<const Memory> to,
+                        const client::CallOptions& options) {
+  struct Piece {
+    Device* device;
+    const char* from;
+    std::span<char> to;
+  };
+  std::vector<Piece> pieces;
+  std::set<const Device*> synchronized;
+  size_t total = 0;
+  for (size_t i = 0; i < from.size(); ++i) {
+    TK_ASSIGN_OR_RETURN(const auto place, Locate(from[i]));
+    const auto [device, data] = place;
+    TK_RETURN_IF_ERROR(device->CheckRange(data.data(), data.size()));
+    if (synchronized.insert(device).second)
+      TK_RETURN_IF_ERROR(device->Synchronize());
+    for (size_t at = 0; at < data.size(); at += kMaxChunkBytes) {
+      const size_t size = std::min<size_t>(kMaxChunkBytes, data.size() - at);
+      pieces.push_back(
+          {device, data.data() + at, to[i].buffer->span().subspan(at, size)});
+    }
+    total += data.size();
+  }
+  Executor helpers(CopyThreadsFor(total) - 1);
+  for (std::span<const Piece> rest = pieces; !rest.empty();) {
+    if (options.cancelled()) return Error(Reason::kCancelled, "cancelled");
+    const size_t count = std::min(rest.size(), kCopyStepPieces);
+    TK_RETURN_IF_ERROR(helpers.ForEach(count, [&](size_t i) {
+      return rest[i].device->CopyOut(rest[i].from, rest[i].to);
+    }));
+    rest = rest.subspan(count);
+  }
+  return absl::OkStatus();
 }
 
 void BindMemory(nb::module_& module) {
@@ -122,9 +158,9 @@ void BindMemory(nb::module_& module) {
     return Call().Run(
         [&](const auto& /*options*/) { return Allocate(bytes, device); });
   });
-  module.def("copy_to_host", [](const std::vector<Region>& regions) {
+  module.def("copy_to_host", [](const Region& region) {
     return Call().Run(
-        [&](const auto& options) { return CopyToHost(regions, options); });
+        [&](const auto& options) { return HostCopyOf(region, options); });
   });
   module.def("copy_from_host", [](uintptr_t address, const Region& to) {
     Call().Run(

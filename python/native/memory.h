@@ -26,6 +26,11 @@ struct Memory {
   // New memory. On the host, this works in a fork too. kDeviceFull.
   static absl::StatusOr<Memory> Allocate(size_t bytes, Device& device);
 
+  // For memory that takes no lock to free, so that a fork frees it too.
+  static Memory Unpooled(Buffer bytes) {
+    return Memory(std::make_shared<const Buffer>(std::move(bytes)));
+  }
+
   std::shared_ptr<const Buffer> buffer;
   bool read_only = false;
 
@@ -40,6 +45,12 @@ using Region = std::tuple<uintptr_t, size_t, std::string>;
 // Fails as FindDevice does, or with kInvalidTensor for a null address.
 absl::StatusOr<std::pair<Device*, std::span<char>>> Locate(
     const Region& region);
+
+// Copies each region to the host memory of the same index and size, on several
+// threads, once its device has done the work that is queued on it.
+absl::Status CopyToHost(std::span<const Region> from,
+                        std::span<const Memory> to,
+                        const client::CallOptions& options);
 
 void BindMemory(nb::module_& module);
 

@@ -98,6 +98,7 @@ void BindModule(nb::module_& module) {
   WatchForks();
 
   BindMemory(module);
+  BindSnapshots(module);
   BindDlpack(module);
   module.attr("MAX_STREAMS") = client::kMaxStreams;
   module.attr("UNLIMITED") = client::kUnlimited;

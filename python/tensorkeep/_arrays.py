@@ -74,4 +74,4 @@ def origin_of(device: str) -> Origin | None:
 def on_host(memory: _native.Memory) -> _native.Memory:
     if memory.device == HOST:
         return memory
-    return _native.copy_to_host([memory.region])[0]
+    return _native.copy_to_host(memory.region)

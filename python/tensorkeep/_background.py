@@ -67,6 +67,11 @@ class SaveQueue:
         self._jobs: deque[_Job] = deque()  # The first one is running.
         self._worker: threading.Thread | None = None
         self._failures: dict[_SaveFuture, Write] = {}  # Oldest first.
+        self.free_spare_memory()
+
+    def free_spare_memory(self) -> None:
+        """Gives back what the last save left for the next one's snapshot."""
+        self._snapshots = _native.Snapshots()
 
     def is_idle(self) -> bool:
         """Whether there is neither a save to wait for nor a failure to raise."""
@@ -84,14 +89,14 @@ class SaveQueue:
         if self._on_worker():
             # A future's callback runs on the worker, so waiting here would deadlock.
             fill()
-            write.snapshot()
+            write.snapshot(self._snapshots)
             self._enqueue(job)
             return job.future
         with self._submitting:
             with self._changed:
                 self._changed.wait_for(lambda: len(self._jobs) < self._limit)
             fill()
-            write.snapshot()
+            write.snapshot(self._snapshots)
             earlier = list(self._failures)
             self._enqueue(job)
         if not threading.main_thread().is_alive():

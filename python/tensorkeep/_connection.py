@@ -106,6 +106,7 @@ class Connection:
             self.flush()
         finally:
             self._native = None
+            self._saves.free_spare_memory()
 
     def __enter__(self: _C) -> _C:
         return self

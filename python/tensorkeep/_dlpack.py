@@ -122,7 +122,7 @@ class DLPackArray:
             raise BufferError(f"the array is on {self.device}, not device {wanted}")
         flags = _READ_ONLY if memory.read_only else 0
         if copy or wanted != here:
-            memory, flags = _native.copy_to_host([memory.region])[0], _IS_COPIED
+            memory, flags = _native.copy_to_host(memory.region), _IS_COPIED
             if wanted[0] == _CUDA:
                 memory = upload(memory, self.device)
         legacy = max_version is None or max_version[0] < 1
@@ -166,7 +166,7 @@ class _Imported(NamedTuple):
         """The span itself, or a copy of it if it is on a GPU."""
         if self.span[2] == HOST and self.span[1] > 0:
             return np.asarray(_Pointer(self.span, self.owner))
-        copy = _native.copy_to_host([self.span])[0]
+        copy = _native.copy_to_host(self.span)
         return _numpy.view(copy, np.uint8, (copy.nbytes,))
 
     def items(self, span: _numpy.Array) -> _numpy.Array:

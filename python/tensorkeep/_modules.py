@@ -163,7 +163,7 @@ class ThroughModule:
 
 
 def _copy_of(blob: Blob) -> Blob:
-    return *blob[:3], _native.copy_to_host([blob[3].region])[0], blob[4]
+    return *blob[:3], _native.copy_to_host(blob[3].region), blob[4]
 
 
 @contextlib.contextmanager

@@ -207,11 +207,11 @@ class Write:
                 return
             self._args[0][key] = first
 
-    def snapshot(self) -> None:
+    def snapshot(self, snapshots: _native.Snapshots) -> None:
         """Copies the borrowed arrays to the host, so the caller may change them."""
         shared = {n: s for n, s in self._tensors.items() if not s.private}
         regions = list(dict.fromkeys(source.region for source in shared.values()))
-        copies = dict(zip(regions, _native.copy_to_host(regions), strict=True))
+        copies = dict(zip(regions, snapshots.take(regions), strict=True))
         for name, (dtype, shape, region, *_) in shared.items():
             copy = copies[region]
             origin = origin_of(region[2])

@@ -50,6 +50,45 @@ def test_tied_weights_are_copied_once(server, ref, layout):
     assert 64 * MIB <= int(server.run(code, ref)[0]) < 128 * MIB
 
 
+def test_snapshots_that_share_memory_in_turn_keep_their_values(server, client, ref):
+    def state(seed):
+        sizes = [0, 1, 4097, (seed % 3 + 1) * 5 * MIB + 1]
+        return {str(size): random_bytes(size, seed) for size in sizes}
+
+    for seed in range(0, 8, 2):
+        with server.frozen():
+            client.save(ref, state(seed), wait=False)
+            client.save(ref, state(seed + 1), wait=False)
+        client.flush()
+    for seed in range(8):
+        assert_same(client.load(f"{ref}@{seed + 1}"), state(seed))
+
+
+def test_a_snapshots_memory_is_kept_for_the_next_and_can_be_reclaimed(server, ref):
+    code = """
+        def mib(field):
+            with open("/proc/self/smaps_rollup") as lines:
+                return next(int(x.split()[1]) >> 10 for x in lines if field in x)
+
+        state = {"w": np.ones(256 << 20, np.uint8)}
+        client.save(ref, state, wait=False).result()
+        before, spare = mib("Rss"), mib("LazyFree")
+        saving = client.save(ref, state, wait=False)
+        growth = mib("Rss") - before
+        saving.result()
+        if os.fork() == 0:
+            print(before - mib("Rss"), flush=True)
+            os._exit(0)
+        os.wait()
+        client.close()
+        print(spare, growth, mib("LazyFree"))
+        """
+    spared_the_fork, spare, growth, left = map(int, server.run(code, ref)[0].split())
+    assert min(spared_the_fork, spare) > 240
+    assert growth < 128
+    assert left < 16
+
+
 def test_writes_commit_in_the_order_of_their_calls(client, ref, tmp_path):
     big = {"w": random_bytes(8 * MIB)}
     (tmp_path / "file").write_text("text")
