@@ -175,7 +175,10 @@ TEST_F(SmallDiskTest, CompressionMakesRoomInPacksThatPartlyStayPlain) {
     least = std::min(least, Available());
     return absl::OkStatus();
   };
-  EXPECT_EQ(Must(Collect(store(), {})).compressed_chunk_count(), kVersions);
+  // As in the background, where such packs are not dead enough otherwise.
+  EXPECT_EQ(
+      Must(Collect(store(), {.dead_percent = 60})).compressed_chunk_count(),
+      kVersions);
   hooks = {};
   EXPECT_LT(before - least, 7 * kMiB);
   EXPECT_GT(Available(), before);

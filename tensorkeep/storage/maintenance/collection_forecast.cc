@@ -60,7 +60,8 @@ void ForecastPack(const ReviewedPack& pack, const CollectionRules& rules,
                   v1::CollectResponse& report) {
   if (pack.state == "pending") return;
   if (pack.live_size > 0) {
-    if (!rules.MayRepack(pack)) return;
+    if (!rules.MayRepack() || !pack.IsWorthRepacking(rules.dead_percent))
+      return;
     report.set_repacked_pack_count(report.repacked_pack_count() + 1);
   }
   ForecastRemoval(pack.size,

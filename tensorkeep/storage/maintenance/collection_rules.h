@@ -7,7 +7,6 @@
 
 #include "absl/time/time.h"
 #include "tensorkeep/storage/catalog/tables/backup_table.h"
-#include "tensorkeep/storage/catalog/tables/pack_table.h"
 #include "tensorkeep/storage/disk/disk.h"
 #include "tensorkeep/storage/store/store.h"
 
@@ -37,9 +36,7 @@ struct CollectionRules {
 
   // No pack is removed during a backup, so a new copy of a chunk only takes
   // room.
-  bool MayRepack(const ReviewedPack& pack) const {
-    return pack.IsWorthRepacking(dead_percent) && !(disk_low && backing_up);
-  }
+  bool MayRepack() const { return !(disk_low && backing_up); }
 
   // Whether chunks may be compressed, and whether deltas may get new bases.
   bool MayRecode() const { return !backing_up; }

@@ -88,7 +88,8 @@ class Collector {
     const absl::Status recoded = Recode();
     if (ReasonOf(recoded) == Reason::kDiskFull)
       Note("compression waits, since " + MessageOf(recoded));
-    TK_ASSIGN_OR_RETURN(const int dead_percent, ChooseDeadPercent());
+    TK_ASSIGN_OR_RETURN(const CollectionRules rules, ReadRules());
+    TK_ASSIGN_OR_RETURN(const int dead_percent, ChooseDeadPercent(rules));
     TK_RETURN_IF_ERROR(Repack(dead_percent));
     TK_RETURN_IF_ERROR(RemoveDeadPacks());
     TK_RETURN_IF_ERROR(UnlessDiskFull(journal_.Compact(
@@ -200,15 +201,14 @@ class Collector {
     TK_ASSIGN_OR_RETURN(const CollectionRules rules, ReadRules());
     if (!rules.MayRecode()) return false;
     TK_RETURN_IF_ERROR(RemoveDeadPacks());
-    TK_ASSIGN_OR_RETURN(const int dead_percent, ChooseDeadPercent());
+    TK_ASSIGN_OR_RETURN(const int dead_percent, ChooseDeadPercent(rules));
     // On a low disk, any old copy that stayed would make recoding a loss.
     TK_RETURN_IF_ERROR(Repack(rules.disk_low ? 1 : dead_percent, busy));
     TK_RETURN_IF_ERROR(RemoveDeadPacks());
     return true;
   }
 
-  absl::StatusOr<int> ChooseDeadPercent() {
-    TK_ASSIGN_OR_RETURN(const CollectionRules rules, ReadRules());
+  absl::StatusOr<int> ChooseDeadPercent(const CollectionRules& rules) {
     if (options_.dead_percent <= kLeastDeadPercent || rules.backing_up)
       return options_.dead_percent;
     TK_ASSIGN_OR_RETURN(const std::vector<ReviewedPack> packs,
@@ -251,7 +251,7 @@ class Collector {
   absl::Status ReplacePack(const ReviewedPack& pack) {
     TK_RETURN_IF_ERROR(mover_.Commit());
     TK_ASSIGN_OR_RETURN(const CollectionRules rules, ReadRules());
-    if (!rules.MayRepack(pack)) return absl::OkStatus();
+    if (!rules.MayRepack()) return absl::OkStatus();
     // With its padding and index, and a MiB for the catalog meanwhile.
     TK_RETURN_IF_ERROR(store_.pack_disk().MakeRoom(
         pack.live_size + pack.live_size / 32 +

@@ -1,0 +1,121 @@
+// A store with versions of weights, for the tests of what collection makes of
+// them.
+
+#ifndef TENSORKEEP_TESTS_STORAGE_RECODING_H_
+#define TENSORKEEP_TESTS_STORAGE_RECODING_H_
+
+#include <map>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "tests/rpc/as_text.h"
+#include "tests/storage/rig.h"
+#include "tests/tensor/weights.h"
+
+namespace tensorkeep {
+
+class RecoderTest : public StoreTest {
+ protected:
+  static constexpr size_t kBytes = 400'000;
+
+  void Save(const std::string& ref, const std::string& data,
+            const std::string& base = "") {
+    v1::PutRequest put = PutOf(ref, data);
+    *put.mutable_blobs(0)->mutable_spec() = Message(
+        fmt::format("name: 'b' dtype: 'bfloat16' shape: {}", data.size() / 2));
+    put.mutable_options()->set_base(base);
+    saved_[Must(Put(put)).ref()] = data;
+  }
+
+  // Each a step from the one before.
+  void SaveCheckpoints(int count, uint32_t percent = 3) {
+    for (int i = 0; i < count; ++i) {
+      weights_ = Tuned(weights_, percent, saved_.size() + 100);
+      Save("m", weights_);
+    }
+  }
+
+  void Drop(const std::string& ref) {
+    ASSERT_OK(Purge(ref));
+    saved_.erase("default/" + ref);
+  }
+
+  int64_t CountOf(int64_t codec) {
+    return Sql("SELECT count(*) FROM chunks WHERE codec = ?1", {codec});
+  }
+
+  void SaveTraining(int count) {
+    for (int i = 0; i < count; ++i) {
+      weights_ = Trained(weights_, ++steps_);
+      Save("m", weights_);
+    }
+  }
+
+  // A quarter of each is noise, which stays plain, so no pack dies by itself.
+  void SaveFullPacks(uint32_t count) {
+    for (uint32_t i = 0; i < count; ++i) {
+      const std::string id = Must(BeginBlob("m", kPackTargetBytes));
+      const auto writer = Must(Writer(id));
+      std::string weights = Weights(kMiB, i);
+      std::string noise = Noise(kMiB, i);
+      for (size_t at = 0; at < kPackTargetBytes; at += kMiB) {
+        std::string& chunk = at / kMiB % 4 == 3 ? noise : weights;
+        ++chunk.front();
+        ASSERT_OK(WritePiece(*writer, "blob: 'b'", at, chunk));
+      }
+      ASSERT_OK(writer->Finish());
+      ASSERT_OK(Commit(id));
+    }
+  }
+
+  // Of each version's one chunk, in order of ref.
+  std::vector<size_t> Depths() {
+    std::vector<size_t> depths;
+    for (const auto& [ref, data] : saved_) {
+      const auto row =
+          Must(store().catalog().Query(FindChunk, "default", Digest::Of(data)));
+      depths.push_back(row.value().bases.size());
+    }
+    return depths;
+  }
+
+  void FlipInChunkOf(const std::string& ref) {
+    const Digest hash = Digest::Of(saved_.at("default/" + ref));
+    const Location chunk = Must(store().catalog().Query([&](Transaction& txn) {
+                             return LocateChunks(txn, "default", {&hash, 1});
+                           })).front();
+    FlipBit(folder / ("packs/" + chunk->pack_name + ".pack"),
+            chunk->row.place.offset + 9);
+  }
+
+  void ExpectAllRead() {
+    for (const auto& [ref, data] : saved_)
+      EXPECT_THAT(Read(ref), Gives(data)) << ref;
+    EXPECT_EQ(VerifyAll().damage_count(), 0);
+  }
+
+  // Within the one chunk that has this codec.
+  void FlipIn(int64_t codec, int64_t offset) {
+    std::map<int64_t, std::pair<std::string, int64_t>> places;
+    ASSERT_OK(store().catalog().Inspect([&](Transaction& txn) {
+      txn.Each(
+          "SELECT c.id, name, pack_offset FROM chunks c JOIN packs p ON p.id = "
+          "pack WHERE codec = ?1",
+          {codec}, [&](const Row& row) {
+            places[row.Int(0)] = {row.Text(1), row.Int(2)};
+          });
+    }));
+    for (const auto& [id, place] : places)
+      FlipBit(folder / ("packs/" + place.first + ".pack"),
+              place.second + offset);
+  }
+
+  std::string weights_ = Weights(kBytes, 1);
+  uint32_t steps_ = 0;
+  std::map<std::string, std::string> saved_;
+};
+
+}  // namespace tensorkeep
+
+#endif  // TENSORKEEP_TESTS_STORAGE_RECODING_H_
