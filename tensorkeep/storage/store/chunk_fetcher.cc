@@ -1,10 +1,10 @@
 #include "tensorkeep/storage/store/chunk_fetcher.h"
 
-#include <utility>
-
 #include <algorithm>
 #include <iterator>
 #include <thread>
+#include <utility>
+
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/base/limits.h"
 #include "tensorkeep/storage/catalog/tables/chunk_table.h"
@@ -18,6 +18,9 @@ namespace {
 constexpr uint64_t kMaxGapBytes = 64 * kKiB;
 
 constexpr size_t kMaxPlanners = 4;
+
+// Each keeps the codec's scratch memory.
+constexpr size_t kMaxDecoders = 12;
 
 // A local chunk that nobody has taken by then was a wrong guess.
 constexpr absl::Duration kMaxUntakenAge = absl::Milliseconds(500);
@@ -64,6 +67,8 @@ ChunkFetcher::ChunkFetcher(Catalog& catalog, PackStore& packs,
       counters_(counters),
       disk_(std::move(disk)),
       limits_(LimitsFor(is_remote())),
+      decoders_(std::clamp<size_t>(std::thread::hardware_concurrency(), 1,
+                                   kMaxDecoders)),
       requests_(limits_.requests),
       planners_(kMaxPlanners) {}
 
@@ -71,7 +76,7 @@ absl::StatusOr<StoredChunk> ChunkFetcher::Get(std::string_view space,
                                               const ChunkRef& ref,
                                               ChunkForm form) {
   const ChunkKey key(space, ref.hash);
-  TK_ASSIGN_OR_RETURN(StoredChunk chunk, Await(key, ref, form));
+  TK_ASSIGN_OR_RETURN(StoredChunk chunk, Await(key, ref, form, Use::kItself));
   if (chunk.codec == kPlainCodec ||
       (chunk.codec == kCompressedCodec && form != ChunkForm::kPlain))
     return chunk;
@@ -93,8 +98,8 @@ absl::StatusOr<Bytes> ChunkFetcher::ApplyDelta(const ChunkKey& key,
     if (links.size() == kMaxDepth) return LookCloser();
     const ChunkRef base = *last.delta.base;
     links.push_back(std::exchange(last, {base}));
-    TK_ASSIGN_OR_RETURN(last.delta,
-                        Await({key.first, base.hash}, base, ChunkForm::kPlain));
+    TK_ASSIGN_OR_RETURN(last.delta, Await({key.first, base.hash}, base,
+                                          ChunkForm::kPlain, Use::kBase));
   }
   Bytes root = last.delta.bytes;
   if (last.delta.codec != kPlainCodec) {
@@ -109,9 +114,25 @@ absl::StatusOr<Bytes> ChunkFetcher::ApplyDelta(const ChunkKey& key,
   return plain;
 }
 
+void ChunkFetcher::DecodeAhead(const ChunkKey& key) {
+  std::shared_ptr<Flight> flight;
+  StoredChunk delta;
+  {
+    const absl::MutexLock lock(&mutex_);
+    const Landed* landed = recent_.Find(key);
+    if (stopping_ || landed == nullptr || !landed->chunk.base) return;
+    flight = Launch(key, landed->ref, ChunkForm::kPlain);
+    flight->decoding = delta = landed->chunk;
+    recent_.Erase(key);
+  }
+  const absl::StatusOr<Bytes> plain = ApplyDelta(key, flight->ref, delta);
+  if (!plain.ok()) return Complete(*flight, plain.status(), 0);
+  Complete(*flight, StoredChunk{.bytes = *plain}, CostOf(flight->ref));
+}
+
 absl::StatusOr<StoredChunk> ChunkFetcher::Await(const ChunkKey& key,
                                                 const ChunkRef& ref,
-                                                ChunkForm form) {
+                                                ChunkForm form, Use use) {
   std::shared_ptr<Flight> flight;
   bool ours = false;
   while (flight == nullptr) {
@@ -124,6 +145,8 @@ absl::StatusOr<StoredChunk> ChunkFetcher::Await(const ChunkKey& key,
       }
       if (const auto found = flights_.find(key); found != flights_.end()) {
         flight = found->second;
+        if (use == Use::kBase && flight->decoding) return *flight->decoding;
+        flight->decode_ahead = false;  // This reader takes it first.
         break;
       }
       ours = !is_remote() || !disk_->Contains(key);
@@ -163,6 +186,7 @@ void ChunkFetcher::Expect(std::string_view space,
     for (const ChunkRef& ref : refs) {
       if (!MakeRoom(ref)) break;
       if (auto flight = LaunchIfAbsent(ChunkKey(space, ref.hash), ref, form)) {
+        flight->decode_ahead = true;
         flights.push_back(std::move(flight));
       }
     }
@@ -203,12 +227,14 @@ bool ChunkFetcher::MakeRoom(const ChunkRef& ref) {
   return fits(recent_.cost());
 }
 
+bool ChunkFetcher::IsNear(const ChunkKey& key) {
+  return flights_.contains(key) || recent_.Contains(key) ||
+         (is_remote() && disk_->Contains(key));
+}
+
 std::shared_ptr<ChunkFetcher::Flight> ChunkFetcher::LaunchIfAbsent(
     const ChunkKey& key, const ChunkRef& ref, ChunkForm form) {
-  if (!MakeRoom(ref) || flights_.contains(key) || recent_.Contains(key) ||
-      taken_.Contains(key) || (is_remote() && disk_->Contains(key))) {
-    return nullptr;
-  }
+  if (!MakeRoom(ref) || IsNear(key) || taken_.Contains(key)) return nullptr;
   return Launch(key, ref, form);
 }
 
@@ -236,8 +262,9 @@ ChunkFetcher::Flights ChunkFetcher::LaunchBases(
     const ChunkRow& row = places[i]->row;
     if (!row.bases.empty()) ChargeAsDelta(*flights[i], row.stored_size);
     for (const BaseChunk& base : row.bases) {
-      auto flight = LaunchIfAbsent({flights[i]->key.first, base.ref.hash},
-                                   base.ref, ChunkForm::kPlain);
+      const ChunkKey key(flights[i]->key.first, base.ref.hash);
+      auto flight = LaunchIfAbsent(key, base.ref, ChunkForm::kPlain);
+      if (!IsNear(key)) flights[i]->decode_ahead = false;
       if (flight == nullptr) continue;
       if (&base != &row.bases.back()) ChargeAsDelta(*flight, base.stored_size);
       bases.push_back(std::move(flight));
@@ -327,10 +354,20 @@ void ChunkFetcher::Land(Flight& flight, absl::StatusOr<Bytes> bytes) {
     if (is_remote()) disk_->Put(flight.key, chunk.bytes);
     return StoredChunk{.bytes = std::move(plain)};
   };
-  const absl::StatusOr<StoredChunk>& result = flight.result = check();
+  absl::StatusOr<StoredChunk> result = check();
+  Complete(flight, std::move(result), cost);
+}
+
+void ChunkFetcher::Complete(Flight& flight, absl::StatusOr<StoredChunk> result,
+                            uint64_t cost) {
+  flight.result = std::move(result);
   {
     const absl::MutexLock lock(&mutex_);
-    if (result.ok()) recent_.Put(flight.key, {*result, flight.ref}, cost);
+    if (flight.result.ok()) {
+      recent_.Put(flight.key, {*flight.result, flight.ref}, cost);
+      if (flight.decode_ahead && flight.result->base)
+        decoders_.Run([this, key = flight.key] { DecodeAhead(key); });
+    }
     recent_.Trim(limits_.landed_bytes);
     flying_cost_ -= flight.cost;
     flights_.erase(flight.key);

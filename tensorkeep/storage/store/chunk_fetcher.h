@@ -7,12 +7,13 @@
 
 #include <atomic>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
-#include <variant>
 #include "absl/container/flat_hash_map.h"
 #include "absl/synchronization/mutex.h"
 #include "absl/synchronization/notification.h"
@@ -70,14 +71,17 @@ class ChunkFetcher {
     Stopwatch age;
   };
 
-  // A fetch in progress, whose readers wait for `landed`. A delta arrives as it
-  // is stored, and a reader decodes it; any other chunk arrives as `wanted`.
+  // Work on a chunk, whose readers wait for `landed`. A delta arrives as it is
+  // stored, and any other chunk as `wanted`. A second flight may then decode
+  // the delta, unless its reader has taken it first.
   struct Flight {
     ChunkKey key;
     ChunkRef ref;
     ChunkForm wanted = ChunkForm::kPlain;
-    StoredChunk stored;  // Without its bytes.
-    uint64_t cost = 0;   // Its part of `flying_cost_`.
+    StoredChunk stored;                   // Without its bytes.
+    uint64_t cost = 0;                    // Its part of `flying_cost_`.
+    bool decode_ahead = false;            // Under `mutex_`.
+    std::optional<StoredChunk> decoding;  // The delta, in a second flight.
     absl::Notification landed;
     absl::StatusOr<StoredChunk> result;
   };
@@ -96,14 +100,20 @@ class ChunkFetcher {
 
   bool MakeRoom(const ChunkRef& ref) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  // Null if the chunk is at hand or on its way, or if there is no room.
+  // Whether it is at hand or on its way.
+  bool IsNear(const ChunkKey& key) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
+  // Null if the chunk is near, or if there is no room.
   std::shared_ptr<Flight> LaunchIfAbsent(const ChunkKey& key,
                                          const ChunkRef& ref, ChunkForm form)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  // Another reader may have asked for it first, in another form.
+  // Another reader may have asked for it first, in another form. A base is not
+  // awaited while it is decoded, so no two decodings can wait for each other.
+  enum class Use : uint8_t { kItself, kBase };
   absl::StatusOr<StoredChunk> Await(const ChunkKey& key, const ChunkRef& ref,
-                                    ChunkForm form);
+                                    ChunkForm form, Use use);
+  void DecodeAhead(const ChunkKey& key);
   absl::StatusOr<Bytes> ApplyDelta(const ChunkKey& key, const ChunkRef& ref,
                                    const StoredChunk& delta);
 
@@ -112,7 +122,8 @@ class ChunkFetcher {
 
   // The flights are of one namespace.
   std::vector<Location> Locate(const Flights& flights);
-  // Starts on the bases that those deltas need, while there is room.
+  // Starts on the bases that those deltas need, while there is room. A delta
+  // that lacks one is left for its reader to decode.
   Flights LaunchBases(const Flights& flights, std::span<const Location> places);
   void ChargeAsDelta(Flight& flight, uint64_t stored_size)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -120,6 +131,8 @@ class ChunkFetcher {
   std::vector<Request> Plan(Flights flights);
   void Fetch(const Request& request);
   void Land(Flight& flight, absl::StatusOr<Bytes> bytes);
+  void Complete(Flight& flight, absl::StatusOr<StoredChunk> result,
+                uint64_t cost);
 
   Catalog& catalog_;
   PackStore& packs_;
@@ -137,7 +150,8 @@ class ChunkFetcher {
   // fetching again, from local packs, what another has had.
   Lru<ChunkKey, std::monostate> taken_ ABSL_GUARDED_BY(mutex_);
 
-  // Last, so that they end first; and the planners before those they feed.
+  // Last, so that they end first; and each before those that it feeds.
+  Executor decoders_;
   Executor requests_;
   Executor planners_;
 };

@@ -36,22 +36,24 @@ void JoinAs(Planes planes, size_t count, char* __restrict out,
 template <typename T>
 size_t SubtractAs(const char* __restrict elements, const char* __restrict base,
                   size_t count, char* changed, char* steps) {
-  constexpr size_t kGroup = 64;
   size_t kept = 0;
-  for (size_t start = 0; start < count; start += kGroup) {
-    const size_t size = std::min(kGroup, count - start);
-    std::array<T, kGroup> group;
-    std::array<char, kGroup> differs{};
+  for (size_t start = 0; start < count; start += kBlock) {
+    const size_t size = std::min(kBlock, count - start);
+    const size_t groups = (size + kGroup - 1) / kGroup;
+    std::array<T, kBlock> block;
+    std::array<char, kBlock> differs;
     for (size_t i = 0; i < size; ++i) {
-      group[i] = Zigzag<T>(LoadAt<T>(elements, start + i) -
+      block[i] = Zigzag<T>(LoadAt<T>(elements, start + i) -
                            LoadAt<T>(base, start + i));
-      differs[i] = group[i] != 0 ? 1 : 0;
+      differs[i] = block[i] != 0 ? 1 : 0;
     }
-    uint64_t bits = GatherBits(differs.data());
-    std::memcpy(changed + start / 8, &bits, (size + 7) / 8);
-    for (; bits != 0; bits &= bits - 1) {
-      StoreAt<T>(steps, kept++, group[std::countr_zero(bits)]);
-    }
+    std::fill(differs.begin() + size, differs.begin() + groups * kGroup, 0);
+    BlockBits bits;
+    for (size_t g = 0; g < groups; ++g)
+      bits[g] = GatherBits(&differs[g * kGroup]);
+    std::memcpy(changed + start / 8, bits.data(), (size + 7) / 8);
+    for (const size_t i : SetBits(bits, groups))
+      StoreAt<T>(steps, kept++, block[i]);
   }
   return kept;
 }

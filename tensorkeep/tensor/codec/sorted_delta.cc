@@ -16,14 +16,10 @@
 namespace tensorkeep::codec {
 namespace {
 
-// The elements that one mask covers.
-constexpr size_t kGroup = 64;
 constexpr size_t kMaxClasses = 32;
 // Each costs the decoder a pass over all elements.
 constexpr size_t kMaxSparseClasses = 7;
 constexpr size_t kExponents = 256;
-
-using GroupClasses = std::array<char, kGroup>;
 
 template <typename Bits, int kMantissaBits>
 struct Float {
@@ -39,33 +35,44 @@ struct Classes {
   uint8_t lowest = 0;
   size_t dense = 0;
   size_t count = 0;
+};
 
-  // Those past the end get a class that no mask selects.
+// The class of each element of one block. Those past its end have a class that
+// no mask selects.
+class BlockClasses {
+ public:
   template <typename F>
-  void OfGroup(const char* elements, size_t size, GroupClasses& out) const {
-    const auto last = static_cast<uint8_t>(count - 1);
-    const auto classify = [&, first = lowest](size_t i) {
+  BlockClasses(F, const Classes& classes, const char* __restrict elements,
+               size_t size)
+      : groups_((size + kGroup - 1) / kGroup) {
+    const uint8_t first = classes.lowest;
+    const auto last = static_cast<uint8_t>(classes.count - 1);
+    for (size_t i = 0; i < size; ++i) {
       const auto exponent = static_cast<uint8_t>(
           F::ExponentOf(LoadAt<typename F::T>(elements, i)));
-      out[i] = static_cast<char>(std::min(
-          static_cast<uint8_t>(std::max(exponent, first) - first), last));
-    };
-    if (size == kGroup) {  // A fixed count, which the compiler unrolls.
-      for (size_t i = 0; i < kGroup; ++i) classify(i);
-      return;
+      of_[i] = std::min(static_cast<uint8_t>(std::max(exponent, first) - first),
+                        last);
     }
-    out.fill(kMaxClasses);
-    for (size_t i = 0; i < size; ++i) classify(i);
+    std::fill(of_.begin() + size, of_.begin() + groups_ * kGroup, kMaxClasses);
   }
+
+  size_t groups() const { return groups_; }
+  const uint8_t* group(size_t index) const { return &of_[index * kGroup]; }
+  uint8_t operator[](size_t element) const { return of_[element]; }
+
+ private:
+  const size_t groups_;
+  alignas(kGroup) std::array<uint8_t, kBlock> of_;
 };
 
 struct Portable {
-  // A bit for each element whose class is below `limit`.
-  static uint64_t Below(const GroupClasses& classes, size_t limit) {
-    GroupClasses below;
-    for (size_t i = 0; i < kGroup; ++i)
-      below[i] = classes[i] < static_cast<char>(limit) ? 1 : 0;
-    return GatherBits(below.data());
+  // A bit for each element of the group whose class is below `limit`.
+  static uint64_t Below(const uint8_t* group, size_t limit) {
+    return Where(group, [=](uint8_t c) { return c < limit; });
+  }
+
+  static uint64_t Equal(const uint8_t* group, size_t wanted) {
+    return Where(group, [=](uint8_t c) { return c == wanted; });
   }
 
   // Spreads the low `bits` over the places that `mask` has set.
@@ -75,25 +82,43 @@ struct Portable {
       spread |= mask & -mask & -(bits & 1);
     return spread;
   }
+
+ private:
+  static uint64_t Where(const uint8_t* group, auto holds) {
+    std::array<char, kGroup> each;
+    for (size_t i = 0; i < kGroup; ++i) each[i] = holds(group[i]) ? 1 : 0;
+    return GatherBits(each.data());
+  }
 };
 
 #ifdef __x86_64__
 // NOLINTBEGIN(portability-simd-intrinsics): Portable is the other way.
 struct Avx2 {
-  [[gnu::target("avx2")]] static uint64_t Below(const GroupClasses& classes,
+  [[gnu::target("avx2")]] static uint64_t Below(const uint8_t* group,
                                                 size_t limit) {
-    const auto* halves = reinterpret_cast<const __m256i*>(classes.data());
+    const auto* halves = reinterpret_cast<const __m256i*>(group);
     const __m256i limits = _mm256_set1_epi8(static_cast<char>(limit));
-    const uint32_t low = _mm256_movemask_epi8(
-        _mm256_cmpgt_epi8(limits, _mm256_loadu_si256(halves)));
-    const uint32_t high = _mm256_movemask_epi8(
-        _mm256_cmpgt_epi8(limits, _mm256_loadu_si256(halves + 1)));
-    return uint64_t{high} << 32 | low;
+    return MaskOf(_mm256_cmpgt_epi8(limits, halves[0]),
+                  _mm256_cmpgt_epi8(limits, halves[1]));
+  }
+
+  [[gnu::target("avx2")]] static uint64_t Equal(const uint8_t* group,
+                                                size_t wanted) {
+    const auto* halves = reinterpret_cast<const __m256i*>(group);
+    const __m256i all = _mm256_set1_epi8(static_cast<char>(wanted));
+    return MaskOf(_mm256_cmpeq_epi8(all, halves[0]),
+                  _mm256_cmpeq_epi8(all, halves[1]));
   }
 
   [[gnu::target("bmi2")]] static uint64_t Deposit(uint64_t bits,
                                                   uint64_t mask) {
     return _pdep_u64(bits, mask);
+  }
+
+ private:
+  [[gnu::target("avx2")]] static uint64_t MaskOf(__m256i low, __m256i high) {
+    return uint64_t{static_cast<uint32_t>(_mm256_movemask_epi8(high))} << 32 |
+           static_cast<uint32_t>(_mm256_movemask_epi8(low));
   }
 };
 // NOLINTEND(portability-simd-intrinsics)
@@ -182,32 +207,45 @@ void WriteClasses(std::string_view base, std::string_view changed,
   // First each step in its own order, with its class and its place there.
   std::array<uint32_t, kMaxClasses> sizes{};
   std::array<size_t, kMaxClasses + 1> starts{};
-  std::array<uint64_t, kMaxClasses> masks{};
   size_t listed = 0;
   size_t taken = 0;
-  for (size_t start = 0; start < count; start += kGroup) {
-    GroupClasses group;
-    classes.OfGroup<F>(base.data() + start * sizeof(T),
-                       std::min(kGroup, count - start), group);
-    const uint64_t dense = Cpu::Below(group, classes.dense);
-    uint64_t below = dense;
-    for (size_t c = classes.dense; c < classes.count; ++c) {
-      masks[c] = Cpu::Below(group, c + 1) ^ below;
-      below |= masks[c];
+  // Which of a group's elements a sparse class has, and how many come before.
+  // The first row is for the dense classes, which need no places.
+  struct Members {
+    uint64_t mask = 0;
+    uint32_t before = 0;
+  };
+  std::array<std::array<Members, kBlockGroups>, 1 + kMaxSparseClasses> members;
+  for (size_t start = 0; start < count; start += kBlock) {
+    const BlockClasses block(F(), classes, base.data() + start * sizeof(T),
+                             std::min(kBlock, count - start));
+    BlockBits moved;
+    BlockBits wanted;
+    for (size_t g = 0; g < block.groups(); ++g) {
+      moved[g] = BitsAt(changed, start / 8 + g * sizeof(uint64_t));
+      wanted[g] = moved[g] | Cpu::Below(block.group(g), classes.dense);
     }
-    const uint64_t moved = BitsAt(changed, start / 8);
-    for (uint64_t bits = moved | dense; bits != 0; bits &= bits - 1) {
-      const int i = std::countr_zero(bits);
-      const auto c = static_cast<uint8_t>(group[i]);
-      const uint64_t moves = moved >> i & 1;
+    for (size_t c = classes.dense; c < classes.count; ++c) {
+      uint32_t size = sizes[c];
+      for (size_t g = 0; g < block.groups(); ++g) {
+        const uint64_t mask = Cpu::Equal(block.group(g), c);
+        members[1 + c - classes.dense][g] = {mask, size};
+        size += std::popcount(mask);
+      }
+      sizes[c] = size;
+    }
+    for (const size_t i : SetBits(wanted, block.groups())) {
+      const size_t c = block[i];
+      const auto [mask, before] =
+          members[std::max(1 + c, classes.dense) - classes.dense][i / kGroup];
+      const uint64_t moves = moved[i / kGroup] >> i % kGroup & 1;
       steps[listed] = LoadAt<T>(given_steps, taken) & -moves;
       taken += moves;
-      places[listed] = sizes[c] + std::popcount(masks[c] & ((1ULL << i) - 1));
+      places[listed] =
+          before + std::popcount(mask & ((1ULL << i % kGroup) - 1));
       class_of[listed++] = c;
       ++starts[c + 1];
     }
-    for (size_t c = classes.dense; c < classes.count; ++c)
-      sizes[c] += std::popcount(masks[c]);
   }
 
   for (size_t c = 0; c < classes.count; ++c) starts[c + 1] += starts[c];
@@ -275,21 +313,24 @@ Starts ReadLists(RecordReader& frame, const Classes& classes,
   return starts;
 }
 
-// A bit for each element of the group that has a step. It takes the bits of
+// A bit for each element of the block that has a step. It takes the bits of
 // each sparse class from `changed`, and moves `next_bit` past them.
 template <typename Cpu>
-uint64_t FindMoving(const Classes& classes, const GroupClasses& group,
-                    const uint64_t* changed, std::span<size_t> next_bit) {
-  uint64_t below = Cpu::Below(group, classes.dense);
-  uint64_t moving = below;
+BlockBits FindMoving(const Classes& classes, const BlockClasses& block,
+                     const uint64_t* changed, std::span<size_t> next_bit) {
+  BlockBits moving;
+  for (size_t g = 0; g < block.groups(); ++g)
+    moving[g] = Cpu::Below(block.group(g), classes.dense);
   for (size_t c = classes.dense; c < classes.count; ++c) {
-    const uint64_t mask = Cpu::Below(group, c + 1) ^ below;
-    const size_t word = next_bit[c] / 64;
-    const size_t bit = next_bit[c] % 64;
-    moving |= Cpu::Deposit(
-        changed[word] >> bit | changed[word + 1] << 1 << (63 - bit), mask);
-    next_bit[c] += std::popcount(mask);
-    below |= mask;
+    size_t at = next_bit[c];
+    for (size_t g = 0; g < block.groups(); ++g) {
+      const uint64_t mask = Cpu::Equal(block.group(g), c);
+      const uint64_t* const words = changed + at / 64;
+      moving[g] |=
+          Cpu::Deposit(words[0] >> at % 64 | words[1] << 1 << ~at % 64, mask);
+      at += std::popcount(mask);
+    }
+    next_bit[c] = at;
   }
   return moving;
 }
@@ -306,20 +347,20 @@ void ApplyClasses(RecordReader& frame, std::span<char> elements) {
   const Starts starts = ReadLists(frame, classes, steps.first(count), changed);
   if (!frame.ok()) return;
 
+  for (uint32_t& step : steps.first(starts.steps[classes.count]))
+    step = Unzigzag<T>(step);
+
   std::array<const uint32_t*, kMaxClasses> next_step{};
   for (size_t c = 0; c < classes.count; ++c)
     next_step[c] = steps.data() + starts.steps[c];
   auto next_bit = starts.bits;
-  for (size_t start = 0; start < count; start += kGroup) {
+  for (size_t start = 0; start < count; start += kBlock) {
     char* const values = elements.data() + start * sizeof(T);
-    GroupClasses group;
-    classes.OfGroup<F>(values, std::min(kGroup, count - start), group);
-    for (uint64_t moving = FindMoving<Cpu>(classes, group, changed, next_bit);
-         moving != 0; moving &= moving - 1) {
-      const int i = std::countr_zero(moving);
-      const auto c = static_cast<uint8_t>(group[i]);
-      const auto step = static_cast<T>(*next_step[c]++);
-      StoreAt<T>(values, i, LoadAt<T>(values, i) + Unzigzag(step));
+    const BlockClasses block(F(), classes, values,
+                             std::min(kBlock, count - start));
+    const BlockBits moving = FindMoving<Cpu>(classes, block, changed, next_bit);
+    for (const size_t i : SetBits(moving, block.groups())) {
+      StoreAt<T>(values, i, LoadAt<T>(values, i) + *next_step[block[i]]++);
     }
   }
   for (size_t c = 0; c < classes.count; ++c) {

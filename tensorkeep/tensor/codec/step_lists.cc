@@ -5,6 +5,7 @@
 #include <bit>
 #include <iterator>
 #include <string_view>
+#include <utility>
 
 #include "tensorkeep/base/vectorized.h"
 #include "tensorkeep/tensor/codec/bits.h"
@@ -30,6 +31,20 @@ void WriteUint(uint64_t value, std::string& frame) {
 int LowBitsOf(uint32_t step) {
   return std::max(static_cast<int>(std::bit_width(step)) - kLeadingBits, 0);
 }
+
+constexpr uint8_t LowBitsOfSymbol(uint8_t symbol) {
+  return std::max<uint8_t>(symbol / kSymbolsPerWidth, 1) - 1;
+}
+
+// For each symbol: its bits in their place, and how many bits follow them.
+constexpr auto kSymbolParts = [] {
+  std::array<std::pair<uint32_t, uint32_t>, kDenseSymbols> parts{};
+  for (uint32_t symbol = 0; symbol < kDenseSymbols; ++symbol) {
+    const uint32_t low = LowBitsOfSymbol(symbol);
+    parts[symbol] = {(symbol - low * kSymbolsPerWidth) << low, low};
+  }
+  return parts;
+}();
 
 // Its symbols, after their number, which is at most `most`.
 std::string_view ReadSymbols(RecordReader& frame, size_t most) {
@@ -89,16 +104,27 @@ size_t ReadDense(RecordReader& frame, std::span<uint32_t> room) {
   const std::string_view low_bits = frame.Text();
   if (!frame.ok()) return 0;
   const bool fits = RunVectorized([=] {
+    // These checks go first, since they take many symbols at a time.
+    uint8_t largest = 0;
+    uint32_t bit_count = 0;
+    for (const uint8_t symbol : symbols) {
+      largest = std::max(largest, symbol);
+      bit_count += LowBitsOfSymbol(symbol);
+    }
+    if (largest >= kDenseSymbols || (bit_count + 7) / 8 != low_bits.size())
+      return false;
+    // With room to read a whole word at any of its bytes.
+    char* const bits = RoomFor(Room::kSteps, low_bits.size() + 8);
+    low_bits.copy(bits, low_bits.size());
+    uint32_t* out = room.data();
     size_t at = 0;
-    for (size_t i = 0; i < symbols.size(); ++i) {
-      const uint32_t symbol = static_cast<uint8_t>(symbols[i]);
-      if (symbol >= kDenseSymbols || at > 8 * low_bits.size()) return false;
-      const uint32_t low = std::max(symbol / kSymbolsPerWidth, 1U) - 1;
-      room[i] = (symbol - low * kSymbolsPerWidth) << low |
-                (BitsAt(low_bits, at / 8) >> at % 8 & ((1U << low) - 1));
+    for (const uint8_t symbol : symbols) {
+      const auto [leading, low] = kSymbolParts[symbol];
+      *out++ = leading | (LoadAt<uint64_t>(bits + at / 8, 0) >> at % 8 &
+                          ((1ULL << low) - 1));
       at += low;
     }
-    return (at + 7) / 8 == low_bits.size();
+    return true;
   });
   if (!fits) frame.Fail();
   return frame.ok() ? symbols.size() : 0;
@@ -139,37 +165,37 @@ SparseCounts ReadSparse(RecordReader& frame, std::span<uint32_t> room,
   const uint64_t gap_bits = frame.Uint();
   if (size > room.size() || gap_bits > kMaxGapBits) frame.Fail();
   if (!frame.ok()) return {};
-  auto& large_room = OfThisThread<std::array<uint32_t, kMaxFloats>>();
-  const std::span<const uint32_t> large(
-      large_room.data(), ReadDense(frame, std::span(large_room).first(size)));
+  uint32_t* const large =
+      OfThisThread<std::array<uint32_t, kMaxFloats>>().data();
+  const size_t large_count = ReadDense(frame, {large, size});
   const std::string_view symbols = ReadSymbols(frame, size);
 
-  SparseCounts counts{.elements = size};
-  const bool fits = RunVectorized([=, out = room.data(), &counts] {
+  const bool fits = RunVectorized([=, out = room.data()] {
     const uint32_t step_bits = 8 - gap_bits;
     const uint32_t escape = 0xffU >> gap_bits;
-    size_t place = first;
-    size_t kept = 0;
-    size_t escaped = 0;
-    for (const uint8_t symbol : symbols) {
-      uint32_t step = symbol & escape;
-      place += symbol >> step_bits;
-      if (place >= first + size) return false;
-      if (step == escape) [[unlikely]] {
-        if (escaped == large.size()) return false;
-        step = large[escaped++];
-      }
-      const uint64_t moves = step != 0 ? 1 : 0;
-      changed[place / 64] |= moves << place % 64;
-      out[kept] = step;
-      kept += moves;
-      ++place;
+    // First all that can be done for many symbols at a time.
+    uint32_t gaps = 0;
+    uint32_t escapes = 0;
+    for (size_t i = 0; i < symbols.size(); ++i) {
+      const uint32_t symbol = static_cast<uint8_t>(symbols[i]);
+      out[i] = symbol & escape;
+      gaps += symbol >> step_bits;
+      escapes += (symbol & escape) == escape ? 1 : 0;
     }
-    counts.steps = kept;
-    return escaped == large.size();
+    if (gaps + symbols.size() > size || escapes != large_count) return false;
+    const uint32_t* next_large = large;
+    size_t place = first - 1;
+    for (size_t i = 0; i < symbols.size(); ++i) {
+      place += (uint32_t{static_cast<uint8_t>(symbols[i])} >> step_bits) + 1;
+      changed[place / 64] |= 1ULL << place % 64;
+      if (out[i] == escape) [[unlikely]]
+        out[i] = *next_large++;
+    }
+    return true;
   });
-  if (!fits) frame.Fail();
-  return counts;
+  if (fits) return {.elements = size, .steps = symbols.size()};
+  frame.Fail();
+  return {};
 }
 
 }  // namespace tensorkeep::codec

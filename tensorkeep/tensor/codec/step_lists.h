@@ -31,9 +31,10 @@ struct SparseCounts {
   size_t steps = 0;
 };
 
-// Fills the start of `room` with the steps. For each, it sets the bit of its
-// place in `changed`, which is clear, counting from the bit `first`. There may
-// be as many elements as `room` has steps, which is kMaxFloats at most.
+// Fills the start of `room` with the steps, of which some may be 0. For each,
+// it sets the bit of its place in `changed`, which is clear, counting from the
+// bit `first`. There may be as many elements as `room` has steps, which is
+// kMaxFloats at most.
 SparseCounts ReadSparse(RecordReader& frame, std::span<uint32_t> room,
                         uint64_t* changed, size_t first);
 
