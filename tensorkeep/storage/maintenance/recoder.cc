@@ -182,14 +182,20 @@ absl::StatusOr<bool> Recoder::RecodeVersion(const VersionRow& version) {
   const std::string space(NamespaceOf(version.model));
   // Always one page, so that every run gets further.
   while (done < plan.size()) {
-    const size_t count =
-        std::min(store_.pack_disk().IsLow() ? kChunksOnLowDisk : kChunksPerPage,
-                 plan.size() - done);
-    TK_ASSIGN_OR_RETURN(std::vector<DueChunk> due,
-                        FindDue(version, std::span(plan).subspan(done, count)));
-    TK_RETURN_IF_ERROR(RecodePage(space, due));
+    const auto page = PageOf(std::span(plan).subspan(done));
+    TK_ASSIGN_OR_RETURN(std::vector<DueChunk> due, FindDue(version, page));
+    TK_RETURN_IF_ERROR(EncodePage(space, due));
+    done += page.size();
+    if (!in_background() && done < plan.size()) {
+      // The other cores read on meanwhile. The step's end may move these
+      // chunks, so they are looked up again after it.
+      TK_ASSIGN_OR_RETURN(
+          const std::vector<DueChunk> next,
+          FindDue(version, PageOf(std::span(plan).subspan(done))));
+      Expect(space, next);
+    }
+    TK_RETURN_IF_ERROR(StorePage(space, due));
     TK_RETURN_IF_ERROR(EndStepIfDue());
-    done += count;
     if (!MayGoOn()) break;
   }
   TK_RETURN_IF_ERROR(mover_.Commit());
@@ -206,6 +212,12 @@ absl::StatusOr<bool> Recoder::RecodeVersion(const VersionRow& version) {
       },
       Catalog::Sync::kLazy));
   return finished;
+}
+
+std::span<const Recoding> Recoder::PageOf(std::span<const Recoding> rest) {
+  const bool low = store_.pack_disk().IsLow();
+  return rest.first(
+      std::min(rest.size(), low ? kChunksOnLowDisk : kChunksPerPage));
 }
 
 absl::StatusOr<std::vector<Recoder::DueChunk>> Recoder::FindDue(
@@ -257,31 +269,40 @@ absl::Status Recoder::MakeRoomForBusyPacks() {
   return store_.pack_disk().MakeRoom(live + kMiB);
 }
 
-absl::Status Recoder::RecodePage(const std::string& space,
-                                 std::span<DueChunk> due) {
-  if (due.empty()) return absl::OkStatus();
+void Recoder::Expect(std::string_view space, std::span<const DueChunk> due) {
   std::vector<ChunkRef> reads;
-  busy_packs_.clear();
   for (const DueChunk& chunk : due) {
-    busy_packs_.insert(chunk.row.place.pack);
     reads.push_back(chunk.row.ref);
     if (chunk.wanted.base) reads.push_back(*chunk.wanted.base);
   }
-  if (store_.pack_disk().IsLow()) TK_RETURN_IF_ERROR(MakeRoomForBusyPacks());
   reader_.Expect(space, reads, ChunkForm::kPlain);
+}
+
+absl::Status Recoder::EncodePage(const std::string& space,
+                                 std::span<DueChunk> due) {
+  if (due.empty()) return absl::OkStatus();
+  busy_packs_.clear();
+  for (const DueChunk& chunk : due) busy_packs_.insert(chunk.row.place.pack);
+  if (store_.pack_disk().IsLow()) TK_RETURN_IF_ERROR(MakeRoomForBusyPacks());
+  Expect(space, due);
   for (const std::span<DueChunk> some :
        BatchesOf(due, in_background() ? 1 : kChunksPerPage)) {
     TK_RETURN_IF_ERROR(cancel_check_());
     TK_RETURN_IF_ERROR(store_.workers().ForEach(
         some.size(), [&](size_t i) { return EncodeDue(space, some[i]); }));
-    for (DueChunk& chunk : some) {
-      const StoredChunk copy = std::exchange(chunk.copy, {});
-      if (copy.codec == kPlainCodec) continue;
-      TK_RETURN_IF_ERROR(mover_.Add(space, chunk.row, copy));
-      replaced_bytes_ += chunk.row.stored_size;
-      ++saved_.count;
-      saved_.size += chunk.row.stored_size - copy.bytes.size();
-    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Recoder::StorePage(const std::string& space,
+                                std::span<DueChunk> due) {
+  for (DueChunk& chunk : due) {
+    const StoredChunk copy = std::exchange(chunk.copy, {});
+    if (copy.codec == kPlainCodec) continue;
+    TK_RETURN_IF_ERROR(mover_.Add(space, chunk.row, copy));
+    replaced_bytes_ += chunk.row.stored_size;
+    ++saved_.count;
+    saved_.size += chunk.row.stored_size - copy.bytes.size();
   }
   return absl::OkStatus();
 }

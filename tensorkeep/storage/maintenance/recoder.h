@@ -63,7 +63,7 @@ class Recoder {
     StoredChunk copy;  // Its new form, unless that is plain.
   };
 
-  // Such a run keeps to one core, and any other takes them all.
+  // Such a run encodes on one core, and any other on all.
   bool in_background() const { return deadline_ != absl::InfiniteFuture(); }
   bool MayGoOn() const { return !stopped_ && absl::Now() < deadline_; }
 
@@ -77,10 +77,13 @@ class Recoder {
 
   // False if it had to stop.
   absl::StatusOr<bool> RecodeVersion(const VersionRow& version);
+  std::span<const Recoding> PageOf(std::span<const Recoding> rest);
   absl::StatusOr<std::vector<DueChunk>> FindDue(const VersionRow& version,
                                                 std::span<const Recoding> page);
+  void Expect(std::string_view space, std::span<const DueChunk> due);
   absl::Status MakeRoomForBusyPacks();
-  absl::Status RecodePage(const std::string& space, std::span<DueChunk> due);
+  absl::Status EncodePage(const std::string& space, std::span<DueChunk> due);
+  absl::Status StorePage(const std::string& space, std::span<DueChunk> due);
   // Thread-safe.
   absl::Status EncodeDue(const std::string& space, DueChunk& chunk);
 
