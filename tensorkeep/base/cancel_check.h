@@ -10,7 +10,7 @@
 namespace tensorkeep {
 
 // Work calls it between its steps. If it returns an error, the work stops with
-// that error, and loses nothing.
+// that error, and loses nothing. It may be called on any thread, one at a time.
 using CancelCheck = std::function<absl::Status()>;
 
 }  // namespace tensorkeep

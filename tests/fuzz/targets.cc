@@ -195,7 +195,6 @@ absl::Status FuzzCodec(std::string_view input) {
 // Its first byte is the number of pairs of elements.
 absl::Status FuzzSortedDelta(std::string_view input) {
   if (input.empty()) return absl::OkStatus();
-  using codec::Instructions;
   const std::string weights =
       Weights(4 * static_cast<size_t>(static_cast<uint8_t>(input.front())), 1);
   const std::string_view base =
@@ -203,14 +202,14 @@ absl::Status FuzzSortedDelta(std::string_view input) {
   const std::string_view plain = input.substr(input.size() - base.size());
   for (const codec::Element element :
        {codec::Element{2, true}, codec::Element{2}, codec::Element{4, true}}) {
-    std::optional<std::vector<char>> results[2];
-    for (const auto with : {Instructions::kFastest, Instructions::kPortable}) {
+    std::set<std::optional<std::vector<char>>> results;
+    for (const auto with : codec::kAllInstructions) {
       std::vector<char> out(weights.begin(), weights.end());
       RecordReader in(input.substr(1));
       codec::ApplySorted(element, in, out, with);
-      if (in.ok()) results[static_cast<size_t>(with)] = out;
+      results.insert(in.ok() ? std::optional(out) : std::nullopt);
     }
-    if (results[0] != results[1])
+    if (results.size() > 1)
       return absl::InternalError("the instructions give different results");
     if (base.empty()) continue;
 

@@ -187,7 +187,7 @@ TEST(SortedDeltaTest, ChangesInRunsTakeNoMoreThanUnsorted) {
             CompressAgainst(plain, base, kBfloat16, Sorting::kNever));
 }
 
-TEST(SortedDeltaTest, AnyValuesComeBackWithEitherInstructions) {
+TEST(SortedDeltaTest, AnyValuesComeBackWithAllInstructions) {
   for (const size_t size : {4, 124, 128, 260, 9000, 300'000}) {
     const std::string weights = Weights(size, 1);
     const std::string noise = RandomText(size, 2);
@@ -206,10 +206,8 @@ TEST(SortedDeltaTest, AnyValuesComeBackWithEitherInstructions) {
       for (const auto& [base, plain] : pairs) {
         const std::string part =
             SortedPart(element, plain, base, Instructions::kFastest);
-        ASSERT_TRUE(part ==
-                    SortedPart(element, plain, base, Instructions::kPortable));
-        for (const auto with :
-             {Instructions::kFastest, Instructions::kPortable}) {
+        for (const auto with : kAllInstructions) {
+          ASSERT_TRUE(part == SortedPart(element, plain, base, with));
           std::string out = base;
           RecordReader in(part);
           ApplySorted(element, in, out, with);

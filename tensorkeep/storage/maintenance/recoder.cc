@@ -8,12 +8,12 @@
 #include "tensorkeep/storage/catalog/tables/variable_table.h"
 #include "tensorkeep/storage/catalog/tables/version_flags.h"
 #include "tensorkeep/storage/disk/disk.h"
-#include "tensorkeep/storage/model/batches.h"
 
 namespace tensorkeep {
 namespace {
 
-constexpr size_t kChunksPerPage = 32;
+// The fetcher has room for two pages and their bases.
+constexpr size_t kChunksPerPage = 16;
 constexpr size_t kChunksOnLowDisk = 4;
 constexpr int kBasesPerPage = 128;
 
@@ -180,24 +180,27 @@ absl::StatusOr<bool> Recoder::RecodeVersion(const VersionRow& version) {
   };
   TK_ASSIGN_OR_RETURN(size_t done, store_.catalog().Query(resume));
   const std::string space(NamespaceOf(version.model));
+  std::vector<DueChunk> encoded;
   // Always one page, so that every run gets further.
   while (done < plan.size()) {
-    const auto page = PageOf(std::span(plan).subspan(done));
-    TK_ASSIGN_OR_RETURN(std::vector<DueChunk> due, FindDue(version, page));
-    TK_RETURN_IF_ERROR(EncodePage(space, due));
-    done += page.size();
-    if (!in_background() && done < plan.size()) {
-      // The other cores read on meanwhile. The step's end may move these
-      // chunks, so they are looked up again after it.
-      TK_ASSIGN_OR_RETURN(
-          const std::vector<DueChunk> next,
-          FindDue(version, PageOf(std::span(plan).subspan(done))));
-      Expect(space, next);
-    }
-    TK_RETURN_IF_ERROR(StorePage(space, due));
-    TK_RETURN_IF_ERROR(EndStepIfDue());
+    const bool low = store_.pack_disk().IsLow();
+    const auto next_page = [&] {
+      const size_t most = low ? kChunksOnLowDisk : kChunksPerPage;
+      return std::span(plan).subspan(done, std::min(most, plan.size() - done));
+    };
+    TK_ASSIGN_OR_RETURN(std::vector<DueChunk> due,
+                        FetchDue(version, next_page()));
+    done += next_page().size();
+    // Only to keep the disk busy. A step's end may yet move these chunks.
+    if (!due.empty() && done < plan.size())
+      TK_RETURN_IF_ERROR(FetchDue(version, next_page()).status());
+    TK_RETURN_IF_ERROR(EncodePage(space, due, encoded));
+    encoded = std::move(due);
+    if (low || in_background())
+      TK_RETURN_IF_ERROR(StorePage(space, std::exchange(encoded, {})));
     if (!MayGoOn()) break;
   }
+  TK_RETURN_IF_ERROR(StorePage(space, encoded));
   TK_RETURN_IF_ERROR(mover_.Commit());
   const bool finished = done >= plan.size();
   TK_RETURN_IF_ERROR(store_.catalog().Apply(
@@ -212,12 +215,6 @@ absl::StatusOr<bool> Recoder::RecodeVersion(const VersionRow& version) {
       },
       Catalog::Sync::kLazy));
   return finished;
-}
-
-std::span<const Recoding> Recoder::PageOf(std::span<const Recoding> rest) {
-  const bool low = store_.pack_disk().IsLow();
-  return rest.first(
-      std::min(rest.size(), low ? kChunksOnLowDisk : kChunksPerPage));
 }
 
 absl::StatusOr<std::vector<Recoder::DueChunk>> Recoder::FindDue(
@@ -256,6 +253,18 @@ absl::StatusOr<std::vector<Recoder::DueChunk>> Recoder::FindDue(
   });
 }
 
+absl::StatusOr<std::vector<Recoder::DueChunk>> Recoder::FetchDue(
+    const VersionRow& version, std::span<const Recoding> page) {
+  TK_ASSIGN_OR_RETURN(std::vector<DueChunk> due, FindDue(version, page));
+  std::vector<ChunkRef> reads;
+  for (const DueChunk& chunk : due) {
+    reads.push_back(chunk.row.ref);
+    if (chunk.wanted.base) reads.push_back(*chunk.wanted.base);
+  }
+  reader_.Expect(NamespaceOf(version.model), reads, ChunkForm::kPlain);
+  return due;
+}
+
 // Enough to empty their packs, since nothing is freed before that.
 absl::Status Recoder::MakeRoomForBusyPacks() {
   TK_ASSIGN_OR_RETURN(
@@ -269,42 +278,36 @@ absl::Status Recoder::MakeRoomForBusyPacks() {
   return store_.pack_disk().MakeRoom(live + kMiB);
 }
 
-void Recoder::Expect(std::string_view space, std::span<const DueChunk> due) {
-  std::vector<ChunkRef> reads;
-  for (const DueChunk& chunk : due) {
-    reads.push_back(chunk.row.ref);
-    if (chunk.wanted.base) reads.push_back(*chunk.wanted.base);
-  }
-  reader_.Expect(space, reads, ChunkForm::kPlain);
-}
-
 absl::Status Recoder::EncodePage(const std::string& space,
-                                 std::span<DueChunk> due) {
-  if (due.empty()) return absl::OkStatus();
+                                 std::span<DueChunk> due,
+                                 std::span<const DueChunk> encoded) {
+  if (due.empty()) return StorePage(space, encoded);
   busy_packs_.clear();
   for (const DueChunk& chunk : due) busy_packs_.insert(chunk.row.place.pack);
   if (store_.pack_disk().IsLow()) TK_RETURN_IF_ERROR(MakeRoomForBusyPacks());
-  Expect(space, due);
-  for (const std::span<DueChunk> some :
-       BatchesOf(due, in_background() ? 1 : kChunksPerPage)) {
-    TK_RETURN_IF_ERROR(cancel_check_());
-    TK_RETURN_IF_ERROR(store_.workers().ForEach(
-        some.size(), [&](size_t i) { return EncodeDue(space, some[i]); }));
+  if (in_background()) {
+    for (DueChunk& chunk : due) {
+      TK_RETURN_IF_ERROR(cancel_check_());
+      TK_RETURN_IF_ERROR(EncodeDue(space, chunk));
+    }
+    return absl::OkStatus();
   }
-  return absl::OkStatus();
+  TK_RETURN_IF_ERROR(cancel_check_());
+  return store_.workers().ForEach(1 + due.size(), [&](size_t i) {
+    return i == 0 ? StorePage(space, encoded) : EncodeDue(space, due[i - 1]);
+  });
 }
 
 absl::Status Recoder::StorePage(const std::string& space,
-                                std::span<DueChunk> due) {
-  for (DueChunk& chunk : due) {
-    const StoredChunk copy = std::exchange(chunk.copy, {});
-    if (copy.codec == kPlainCodec) continue;
-    TK_RETURN_IF_ERROR(mover_.Add(space, chunk.row, copy));
+                                std::span<const DueChunk> encoded) {
+  for (const DueChunk& chunk : encoded) {
+    if (chunk.copy.codec == kPlainCodec) continue;
+    TK_RETURN_IF_ERROR(mover_.Add(space, chunk.row, chunk.copy));
     replaced_bytes_ += chunk.row.stored_size;
     ++saved_.count;
-    saved_.size += chunk.row.stored_size - copy.bytes.size();
+    saved_.size += chunk.row.stored_size - chunk.copy.bytes.size();
   }
-  return absl::OkStatus();
+  return EndStepIfDue();
 }
 
 absl::Status Recoder::EncodeDue(const std::string& space, DueChunk& chunk) {

@@ -77,13 +77,18 @@ class Recoder {
 
   // False if it had to stop.
   absl::StatusOr<bool> RecodeVersion(const VersionRow& version);
-  std::span<const Recoding> PageOf(std::span<const Recoding> rest);
   absl::StatusOr<std::vector<DueChunk>> FindDue(const VersionRow& version,
                                                 std::span<const Recoding> page);
-  void Expect(std::string_view space, std::span<const DueChunk> due);
+  // The same, and starts to read them and their bases.
+  absl::StatusOr<std::vector<DueChunk>> FetchDue(
+      const VersionRow& version, std::span<const Recoding> page);
   absl::Status MakeRoomForBusyPacks();
-  absl::Status EncodePage(const std::string& space, std::span<DueChunk> due);
-  absl::Status StorePage(const std::string& space, std::span<DueChunk> due);
+  // Meanwhile it stores `encoded`, the page before, which mostly waits for the
+  // disk. In the background that is empty.
+  absl::Status EncodePage(const std::string& space, std::span<DueChunk> due,
+                          std::span<const DueChunk> encoded);
+  absl::Status StorePage(const std::string& space,
+                         std::span<const DueChunk> encoded);
   // Thread-safe.
   absl::Status EncodeDue(const std::string& space, DueChunk& chunk);
 

@@ -5,8 +5,10 @@
 #include <cstdint>
 #include <cstring>
 #include <utility>
+
 #include "tensorkeep/base/vectorized.h"
 #include "tensorkeep/tensor/codec/bits.h"
+#include "tensorkeep/tensor/codec/masks.h"
 
 namespace tensorkeep::codec {
 namespace {
@@ -33,7 +35,7 @@ void JoinAs(Planes planes, size_t count, char* __restrict out,
   }
 }
 
-template <typename T>
+template <typename T, typename Cpu>
 size_t SubtractAs(const char* __restrict elements, const char* __restrict base,
                   size_t count, char* changed, char* steps) {
   size_t kept = 0;
@@ -41,7 +43,7 @@ size_t SubtractAs(const char* __restrict elements, const char* __restrict base,
     const size_t size = std::min(kBlock, count - start);
     const size_t groups = (size + kGroup - 1) / kGroup;
     std::array<T, kBlock> block;
-    std::array<char, kBlock> differs;
+    alignas(kGroup) std::array<uint8_t, kBlock> differs;
     for (size_t i = 0; i < size; ++i) {
       block[i] = Zigzag<T>(LoadAt<T>(elements, start + i) -
                            LoadAt<T>(base, start + i));
@@ -50,9 +52,9 @@ size_t SubtractAs(const char* __restrict elements, const char* __restrict base,
     std::fill(differs.begin() + size, differs.begin() + groups * kGroup, 0);
     BlockBits bits;
     for (size_t g = 0; g < groups; ++g)
-      bits[g] = GatherBits(&differs[g * kGroup]);
+      bits[g] = Cpu::Equal(&differs[g * kGroup], 1);
     std::memcpy(changed + start / 8, bits.data(), (size + 7) / 8);
-    for (const size_t i : SetBits(bits, groups))
+    for (const size_t i : SetBits(Cpu(), bits, groups))
       StoreAt<T>(steps, kept++, block[i]);
   }
   return kept;
@@ -72,13 +74,16 @@ void AddAs(std::string_view changed, const char* steps, char* base) {
 
 // Calls `loop` with an unsigned integer of that many bytes.
 template <typename Loop>
+auto ForWidth(size_t width, Loop loop) {
+  if (width == 1) return loop(uint8_t{});
+  if (width == 2) return loop(uint16_t{});
+  if (width == 4) return loop(uint32_t{});
+  return loop(uint64_t{});
+}
+
+template <typename Loop>
 auto DispatchOn(size_t width, Loop loop) {
-  return RunVectorized([&] {
-    if (width == 1) return loop(uint8_t{});
-    if (width == 2) return loop(uint16_t{});
-    if (width == 4) return loop(uint32_t{});
-    return loop(uint64_t{});
-  });
+  return RunVectorized([&] { return ForWidth(width, loop); });
 }
 
 }  // namespace
@@ -101,8 +106,10 @@ void Join(Element element, const Planes& planes, size_t count, char* out) {
 
 size_t Subtract(size_t width, const char* elements, const char* base,
                 size_t count, char* changed, char* steps) {
-  return DispatchOn(width, [=]<typename T>(T) {
-    return SubtractAs<T>(elements, base, count, changed, steps);
+  return WithMasks(Instructions::kFastest, [=]<typename Cpu>(Cpu) {
+    return ForWidth(width, [=]<typename T>(T) {
+      return SubtractAs<T, Cpu>(elements, base, count, changed, steps);
+    });
   });
 }
 

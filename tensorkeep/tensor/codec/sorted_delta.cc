@@ -1,15 +1,11 @@
 #include "tensorkeep/tensor/codec/sorted_delta.h"
 
-#ifdef __x86_64__
-#include <immintrin.h>
-#endif
-
 #include <algorithm>
 #include <array>
 #include <bit>
 
-#include "tensorkeep/base/vectorized.h"
 #include "tensorkeep/tensor/codec/bits.h"
+#include "tensorkeep/tensor/codec/masks.h"
 #include "tensorkeep/tensor/codec/scratch.h"
 #include "tensorkeep/tensor/codec/step_lists.h"
 
@@ -65,78 +61,14 @@ class BlockClasses {
   alignas(kGroup) std::array<uint8_t, kBlock> of_;
 };
 
-struct Portable {
-  // A bit for each element of the group whose class is below `limit`.
-  static uint64_t Below(const uint8_t* group, size_t limit) {
-    return Where(group, [=](uint8_t c) { return c < limit; });
-  }
-
-  static uint64_t Equal(const uint8_t* group, size_t wanted) {
-    return Where(group, [=](uint8_t c) { return c == wanted; });
-  }
-
-  // Spreads the low `bits` over the places that `mask` has set.
-  static uint64_t Deposit(uint64_t bits, uint64_t mask) {
-    uint64_t spread = 0;
-    for (; mask != 0; mask &= mask - 1, bits >>= 1)
-      spread |= mask & -mask & -(bits & 1);
-    return spread;
-  }
-
- private:
-  static uint64_t Where(const uint8_t* group, auto holds) {
-    std::array<char, kGroup> each;
-    for (size_t i = 0; i < kGroup; ++i) each[i] = holds(group[i]) ? 1 : 0;
-    return GatherBits(each.data());
-  }
-};
-
-#ifdef __x86_64__
-// NOLINTBEGIN(portability-simd-intrinsics): Portable is the other way.
-struct Avx2 {
-  [[gnu::target("avx2")]] static uint64_t Below(const uint8_t* group,
-                                                size_t limit) {
-    const auto* halves = reinterpret_cast<const __m256i*>(group);
-    const __m256i limits = _mm256_set1_epi8(static_cast<char>(limit));
-    return MaskOf(_mm256_cmpgt_epi8(limits, halves[0]),
-                  _mm256_cmpgt_epi8(limits, halves[1]));
-  }
-
-  [[gnu::target("avx2")]] static uint64_t Equal(const uint8_t* group,
-                                                size_t wanted) {
-    const auto* halves = reinterpret_cast<const __m256i*>(group);
-    const __m256i all = _mm256_set1_epi8(static_cast<char>(wanted));
-    return MaskOf(_mm256_cmpeq_epi8(all, halves[0]),
-                  _mm256_cmpeq_epi8(all, halves[1]));
-  }
-
-  [[gnu::target("bmi2")]] static uint64_t Deposit(uint64_t bits,
-                                                  uint64_t mask) {
-    return _pdep_u64(bits, mask);
-  }
-
- private:
-  [[gnu::target("avx2")]] static uint64_t MaskOf(__m256i low, __m256i high) {
-    return uint64_t{static_cast<uint32_t>(_mm256_movemask_epi8(high))} << 32 |
-           static_cast<uint32_t>(_mm256_movemask_epi8(low));
-  }
-};
-// NOLINTEND(portability-simd-intrinsics)
-#endif
-
 // Calls `loop` with the element's Float, and with Portable or its like.
 template <typename Loop>
 void ForLayout(Element element, Instructions instructions, Loop loop) {
-  const auto with = [&](auto cpu) {
+  WithMasks(instructions, [&](auto cpu) {
     if (element.width == 4) return loop(Float<uint32_t, 23>(), cpu);
     if (element.rotated) return loop(Float<uint16_t, 7>(), cpu);
     loop(Float<uint16_t, 10>(), cpu);
-  };
-#ifdef __x86_64__
-  if (instructions == Instructions::kFastest && HasAvx2())
-    return WithAvx2([&] { with(Avx2()); });
-#endif
-  with(Portable());
+  });
 }
 
 // From a sample of the groups.
@@ -234,7 +166,7 @@ void WriteClasses(std::string_view base, std::string_view changed,
       }
       sizes[c] = size;
     }
-    for (const size_t i : SetBits(wanted, block.groups())) {
+    for (const size_t i : SetBits(Cpu(), wanted, block.groups())) {
       const size_t c = block[i];
       const auto [mask, before] =
           members[std::max(1 + c, classes.dense) - classes.dense][i / kGroup];
@@ -359,7 +291,7 @@ void ApplyClasses(RecordReader& frame, std::span<char> elements) {
     const BlockClasses block(F(), classes, values,
                              std::min(kBlock, count - start));
     const BlockBits moving = FindMoving<Cpu>(classes, block, changed, next_bit);
-    for (const size_t i : SetBits(moving, block.groups())) {
+    for (const size_t i : SetBits(Cpu(), moving, block.groups())) {
       StoreAt<T>(values, i, LoadAt<T>(values, i) + *next_step[block[i]]++);
     }
   }

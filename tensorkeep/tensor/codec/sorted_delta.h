@@ -16,11 +16,9 @@
 
 #include "tensorkeep/base/record.h"
 #include "tensorkeep/tensor/codec/codec.h"
+#include "tensorkeep/tensor/codec/instructions.h"
 
 namespace tensorkeep::codec {
-
-// Both give the same bytes. Tests compare them.
-enum class Instructions : uint8_t { kFastest, kPortable };
 
 // Whether it is laid out as bfloat16, float16 or float32 is.
 bool HasExponent(Element element);
