@@ -34,7 +34,8 @@ struct Pages {
 };
 
 // Fresh pages cost more than the copy into them, so this keeps those of the
-// last snapshot for the next. Thread-safe without a lock, and so in a fork too.
+// largest snapshot for the next. Thread-safe without a lock, and so in a fork
+// too.
 class SparePages {
  public:
   ~SparePages() { Swap(nullptr); }
@@ -49,8 +50,10 @@ class SparePages {
 
   void Return(std::unique_ptr<Pages> pages) {
     // The system may take them back whenever it runs short.
-    if (madvise(pages->data, pages->bytes, MADV_FREE) == 0)
-      Swap(std::move(pages));
+    if (madvise(pages->data, pages->bytes, MADV_FREE) != 0) return;
+    std::unique_ptr<Pages> other = Swap(nullptr);
+    if (other != nullptr && other->bytes > pages->bytes) pages.swap(other);
+    Swap(std::move(pages));
   }
 
  private:

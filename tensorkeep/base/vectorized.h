@@ -11,7 +11,7 @@ inline bool HasAvx2() {
   return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2");
 }
 
-// AVX-512 would gain nothing, since memory is the limit.
+// Such loops would gain nothing from AVX-512, since memory is their limit.
 template <typename Loop>
 [[gnu::target("avx2,bmi,bmi2,popcnt"), gnu::flatten]] auto WithAvx2(Loop loop) {
   return loop();

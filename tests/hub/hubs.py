@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import huggingface_hub
 
+import calls
 import tensorkeep
 from certificates import Authority
 from harness import BIN, ENV, PATIENCE_SECONDS, Server, run, wait_until
@@ -149,3 +150,13 @@ def lfs_object(data):
 
 def git_hash(data):
     return hashlib.sha1(b"blob %d\0" % len(data) + data).hexdigest()
+
+
+def commit(api, repo, files, *others, **options):
+    adds = [huggingface_hub.CommitOperationAdd(*file) for file in files.items()]
+    return api.create_commit(repo, [*adds, *others], commit_message="Add", **options)
+
+
+def stored(hub, namespace):
+    hub.cli("gc")
+    return calls.usage(hub.stub, namespace).stored_size

@@ -71,7 +71,8 @@ def test_a_snapshots_memory_is_kept_for_the_next_and_can_be_reclaimed(server, re
                 return next(int(x.split()[1]) >> 10 for x in lines if field in x)
 
         state = {"w": np.ones(256 << 20, np.uint8)}
-        client.save(ref, state, wait=False).result()
+        client.save(ref, state, wait=False)
+        client.save(ref, {"w": np.ones(1)}, wait=False).result()
         before, spare = mib("Rss"), mib("LazyFree")
         saving = client.save(ref, state, wait=False)
         growth = mib("Rss") - before

@@ -35,6 +35,22 @@ TEST_F(RecoderTest, MostDeltasAreOneStepFromTheirBase) {
   ExpectAllRead();
 }
 
+TEST_F(RecoderTest, ReadersAtOnceShareChainsThatAreDecodedAhead) {
+  store().FetchFromDisk();
+  weights_ = Weights(5 * kMiB, 1);
+  SaveTraining(8);
+  ASSERT_OK(CollectFully());
+  ASSERT_EQ(CountOf(kDeltaCodec), 7 * 5);
+  // Each one's chunks are the bases of another's.
+  InParallel(8, [&](int reader) {
+    for (int turn = 0; turn < 3; ++turn) {
+      const std::string ref =
+          fmt::format("default/m@{}", (reader + turn) % 8 + 1);
+      EXPECT_THAT(Read(ref), Gives(saved_.at(ref)));
+    }
+  });
+}
+
 TEST_F(RecoderTest, LargeDeltasAreNotBuiltUpon) {
   for (uint32_t i = 0; i < 4; ++i) {
     const std::string noise = Noise(kBytes / 2, i);

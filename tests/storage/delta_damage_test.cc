@@ -49,6 +49,20 @@ TEST_F(RecoderTest, DamageIsFoundAnywhereInEitherForm) {
   }
 }
 
+TEST_F(RecoderTest, DamageIsFoundInAChainThatIsDecodedAhead) {
+  weights_ = Weights(4 * kMiB, 1);
+  SaveTraining(3);
+  ASSERT_OK(CollectFully());
+  for (const char* ref : {"m@1", "m@2", "m@3"}) {
+    FlipInChunkOf(ref, 3 * kMiB);
+    store().FetchFromDisk();
+    EXPECT_THAT(Read("m@3"), Fails(Reason::kDamagedData, "blob 'b'")) << ref;
+    FlipInChunkOf(ref, 3 * kMiB);
+    store().FetchFromDisk();
+    ExpectAllRead();
+  }
+}
+
 TEST_F(RecoderTest, PushingTheBaseAgainHealsItsDeltas) {
   SaveCheckpoints(3);
   ASSERT_OK(CollectFully());

@@ -168,6 +168,20 @@ TEST_P(PackStoreTest, ReadsManyRangesAtOnceUpToTheFirstThatIsShort) {
   }
 }
 
+// Its reader may remove it next, and counts on the room.
+TEST_P(PackStoreTest, APackIsClosedBeforeItsLastRangeIsHandedOver) {
+  Make("0a", "bytes");
+  const PackRange range{0, 5};
+  std::vector<std::string> open;
+  ASSERT_OK(packs_->ReadRanges("0a", {&range, 1}, [&](size_t, const Bytes&) {
+    std::error_code gone;
+    for (const auto& entry : fs::directory_iterator("/proc/self/fd"))
+      open.push_back(fs::read_symlink(entry, gone).filename());
+  }));
+  EXPECT_THAT(open, testing::AllOf(testing::Not(IsEmpty()),
+                                   testing::Not(testing::Contains("0a.pack"))));
+}
+
 INSTANTIATE_TEST_SUITE_P(Kinds, PackStoreTest, testing::Values("Disk", "S3"),
                          [](const auto& test) { return test.param; });
 

@@ -47,19 +47,29 @@ TEST_F(RecoderTest, ABackupThatBeginsStopsARun) {
 
 TEST_F(RecoderTest, OldPacksGoWhileARunGoesOn) {
   SaveFullPacks(12);
-  uint64_t most_dead = 0;
-  hooks.step = [&](Step step, const std::string&) {
-    if (step == Step::kFinishPack)
-      most_dead =
-          std::max(most_dead, Stats().pack_size() - Stats().stored_size());
-    return absl::OkStatus();
-  };
-  const v1::CollectResponse report = Must(Collect(store(), {}));
-  hooks = {};
+  const auto [report, most_dead] = CollectAndWatchDeadBytes();
   EXPECT_THAT(most_dead,
               testing::AllOf(testing::Gt(0), testing::Lt(256 * kMiB)));
   EXPECT_GE(report.freed_size(), 12 * kPackTargetBytes);
   EXPECT_EQ(report.retired_size(), 0);
+}
+
+TEST_F(RecoderTest, OldPacksGoWhileRepackingGoesOn) {
+  options.compress = false;
+  ASSERT_OK(Reopen());
+  std::string data(kPackTargetBytes, '\0');
+  for (char pack = 0; pack < 9; ++pack) {
+    for (size_t at = 0; at < data.size(); at += kMiB) {
+      data[at] = pack;
+      data[at + 1] = static_cast<char>(at / kMiB);
+    }
+    const v1::Version whole = Must(Upload("dead", data));
+    ASSERT_OK(Upload("kept", std::string_view{data}.substr(kMiB)));
+    ASSERT_OK(Purge(whole.ref()));
+  }
+  const auto [report, most_dead] = CollectAndWatchDeadBytes();
+  EXPECT_EQ(report.repacked_pack_count(), 9);
+  EXPECT_LT(most_dead, 192 * kMiB);
 }
 
 TEST_F(RecoderTest, NothingIsRecodedDuringABackup) {

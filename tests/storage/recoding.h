@@ -4,6 +4,7 @@
 #ifndef TENSORKEEP_TESTS_STORAGE_RECODING_H_
 #define TENSORKEEP_TESTS_STORAGE_RECODING_H_
 
+#include <algorithm>
 #include <map>
 #include <string>
 #include <utility>
@@ -69,6 +70,19 @@ class RecoderTest : public StoreTest {
     }
   }
 
+  // The report, and the most that the packs held beside the stored chunks.
+  std::pair<v1::CollectResponse, uint64_t> CollectAndWatchDeadBytes() {
+    uint64_t most = 0;
+    hooks.step = [&](Step step, const std::string&) {
+      if (step == Step::kFinishPack)
+        most = std::max(most, Stats().pack_size() - Stats().stored_size());
+      return absl::OkStatus();
+    };
+    v1::CollectResponse report = Must(Collect(store(), {}));
+    hooks = {};
+    return {std::move(report), most};
+  }
+
   // Of each version's one chunk, in order of ref.
   std::vector<size_t> Depths() {
     std::vector<size_t> depths;
@@ -80,8 +94,9 @@ class RecoderTest : public StoreTest {
     return depths;
   }
 
-  void FlipInChunkOf(const std::string& ref) {
-    const Digest hash = Digest::Of(saved_.at("default/" + ref));
+  void FlipInChunkOf(const std::string& ref, size_t start = 0) {
+    const Digest hash =
+        Digest::Of(saved_.at("default/" + ref).substr(start, kMiB));
     const Location chunk = Must(store().catalog().Query([&](Transaction& txn) {
                              return LocateChunks(txn, "default", {&hash, 1});
                            })).front();

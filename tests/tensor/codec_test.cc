@@ -160,7 +160,7 @@ std::string SortedPart(Element element, std::string_view plain,
   std::string steps(plain.size() + element.width, '\0');
   // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): by `count`.
   Subtract(element.width, plain.data(), base.data(), count, changed.data(),
-           steps.data());
+           steps.data(), instructions);
   std::string part;
   WriteSorted(element, base, changed, steps.data(), part, instructions);
   return part;

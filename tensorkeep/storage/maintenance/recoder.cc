@@ -12,7 +12,7 @@
 namespace tensorkeep {
 namespace {
 
-// The fetcher has room for two pages and their bases.
+// Two pages and their bases about fill the fetcher's room.
 constexpr size_t kChunksPerPage = 16;
 constexpr size_t kChunksOnLowDisk = 4;
 constexpr int kBasesPerPage = 128;
@@ -192,7 +192,7 @@ absl::StatusOr<bool> Recoder::RecodeVersion(const VersionRow& version) {
                         FetchDue(version, next_page()));
     done += next_page().size();
     // Only to keep the disk busy. A step's end may yet move these chunks.
-    if (!due.empty() && done < plan.size())
+    if (!in_background() && !due.empty() && done < plan.size())
       TK_RETURN_IF_ERROR(FetchDue(version, next_page()).status());
     TK_RETURN_IF_ERROR(EncodePage(space, due, encoded));
     encoded = std::move(due);

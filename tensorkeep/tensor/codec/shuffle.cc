@@ -105,8 +105,9 @@ void Join(Element element, const Planes& planes, size_t count, char* out) {
 }
 
 size_t Subtract(size_t width, const char* elements, const char* base,
-                size_t count, char* changed, char* steps) {
-  return WithMasks(Instructions::kFastest, [=]<typename Cpu>(Cpu) {
+                size_t count, char* changed, char* steps,
+                Instructions instructions) {
+  return WithMasks(instructions, [=]<typename Cpu>(Cpu) {
     return ForWidth(width, [=]<typename T>(T) {
       return SubtractAs<T, Cpu>(elements, base, count, changed, steps);
     });

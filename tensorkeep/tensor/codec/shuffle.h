@@ -8,6 +8,7 @@
 #include <cstddef>
 
 #include "tensorkeep/tensor/codec/codec.h"
+#include "tensorkeep/tensor/codec/instructions.h"
 
 namespace tensorkeep::codec {
 
@@ -22,7 +23,8 @@ void Join(Element element, const Planes& planes, size_t count, char* out);
 // writes the differences, which are small if the change is, to `steps`. Returns
 // how many there are. `steps` has room for `count`.
 size_t Subtract(size_t width, const char* elements, const char* base,
-                size_t count, char* changed, char* steps);
+                size_t count, char* changed, char* steps,
+                Instructions instructions = Instructions::kFastest);
 
 // The inverse, in place. `changed` has no bit set past the last element.
 void Add(size_t width, std::string_view changed, const char* steps, char* base);
