@@ -68,12 +68,17 @@ def drop_from_page_cache(folder: Path) -> None:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
-def save_durably(state: State, path: Path) -> None:
-    safetensors.numpy.save_file(state, path)
+def sync(path: Path) -> None:
+    """Makes a new file durable."""
     for entry in (path, path.parent):
         handle = os.open(entry, os.O_RDONLY)
         os.fsync(handle)
         os.close(handle)
+
+
+def save_durably(state: State, path: Path) -> None:
+    safetensors.numpy.save_file(state, path)
+    sync(path)
 
 
 def offsets_in(path: Path) -> dict[str, int]:

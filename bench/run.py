@@ -55,6 +55,7 @@ BENCHMARKS: dict[str, Callable[[Setup], list[Row]]] = {
     "bucket": partial(in_process, "beside_s3", "measure"),
     "hub": partial(in_process, "hub", "measure"),
     "training": partial(in_process, "training", "measure"),
+    "gpu": partial(in_process, "on_gpu", "measure"),
     "pages": partial(in_process, "pages", "measure"),
 }
 

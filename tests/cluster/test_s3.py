@@ -262,6 +262,19 @@ def test_many_readers_make_few_requests_for_each_byte_once(cluster):
     assert metric(server, 's3_requests_total{verb="GET"') < len(arrays) / 3
 
 
+def test_a_batch_of_small_values_takes_few_requests(cluster):
+    arrays = {f"m{i}": floats(1024, seed=i) for i in range(300)}
+    puts = [calls.put_request(ref, {"w": array}) for ref, array in arrays.items()]
+    cluster.add(*QUIET).stub.BatchPut(pb.BatchPutRequest(puts=puts))
+
+    server = cluster.add(*QUIET)
+    before = metric(server, 's3_requests_total{verb="GET"')
+    gets = [pb.GetRequest(ref=ref) for ref in arrays]
+    got = server.stub.BatchGet(pb.BatchGetRequest(gets=gets)).results
+    assert [r.blobs[0].data for r in got] == [a.tobytes() for a in arrays.values()]
+    assert 0 < metric(server, 's3_requests_total{verb="GET"') - before < 30
+
+
 def test_a_slice_fetches_only_its_chunks(cluster):
     wide, after = floats(4, 2 * MIB), floats(MIB, seed=1)
     server = cluster.add(*QUIET)

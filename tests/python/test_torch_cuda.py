@@ -88,3 +88,47 @@ def test_attached_tensors_are_not_filled_in_place(client, ref):
     client.save(ref, {"w": torch.ones(4)})
     with pytest.raises(tensorkeep.InvalidRequestError, match="read-only"):
         client.load_into(ref, client.attach(ref, device="cuda"))
+
+
+def test_attached_tensors_outlive_the_server(own_server, ref, state):
+    with tensorkeep.Client(own_server.address) as client:
+        client.save(ref, state)
+        attached = client.attach(ref, device="as-saved")
+        own_server.kill()
+        assert_same(attached, state)
+
+
+@pytest.mark.parametrize(
+    "allocator", ["expandable_segments:True", "backend:cudaMallocAsync"]
+)
+def test_memory_of_torchs_other_allocators(server, ref, allocator):
+    code = """
+        import torch
+        state = {str(n): torch.randn(n, device="cuda") for n in (3, 9**6, 9**8)}
+        client.save(ref, state)
+        client.save(ref, state, wait=False).result()
+        for version in client.versions(ref):
+            loaded = client.load(version, device="cuda")
+            print(all(torch.equal(loaded[name], state[name]) for name in state))
+    """
+    out, _ = server.run(code, ref, PYTORCH_CUDA_ALLOC_CONF=allocator)
+    assert out.split() == ["True", "True"]
+
+
+def test_page_locked_memory_is_saved_and_filled(client, ref, state):
+    locked = state["weight"].cpu().pin_memory()
+    client.save(ref, {"w": locked})
+    target = torch.zeros_like(locked, pin_memory=True)
+    client.load_into(ref, {"w": target})
+    assert_same(target, locked)
+
+
+def test_a_background_save_has_the_values_of_its_moment(client, ref):
+    weight = torch.zeros(16 * MIB, device="cuda")
+    for _ in range(4):
+        torch.cuda._sleep(10**7)
+        client.save(ref, {"w": weight.add_(1)}, wait=False)
+    weight.zero_()
+    client.flush()
+    for number in range(1, 5):
+        assert client.load(f"{ref}@{number}")["w"].eq(number).all()

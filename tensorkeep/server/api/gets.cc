@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <deque>
 #include <utility>
 #include <vector>
 
@@ -19,6 +20,10 @@ constexpr size_t kFramingBytes = 32;
 // hand-off takes. The items are blobs, or entries of metadata.
 constexpr uint64_t kMaxBytesAtOnce = 64 * kKiB;
 constexpr size_t kMaxItemsAtOnce = 32;
+
+// These bound the memory of the versions that a batch has open at once.
+constexpr int kMaxOpenAhead = 256;
+constexpr size_t kMaxManifestBytesAhead = 4 * kKiB;
 
 absl::Status TooLarge(const std::string& ref) {
   return Error(Reason::kTooLargeForUnary,
@@ -72,13 +77,33 @@ absl::StatusOr<v1::GetResponse> GetFrom(OpenedVersion opened,
   return response;
 }
 
-absl::StatusOr<v1::GetResponse> GetWithin(VersionOpener& opener,
-                                          const v1::GetRequest& request,
-                                          uint64_t& room) {
-  TK_ASSIGN_OR_RETURN(
-      OpenedVersion opened,
-      opener.OpenBlobs(request.ref(), request.set(), request.blobs()));
-  return GetFrom(std::move(opened), request, room);
+absl::StatusOr<OpenedVersion> OpenFor(VersionOpener& opener,
+                                      const v1::GetRequest& request) {
+  return opener.OpenBlobs(request.ref(), request.set(), request.blobs());
+}
+
+// Opens the get `first`, and the next ones for as long as each is a lone value
+// that fits `room`. Those values are fetched together.
+std::deque<absl::StatusOr<OpenedVersion>> OpenRun(
+    VersionOpener& opener, const v1::BatchGetRequest& request, int first,
+    uint64_t room) {
+  std::deque<absl::StatusOr<OpenedVersion>> run;
+  std::vector<const ManifestIndex*> values;
+  const int end = std::min(request.gets_size(), first + kMaxOpenAhead);
+  for (int i = first; i < end; ++i) {
+    const auto& opened = run.emplace_back(OpenFor(opener, request.gets(i)));
+    if (!opened.ok()) break;
+    const VersionRow& row = opened->indexed().version();
+    if (row.blob_count != 1 || row.file_count != 0 ||
+        row.size > std::min<uint64_t>(room, kMaxChunkBytes) ||
+        opened->indexed().encoded_bytes() > kMaxManifestBytesAhead) {
+      break;
+    }
+    room -= row.size;
+    values.push_back(&opened->indexed());
+  }
+  opener.Expect(values);
+  return run;
 }
 
 }  // namespace
@@ -109,15 +134,21 @@ absl::StatusOr<v1::GetResponse> GetAtOnce(VersionOpener& opener,
 absl::StatusOr<v1::GetResponse> Get(VersionOpener& opener,
                                     const v1::GetRequest& request) {
   uint64_t room = kMaxPayloadBytes;
-  return GetWithin(opener, request, room);
+  TK_ASSIGN_OR_RETURN(OpenedVersion opened, OpenFor(opener, request));
+  return GetFrom(std::move(opened), request, room);
 }
 
 absl::StatusOr<v1::BatchGetResponse> BatchGet(
     VersionOpener& opener, const v1::BatchGetRequest& request) {
   uint64_t room = kMaxPayloadBytes;
   v1::BatchGetResponse response;
-  for (const v1::GetRequest& get : request.gets()) {
-    absl::StatusOr<v1::GetResponse> result = GetWithin(opener, get, room);
+  std::deque<absl::StatusOr<OpenedVersion>> run;
+  for (int i = 0; i < request.gets_size(); ++i) {
+    if (run.empty()) run = OpenRun(opener, request, i, room);
+    TK_RETURN_IF_ERROR(run.front().status());
+    absl::StatusOr<v1::GetResponse> result =
+        GetFrom(*std::move(run.front()), request.gets(i), room);
+    run.pop_front();
     const bool full =
         result.ok() ? result->too_large()
                     : ReasonOf(result.status()) == Reason::kTooLargeForUnary;

@@ -1,9 +1,10 @@
 #include "tensorkeep/server/memory/version_opener.h"
 
+#include <algorithm>
+#include <map>
 #include <optional>
 #include <vector>
 
-#include <algorithm>
 #include "tensorkeep/base/error.h"
 #include "tensorkeep/server/core/logging.h"
 #include "tensorkeep/server/core/method.h"
@@ -73,6 +74,20 @@ absl::StatusOr<OpenedVersion> VersionOpener::OpenInMemory(
                        std::make_unique<VersionReader>(
                            store_, std::move(chunks), std::move(indexed)),
                        found};
+}
+
+void VersionOpener::Expect(std::span<const ManifestIndex* const> versions) {
+  std::map<std::string_view, std::vector<ChunkRef>> absent;  // By namespace.
+  for (const ManifestIndex* indexed : versions) {
+    for (const ChunkRef* ref : indexed->chunks()) {
+      if (!caches_.host().HasChunk(indexed->space(), ref->hash) &&
+          caches_.host().ImagesOf(indexed->version().id).empty()) {
+        absent[indexed->space()].push_back(*ref);
+      }
+    }
+  }
+  for (const auto& [space, refs] : absent)
+    chunks_.Expect(space, refs, ChunkForm::kPlain);
 }
 
 void VersionOpener::SaveDirectorySoon(const v1::Version& version) {

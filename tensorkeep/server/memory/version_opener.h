@@ -61,6 +61,10 @@ class VersionOpener {
   absl::StatusOr<OpenedVersion> OpenInMemory(const std::string& ref,
                                              const std::string& set);
 
+  // Starts to fetch the chunks of these versions that no memory has, so that
+  // many small ones take one lookup and few reads.
+  void Expect(std::span<const ManifestIndex* const> versions);
+
   // If the version is large, saves its BlobDirectory in the background.
   // Otherwise the first read that misses one does so.
   void SaveDirectorySoon(const v1::Version& version);
