@@ -75,6 +75,7 @@ class Snapshots {
       starts.push_back(RoundUp(starts.back() + bytes, kCopyAlignment));
     TK_ASSIGN_OR_RETURN(const Buffer all, Allocate(starts.back()));
     std::vector<Memory> copies;
+    copies.reserve(regions.size());
     for (size_t i = 0; i < regions.size(); ++i)
       copies.push_back(
           Memory::Unpooled(all.Sub(starts[i], std::get<1>(regions[i]))));

@@ -1,5 +1,7 @@
 """What one replica writes wakes the watches and pins of another."""
 
+import time
+
 import calls
 import following
 from harness import PATIENCE_SECONDS
@@ -34,11 +36,13 @@ def test_idle_watches_and_pins_hardly_read_the_catalog(cluster):
     streams = [replica.stub.Watch(request, timeout=PATIENCE_SECONDS) for _ in range(50)]
     for stream in streams:
         next(stream)
-    before = metric(replica, READS)
+    start, before = time.monotonic(), metric(replica, READS)
     for stream in streams:
         assert not next(stream).events  # Its heartbeat.
         stream.cancel()
-    assert metric(replica, READS) - before < 15
+    reads = metric(replica, READS) - before
+    # The journal and the other background work read about twice a second.
+    assert reads - 2 * (time.monotonic() - start) < 10
 
 
 def test_no_replica_serves_a_moved_tag_or_a_deleted_version(cluster):
