@@ -41,8 +41,8 @@ def test_idle_watches_and_pins_hardly_read_the_catalog(cluster):
         assert not next(stream).events  # Its heartbeat.
         stream.cancel()
     reads = metric(replica, READS) - before
-    # The journal and the other background work read about twice a second.
-    assert reads - 2 * (time.monotonic() - start) < 10
+    # Background work reads all the while: 14 in the usual five seconds.
+    assert reads - 2 * (time.monotonic() - start) < 6
 
 
 def test_no_replica_serves_a_moved_tag_or_a_deleted_version(cluster):

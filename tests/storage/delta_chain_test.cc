@@ -41,11 +41,13 @@ TEST_F(RecoderTest, ReadersAtOnceShareChainsThatAreDecodedAhead) {
   SaveTraining(8);
   ASSERT_OK(CollectFully());
   ASSERT_EQ(CountOf(kDeltaCodec), 7 * 5);
+  store().FetchFromDisk();  // The old one would skip what it has just read.
   // Each one's chunks are the bases of another's.
   InParallel(8, [&](int reader) {
     for (int turn = 0; turn < 3; ++turn) {
       const std::string ref =
           fmt::format("default/m@{}", (reader + turn) % 8 + 1);
+      if (turn == 0) LetFetcherRunAhead(ref);
       EXPECT_THAT(Read(ref), Gives(saved_.at(ref)));
     }
   });

@@ -56,6 +56,7 @@ TEST_F(RecoderTest, DamageIsFoundInAChainThatIsDecodedAhead) {
   for (const char* ref : {"m@1", "m@2", "m@3"}) {
     FlipInChunkOf(ref, 3 * kMiB);
     store().FetchFromDisk();
+    LetFetcherRunAhead("m@3");
     EXPECT_THAT(Read("m@3"), Fails(Reason::kDamagedData, "blob 'b'")) << ref;
     FlipInChunkOf(ref, 3 * kMiB);
     store().FetchFromDisk();

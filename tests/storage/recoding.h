@@ -10,6 +10,8 @@
 #include <utility>
 #include <vector>
 
+#include "absl/time/clock.h"
+#include "tensorkeep/storage/store/chunk_fetcher.h"
 #include "tests/rpc/as_text.h"
 #include "tests/storage/rig.h"
 #include "tests/tensor/weights.h"
@@ -102,6 +104,15 @@ class RecoderTest : public StoreTest {
                            })).front();
     FlipBit(folder / ("packs/" + chunk->pack_name + ".pack"),
             chunk->row.place.offset + 9);
+  }
+
+  // A reader that came at once would take the deltas before the decoders do.
+  void LetFetcherRunAhead(const std::string& ref) {
+    const auto indexed = Must(Load(ref));
+    std::vector<ChunkRef> refs;
+    for (const ChunkRef* chunk : indexed->chunks()) refs.push_back(*chunk);
+    store().fetcher()->Expect("default", refs, ChunkForm::kPlain);
+    absl::SleepFor(absl::Milliseconds(100));
   }
 
   void ExpectAllRead() {
